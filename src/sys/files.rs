@@ -1,0 +1,63 @@
+//! Descriptors that stand for paths, and the C library's wildcards.
+
+use std::ffi::{CString, OsStr};
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, openat};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::stat::Mode;
+
+/// Opens a file only to refer to it. This reads nothing and cannot block, whatever the file is.
+pub fn open_path(folder: Option<&File>, path: &Path, follow_link: bool) -> io::Result<File> {
+    let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | if follow_link { OFlag::empty() } else { OFlag::O_NOFOLLOW };
+    Ok(openat(folder.map_or(AT_FDCWD, File::as_fd), path, flags, Mode::empty())?.into())
+}
+
+/// A path that leads to this very descriptor's file, whatever is renamed meanwhile.
+pub fn fd_path(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// Where the kernel says that an open file is.
+pub fn real_path(file: &File) -> io::Result<PathBuf> {
+    fs::read_link(fd_path(file))
+}
+
+/// Writes past the standard library's line buffer, and waits even if the descriptor was left non-blocking.
+pub fn write_all(to: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match nix::unistd::write(&to, bytes) {
+            Ok(count) => bytes = &bytes[count..],
+            Err(Errno::EINTR) => {}
+            Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(to.as_fd(), PollFlags::POLLOUT)], PollTimeout::NONE),
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+/// How many bytes a pipe holds now.
+pub fn bytes_waiting(pipe: &impl AsRawFd) -> usize {
+    let mut count: libc::c_int = 0;
+    // SAFETY: FIONREAD writes one int, and leaves it zero on failure.
+    unsafe { libc::ioctl(pipe.as_raw_fd(), libc::FIONREAD, &mut count) };
+    count as usize
+}
+
+/// Whether one name matches a shell wildcard pattern.
+pub fn wildcard_matches(pattern: &str, name: &OsStr) -> bool {
+    let (Ok(pattern), Ok(name)) = (CString::new(pattern), CString::new(name.as_bytes())) else { return false };
+    // SAFETY: both are NUL-terminated strings that outlive the call.
+    unsafe { libc::fnmatch(pattern.as_ptr(), name.as_ptr(), 0) == 0 }
+}
+
+/// Makes `?` match a character, not a byte. Call it before any thread starts.
+pub fn use_utf8_wildcards() {
+    // SAFETY: the name is a NUL-terminated string, and no other thread is using the locale yet.
+    unsafe { libc::setlocale(libc::LC_CTYPE, c"C.UTF-8".as_ptr()) };
+}
