@@ -1,0 +1,120 @@
+//! Wording a refusal: the word, the reason and the nearest allowed form.
+
+use super::judge::{best_match, candidates};
+use super::matcher::{Miss, match_words};
+use super::packs::PACKS;
+use super::role::file_name;
+use super::{Role, Template};
+use crate::line::{Refusal, Word, quote_all};
+
+pub fn denied(path: &str, pattern: &str) -> Refusal {
+    Refusal::new(path, format!("the deny pattern `{pattern}` covers it, since such files tend to hold secrets"))
+        .hint("ls -l or stat, which show it without its content")
+}
+
+/// Says why no template of `role` matches.
+pub(super) fn explain(role: &Role, sudo: bool, name: &str, words: &[Word]) -> Refusal {
+    let mut refusal = nearest_miss(role, sudo, name, words).unwrap_or_else(|| unknown_program(role, name));
+    if best_match(role, !sudo, name, words).is_some() {
+        let typed: Vec<_> = [name].into_iter().chain(words.iter().map(|word| word.text.as_str())).collect();
+        return match sudo {
+            true => Refusal::new("sudo", "this role does not run that command as root").hint(quote_all(&typed)),
+            false => {
+                Refusal::new(name, "this role allows that only as root").hint(format!("sudo {}", quote_all(&typed)))
+            }
+        };
+    }
+    let program = file_name(name);
+    let absent = PACKS.iter().filter(|pack| role.packs.iter().all(|own| own.name != pack.name));
+    let matches = |template: &std::sync::Arc<Template>| match_words(template, words, role).is_ok();
+    if let Some(pack) = absent.into_iter().find(|pack| name == program && pack.templates_for(program).any(matches)) {
+        refusal.reason += &format!("; the operator can allow it with the pack `{}`", pack.name);
+    }
+    if let Some(advice) = advice(role, program, words) {
+        refusal.hint = Some(advice.into());
+    }
+    refusal
+}
+
+fn nearest_miss(role: &Role, sudo: bool, name: &str, words: &[Word]) -> Option<Refusal> {
+    let mut templates: Vec<_> = candidates(role, sudo, name).collect();
+    if templates.is_empty() {
+        templates.extend(candidates(role, !sudo, name));
+    }
+    let misses = templates.iter().filter_map(|template| Some((template, match_words(template, words, role).err()?)));
+    let (template, ((matched, _), miss)) = misses.min_by_key(|(_, (progress, _))| std::cmp::Reverse(*progress))?;
+    let program = file_name(name);
+    let subcommands = || {
+        let mut forms: Vec<_> = templates.iter().filter_map(|template| subcommand(template)).collect();
+        forms.dedup();
+        (!forms.is_empty()).then(|| format!("{program} {}", forms.join(", ")))
+    };
+    let form = template.run.clone();
+    Some(match miss {
+        Miss::Subcommand(word) => {
+            let forms = templates.iter().map(|template| template.run.as_str()).collect::<Vec<_>>().join("  or  ");
+            Refusal::new(word.unwrap_or(name), format!("this role has no such form of {program}"))
+                .hint(subcommands().filter(|_| templates.len() > 3).unwrap_or(forms))
+        }
+        Miss::Option { word, name, options } => {
+            let place = if word == name { String::new() } else { format!(" (in {word})") };
+            let in_full: Vec<_> = options.names().filter(|full| name.len() > 2 && full.starts_with(&name)).collect();
+            let hint = match in_full[..] {
+                [] => format!("{form} with {}", options.names().collect::<Vec<_>>().join(" ")),
+                _ => format!("the option in full: {}", in_full.join(" or ")),
+            };
+            Refusal::new(&name, format!("this role does not list that option of {program}{place}")).hint(hint)
+        }
+        Miss::Value { option, value, param } => Refusal::new(value, format!("{option} takes {param}")).hint(form),
+        Miss::NoValue(option) => Refusal::new(option, "its value is missing, unfinished or starts with --")
+            .hint(format!("{option} VALUE, or attach the value to the option")),
+        Miss::Operand(word, Some(item)) if item.name.is_some() => {
+            let dashed =
+                if word.starts_with('-') && item.param.is_open() { " that does not look like an option" } else { "" };
+            Refusal::new(word, format!("{program} takes {}{dashed} here", item.param)).hint(form)
+        }
+        Miss::Operand(word, _) => Refusal::new(word, format!("this role's form of {program} has no place for it"))
+            .hint(subcommands().filter(|_| matched == 0 && templates.len() > 3).unwrap_or(form)),
+        Miss::NoOperand(item) => Refusal::new(name, format!("an argument is missing: {}", item.param)).hint(form),
+        Miss::Required => {
+            Refusal::new(name, format!("it is allowed only with {}", template.requires.join(" or "))).hint(form)
+        }
+    })
+}
+
+/// The fixed words after the program's name, such as `compose ps`.
+pub(super) fn subcommand(template: &Template) -> Option<String> {
+    let words: Vec<_> = template.items[..template.subcommands].iter().map(|item| item.choices().join("|")).collect();
+    (!words.is_empty()).then(|| words.join(" "))
+}
+
+fn unknown_program(role: &Role, name: &str) -> Refusal {
+    let program = file_name(name);
+    if name != program && role.templates_for(program).next().is_some() {
+        let known = role.templates_for(program).map(|template| template.run.as_str()).next().unwrap_or(program);
+        return Refusal::new(name, "programs run only from the system's own folders").hint(known);
+    }
+    let own: Vec<_> = role.own.iter().map(|template| template.run.as_str()).collect();
+    let hint = match role.packs.is_empty() && (1..=4).contains(&own.len()) {
+        true => own.join("  or  "),
+        false => "corvid-ssh --list HOST shows what is allowed".into(),
+    };
+    Refusal::new(name, format!("role `{}` has no template for this program", role.name)).hint(hint)
+}
+
+/// The role's packs' advice for the longest key whose words all stand in the command.
+fn advice(role: &Role, program: &str, words: &[Word]) -> Option<&'static str> {
+    let is_typed = |wanted: &str| {
+        let letter = wanted.strip_prefix('-').filter(|letter| letter.len() == 1);
+        let in_cluster =
+            |text: &str| letter.is_some_and(|l| text.starts_with('-') && !text.starts_with("--") && text.contains(l));
+        words.iter().any(|word| word.text.split('=').next() == Some(wanted) || in_cluster(&word.text))
+    };
+    let applies = |key: &str| {
+        let mut parts = key.split(' ');
+        parts.next().is_some_and(|names| names.split('|').any(|name| name == program))
+            && parts.all(|choices| choices.split('|').any(is_typed))
+    };
+    let all = role.packs.iter().flat_map(|pack| &pack.contents().instead);
+    all.filter(|(key, _)| applies(key)).max_by_key(|(key, _)| key.split(' ').count()).map(|(_, advice)| advice.as_str())
+}

@@ -1,0 +1,226 @@
+//! The text phase of judging. Only [`judge`] makes a [`Permit`], and nothing runs without one.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::matcher::{Match, match_words};
+use super::prefix::{self, Prefix};
+use super::role::file_name;
+use super::{Arg, Builtin, Class, Confine, Needs, PROGRAM_FOLDERS, PathUse, Role, Template, hints};
+use crate::line::{self, Command, Refusal, Script, Streams, Word};
+
+/// Proof that every command of a line matched a template of a role.
+#[derive(Debug)]
+pub struct Permit {
+    role: Arc<Role>,
+    script: Script<Step>,
+}
+
+/// One matched command.
+#[derive(Debug)]
+pub struct Step {
+    /// The words as typed, prefixes included.
+    pub argv: Vec<String>,
+    pub prefix: Prefix,
+    pub streams: Streams,
+    pub action: Action,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Run(Run),
+    Builtin(Builtin),
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub template: Arc<Template>,
+    /// The program as typed, and as the template names it. On the server they must be one file.
+    pub typed: String,
+    pub program: String,
+    pub args: Vec<Arg>,
+    /// What the program will do with the current folder.
+    pub cwd: Option<PathUse>,
+    pub needs: Needs,
+    /// It will read standard input, having no file to read in its place.
+    pub reads_stdin: bool,
+}
+
+/// Judges a whole line before any of it starts. Paths are judged later, on the server.
+pub fn judge(role: &Arc<Role>, line: &str) -> Result<Permit, Refusal> {
+    let script = line::parse(line)?.try_map(|command| judge_command(role, command))?;
+    for pipeline in &script.pipelines {
+        for (position, step) in pipeline.commands.iter().enumerate() {
+            if let Action::Run(run) = &step.action
+                && !run.template.stdin
+                && (position > 0 || step.streams.input.is_some())
+            {
+                return Err(Refusal::new(&run.typed, "its template does not take standard input")
+                    .hint(format!("{}, with no | or < before it", run.template.run)));
+            }
+        }
+    }
+    Ok(Permit { role: role.clone(), script })
+}
+
+fn judge_command(role: &Role, Command { words, streams }: Command) -> Result<Step, Refusal> {
+    let (prefix, command) = prefix::split(&words)?;
+    let (name, rest) = (command[0].text.as_str(), &command[1..]);
+    let may_be_builtin = Builtin::is_name(name) && (!prefix.sudo || (role.sudo_reads && name != "cd"));
+    let action = match best_match(role, prefix.sudo, name, rest) {
+        Some((template, found)) => Action::Run(build_run(role, template, name, found)?),
+        None if may_be_builtin => Action::Builtin(Builtin::parse(name, rest)?),
+        None => return Err(hints::explain(role, prefix.sudo, name, rest)),
+    };
+    if let Some(input) = &streams.input {
+        check_arg(role, &Arg::path(input.clone(), PathUse::Read), &[])?;
+    }
+    Ok(Step { argv: words.iter().map(|word| word.text.clone()).collect(), prefix, streams, action })
+}
+
+/// The matching template of the highest class, and one that asks for approval before one that does not.
+pub(super) fn best_match<'r>(
+    role: &'r Role,
+    sudo: bool,
+    name: &'r str,
+    words: &[Word],
+) -> Option<(&'r Arc<Template>, Match)> {
+    candidates(role, sudo, name)
+        .filter_map(|template| Some((template, match_words(template, words, role).ok()?)))
+        .min_by_key(|(template, _)| std::cmp::Reverse((template.class, template.approval)))
+}
+
+pub(super) fn candidates<'r>(role: &'r Role, sudo: bool, name: &'r str) -> impl Iterator<Item = &'r Arc<Template>> {
+    role.templates_for(file_name(name)).filter(move |template| {
+        let as_root = sudo && role.sudo_reads && template.class == Class::Read;
+        (template.sudo == sudo || as_root) && program_for(template, name).is_some()
+    })
+}
+
+fn program_for<'t>(template: &'t Template, typed: &str) -> Option<&'t String> {
+    let in_system_folder =
+        |path: &str| path.rsplit_once('/').is_none_or(|(folder, _)| PROGRAM_FOLDERS.contains(&folder));
+    template.programs.iter().find(|program| {
+        *program == typed
+            || (file_name(program) == file_name(typed) && in_system_folder(program) && in_system_folder(typed))
+    })
+}
+
+fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -> Result<Run, Refusal> {
+    let Match { mut args, inner, insert_at, path_operands } = found;
+    let has_path = |wanted| match wanted {
+        PathUse::Repository => args.iter().any(|arg| arg.path == Some(wanted)),
+        _ => !path_operands.is_empty(),
+    };
+    let mut cwd = template.cwd.filter(|&wanted| !has_path(wanted));
+    let reads_stdin = template.stdin
+        && (args.iter().any(|arg| arg.path.is_some() && &arg.word.text[arg.path_at..] == "-")
+            || (cwd.is_none() && path_operands.iter().all(|&at| args[at].path == Some(PathUse::Write))));
+    let mut needs = template.needs.clone();
+    for range in inner {
+        let words: Vec<_> = args[range].iter().map(|arg| arg.word.clone()).collect();
+        if judge_inner(role, &words, &mut needs)? {
+            let looks = args.iter_mut().map(|arg| &mut arg.path).chain([&mut cwd]);
+            looks.filter(|path| **path == Some(PathUse::Look)).for_each(|path| *path = Some(PathUse::Tree));
+        }
+    }
+    args.iter().try_for_each(|arg| check_arg(role, arg, &template.sees))?;
+    args.splice(insert_at..insert_at, template.insert.iter().map(|text| Arg::new(Word::literal(text))));
+    let program = program_for(template, typed).map_or(typed, String::as_str).into();
+    Ok(Run { template: template.clone(), typed: typed.into(), program, args, cwd, needs, reads_stdin })
+}
+
+/// Judges the command of an `-exec`, which runs in the outer command's sandbox. True if it reads file content.
+fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<bool, Refusal> {
+    let (name, rest) = (words[0].text.as_str(), &words[1..]);
+    let (template, found) =
+        best_match(role, false, name, rest).ok_or_else(|| hints::explain(role, false, name, rest))?;
+    let plain_read = template.class == Class::Read
+        && template.confine == Confine::Full
+        && !(template.approval || template.needs.reaches_out() || template.takes_script())
+        && (template.insert.is_empty() && template.env.is_empty() && found.inner.is_empty());
+    let found_files_only = found.args.iter().all(|arg| match arg.path {
+        Some(path_use) => arg.word.text == "{}" && path_use != PathUse::Repository,
+        None => !arg.word.text.contains("{}"),
+    });
+    if !plain_read || !found_files_only {
+        return Err(Refusal::new(name, "only a plain read of the found files, written {}, can be started this way")
+            .hint("-exec ls -l {} +, -exec grep -l WORD {} +, or list the files and then name them"));
+    }
+    needs.programs.push(name.into());
+    needs.programs.extend_from_slice(&template.needs.programs);
+    needs.read.extend_from_slice(&template.needs.read);
+    Ok(found.args.iter().any(|arg| matches!(arg.path, Some(PathUse::Read | PathUse::Tree))))
+}
+
+/// What can be said of an argument from its text alone.
+fn check_arg(role: &Role, arg: &Arg, sees: &[String]) -> Result<(), Refusal> {
+    let word = &arg.word;
+    if !word.status_at.is_empty() || (word.home && arg.path.is_none()) {
+        return Err(Refusal::new(&word.text, "$? is expanded only for echo and test, and ~ only in a path")
+            .hint("put the word in single quotes if it is meant as text"));
+    }
+    let path = Path::new(&word.text[arg.path_at..]);
+    let opens = matches!(arg.path, Some(PathUse::Read | PathUse::Tree | PathUse::Write));
+    match (opens && !word.text.contains("..")).then(|| role.deny.covering(path, sees)).flatten() {
+        Some(pattern) => Err(hints::denied(&word.text, pattern)),
+        None => Ok(()),
+    }
+}
+
+impl Permit {
+    pub fn role(&self) -> &Role {
+        &self.role
+    }
+
+    pub fn script(&self) -> &Script<Step> {
+        &self.script
+    }
+
+    pub fn class(&self) -> Class {
+        self.script.commands().map(Step::class).max().unwrap_or(Class::Admin)
+    }
+
+    pub fn runs(&self) -> impl Iterator<Item = &Run> {
+        self.script.commands().filter_map(Step::run)
+    }
+
+    pub fn needs_root(&self) -> bool {
+        self.script.commands().any(|step| step.prefix.sudo)
+    }
+
+    /// Whether some command will read the caller's own standard input.
+    pub fn takes_input(&self) -> bool {
+        let mut firsts = self.script.pipelines.iter().map(|pipeline| &pipeline.commands[0]);
+        firsts.any(|step| step.streams.input.is_none() && step.run().is_some_and(|run| run.reads_stdin))
+    }
+
+    pub fn timeout(&self) -> Duration {
+        let default = self.role.limits.timeout;
+        self.runs().map(|run| run.template.timeout.unwrap_or(default)).max().unwrap_or(default)
+    }
+
+    /// Each command's template, in order.
+    pub fn templates(&self) -> Vec<String> {
+        self.script.commands().map(|step| step.template().into()).collect()
+    }
+
+    pub fn argv(&self) -> Vec<Vec<String>> {
+        self.script.commands().map(|step| step.argv.clone()).collect()
+    }
+}
+
+impl Step {
+    pub fn run(&self) -> Option<&Run> {
+        if let Action::Run(run) = &self.action { Some(run) } else { None }
+    }
+
+    pub fn template(&self) -> &str {
+        self.run().map_or("builtin", |run| &run.template.name)
+    }
+
+    pub fn class(&self) -> Class {
+        if self.prefix.sudo { Class::Admin } else { self.run().map_or(Class::Read, |run| run.template.class) }
+    }
+}

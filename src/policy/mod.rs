@@ -1,0 +1,57 @@
+//! TOML to [`Role`], and [`judge`]: role and line to [`Permit`] or refusal. Both ends share it, and it does no I/O.
+
+mod builtin;
+#[cfg(feature = "client")]
+pub mod check;
+mod deny;
+#[cfg(feature = "client")]
+pub mod describe;
+mod hints;
+mod judge;
+mod matcher;
+mod needs;
+mod options;
+mod packs;
+mod param;
+mod prefix;
+mod role;
+mod roots;
+mod source;
+mod spec;
+mod template;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+pub use builtin::{Builtin, Test};
+pub use deny::Deny;
+pub use hints::denied;
+pub use judge::{Action, Permit, Run, Step, judge};
+pub use matcher::Arg;
+pub use needs::Needs;
+pub use param::PathUse;
+pub use prefix::Prefix;
+pub use role::{Limits, Role};
+pub use roots::{is_public, system_folders};
+use serde::{Deserialize, Serialize};
+pub use source::{Diagnostic, MAX_FILE, Problem, Source, parse_duration, parse_size};
+pub use template::{Confine, Template};
+
+/// Where programs are looked up, in order. It is also every command's `PATH`.
+pub const PROGRAM_FOLDERS: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+
+/// How much a command may do. A line has the highest class in it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    Read,
+    Write,
+    Admin,
+}
+
+impl fmt::Display for Class {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}

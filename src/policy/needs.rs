@@ -1,0 +1,105 @@
+//! What a template may do beyond its arguments and the base.
+
+use super::roots::check_root;
+
+#[derive(Debug, Clone, Default)]
+pub struct Needs {
+    /// Files and trees to read, whole. Those that a server lacks are skipped.
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub sockets: Vec<String>,
+    /// Programs that it may start.
+    pub programs: Vec<String>,
+    /// It may start any system program.
+    pub any_program: bool,
+    pub network: bool,
+    pub netlink: bool,
+    /// It may change the mode, owner and times of files that it may not write.
+    pub metadata: bool,
+    /// It may signal processes other than its own.
+    pub signals: bool,
+}
+
+const SETS: &[(&str, &[&str])] = &[
+    ("processes", &["read:/proc"]),
+    ("hardware", &["read:/sys", "read:/run/udev/data", "read:/etc/udev/udev.conf"]),
+    ("journal", &["read:/proc", "read:/run/log/journal", "read:/var/log/journal", "read:/etc/machine-id"]),
+    (
+        "systemd",
+        &[
+            "read:/proc",
+            "read:/etc/systemd",
+            "read:/etc/machine-id",
+            "read:/sys/fs/cgroup",
+            "socket:/run/dbus/system_bus_socket",
+            "socket:/run/systemd/private",
+        ],
+    ),
+    ("docker", &["socket:/run/docker.sock"]),
+    (
+        "resolver",
+        &[
+            "read:/etc/hosts",
+            "read:/etc/host.conf",
+            "read:/etc/resolv.conf",
+            "read:/etc/gai.conf",
+            "read:/etc/services",
+        ],
+    ),
+    (
+        "tls",
+        &[
+            "read:/etc/ssl/certs",
+            "read:/etc/ssl/openssl.cnf",
+            "read:/etc/pki/ca-trust",
+            "read:/etc/pki/tls/openssl.cnf",
+            "read:/etc/crypto-policies",
+        ],
+    ),
+];
+
+impl Needs {
+    pub fn add(&mut self, need: &str) -> Result<(), String> {
+        match need.split_once(':').unwrap_or((need, "")) {
+            ("read", path) => self.read.push(check_root(path)?),
+            ("write", path) => self.write.push(check_root(path)?),
+            ("socket", path) => self.sockets.push(check_root(path)?),
+            ("program", name) if !name.is_empty() => self.programs.push(name.into()),
+            ("programs", "") => self.any_program = true,
+            ("network", "") => {
+                self.network = true;
+                self.add("resolver")?;
+                self.add("tls")?;
+            }
+            ("netlink", "") => self.netlink = true,
+            ("metadata", "") => self.metadata = true,
+            ("signals", "") => self.signals = true,
+            _ => {
+                let Some((_, members)) = SETS.iter().find(|(name, _)| *name == need) else {
+                    let sets: Vec<_> = SETS.iter().map(|(name, _)| *name).collect();
+                    return Err(format!(
+                        "unknown need `{need}`: use read:PATH, write:PATH, socket:PATH, program:NAME, programs, \
+                         network, netlink, metadata, signals, {}",
+                        sets.join(", ")
+                    ));
+                };
+                members.iter().try_for_each(|member| self.add(member))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn starts_programs(&self) -> bool {
+        self.any_program || !self.programs.is_empty()
+    }
+
+    /// Whether anything but reading files and starting named programs is asked for.
+    pub fn reaches_out(&self) -> bool {
+        self.any_program
+            || self.network
+            || self.netlink
+            || self.metadata
+            || self.signals
+            || !(self.write.is_empty() && self.sockets.is_empty())
+    }
+}
