@@ -1,0 +1,244 @@
+//! What `corvid-admin` may ask of the broker, inside a [`session`](super::session).
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use zeroize::Zeroizing;
+
+use super::CallId;
+use super::session::Kdf;
+use crate::policy::Class;
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    Status,
+    Stop,
+    /// Without a digest, only shows the change. With the digest that was shown, makes exactly that change live.
+    Apply {
+        digest: Option<String>,
+    },
+    HostList,
+    HostAdd {
+        name: String,
+        settings: HostSettings,
+        confirmed_role: Option<String>,
+    },
+    HostSet {
+        name: String,
+        settings: HostSettings,
+        confirmed_role: Option<String>,
+    },
+    HostRemove {
+        name: String,
+    },
+    HostTest {
+        name: String,
+    },
+    /// The key that a server presents, for the operator to confirm. It logs in to nothing.
+    Probe {
+        address: String,
+        port: u16,
+    },
+    AgentAdd {
+        name: String,
+        user: String,
+        hosts: Vec<String>,
+        token: bool,
+        only_reads: bool,
+    },
+    AgentRemove {
+        name: String,
+    },
+    AgentEnable {
+        name: String,
+        enabled: bool,
+    },
+    Signer,
+    Passphrase {
+        kdf: Kdf,
+        master: Zeroizing<Vec<u8>>,
+    },
+    SecretAdd {
+        name: String,
+        value: Zeroizing<String>,
+    },
+    SecretRemove {
+        name: String,
+    },
+    SecretList,
+    /// With `changed_since`, waits until the list differs from that revision.
+    Pending {
+        changed_since: Option<u64>,
+    },
+    Approve {
+        id: CallId,
+        grant_seconds: Option<u64>,
+    },
+    Deny {
+        id: CallId,
+        reason: Option<String>,
+    },
+    GrantAdd {
+        host: String,
+        template: String,
+        profile: Option<String>,
+        seconds: u64,
+    },
+    GrantList,
+    GrantRevoke {
+        id: CallId,
+    },
+    Halt {
+        halted: bool,
+    },
+    AuditHead,
+    GateRecord {
+        host: String,
+    },
+}
+
+/// What is not set stays as it is.
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub struct HostSettings {
+    pub address: Option<String>,
+    pub port: Option<u16>,
+    pub user: Option<String>,
+    pub host_key: Option<String>,
+    pub role: Option<String>,
+    pub label: Option<String>,
+    pub tags: Option<Vec<String>>,
+    pub safety: Option<Safety>,
+    pub disabled: Option<bool>,
+    pub grant_to: Vec<String>,
+    pub withdraw_from: Vec<String>,
+    /// Templates and roots to add to the host's role.
+    pub allow: Vec<(String, Class)>,
+    pub read: Vec<String>,
+    pub write: Vec<String>,
+    pub credential: Option<Credential>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Credential {
+    Generate,
+    /// Attaches the host's present credential to its new address, port, user or pin.
+    Keep,
+    Key {
+        text: Zeroizing<String>,
+        passphrase: Option<Zeroizing<String>>,
+    },
+    Password(Zeroizing<String>),
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Safety {
+    Strict,
+    #[default]
+    ApproveWrites,
+    Free,
+}
+
+/// The answer to a request that changes something.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Done {
+    pub messages: Vec<String>,
+    /// Set if nothing was changed yet: send the request again with this, once the operator has read `messages`.
+    pub confirm: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Failure {
+    KeyNeedsPassphrase,
+    Message(String),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub pid: u32,
+    pub version: String,
+    pub halted: bool,
+    pub running: usize,
+    pub waiting: usize,
+    /// The files differ from the applied policy.
+    pub unapplied_edits: bool,
+    pub hosts: Vec<HostView>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct HostView {
+    #[serde(flatten)]
+    pub info: super::agent::HostInfo,
+    pub host_key: String,
+    pub agents: Vec<String>,
+    pub disabled: bool,
+    /// `key`, `password` or `detached`.
+    pub credential: String,
+    pub public_key: Option<String>,
+    pub connected: bool,
+    pub landlock_abi: Option<u8>,
+    /// The gate judges by another role than the applied one. None until it has said which.
+    pub role_drift: Option<bool>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Pending {
+    pub id: CallId,
+    pub time: String,
+    pub expires_in: u64,
+    pub profile: String,
+    pub task: Option<String>,
+    pub host: String,
+    pub class: Class,
+    pub line: String,
+    pub argv: Vec<Vec<String>>,
+    pub template: Vec<String>,
+    /// What else the approval covers: the size, hash and start of its input.
+    pub details: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Grant {
+    pub id: CallId,
+    pub host: String,
+    /// With `sudo ` before it, if it is granted as root.
+    pub template: String,
+    pub profile: Option<String>,
+    pub expires_in: u64,
+}
+
+impl HostSettings {
+    /// What is set, as JSON, with a credential reduced to its kind.
+    pub fn summary(&self) -> String {
+        let mut summary = serde_json::json!(HostSettings { credential: None, ..self.clone() });
+        summary["credential"] = serde_json::json!(self.credential.as_ref().map(|credential| match credential {
+            Credential::Generate => "generated key",
+            Credential::Keep => "kept",
+            Credential::Key { .. } => "imported key",
+            Credential::Password(_) => "password",
+        }));
+        summary
+            .as_object_mut()
+            .into_iter()
+            .for_each(|set| set.retain(|_, value| !value.is_null() && *value != serde_json::json!([])));
+        summary.to_string()
+    }
+}
+
+impl Done {
+    pub fn saying(message: impl Into<String>) -> Self {
+        Done { messages: vec![message.into()], confirm: None }
+    }
+}
+
+impl<T: fmt::Display> From<T> for Failure {
+    fn from(message: T) -> Self {
+        Failure::Message(message.to_string())
+    }
+}
+
+impl fmt::Display for Safety {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
