@@ -1,0 +1,240 @@
+//! From a matched command to one that is ready to start: its argv, its environment and its sandbox.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::glob;
+use super::paths::{Checked, in_home, locate, resolve_root};
+use super::program::{self, Program};
+use super::sandbox::Sandbox;
+use super::script::Shell;
+use super::temp::TempDir;
+use super::tree::Walk;
+use crate::line::Refusal;
+use crate::policy::{Arg, Class, Confine, PROGRAM_FOLDERS, PathUse, Run, Step};
+use crate::sys::{self, Access, Account};
+use crate::wire::Ending;
+
+pub struct Prepared<'a> {
+    pub run: &'a Run,
+    pub account: &'a Account,
+    pub program: Program,
+    pub argv: Vec<OsString>,
+    pub env: BTreeMap<String, OsString>,
+    pub sandbox: Sandbox,
+    /// The resolved folders that it may write, its temporary one among them.
+    pub writable: Vec<PathBuf>,
+    pub temp: Option<TempDir>,
+    /// It will open a great many files, too many for the gate to look at each.
+    pub walks: bool,
+}
+
+impl<'a> Shell<'a> {
+    /// None if the program is not installed.
+    pub(super) fn prepare(
+        &self,
+        step: &'a Step,
+        run: &'a Run,
+        account: &'a Account,
+    ) -> Result<Option<Prepared<'a>>, Ending> {
+        let template = &run.template;
+        let landlock_abi = if template.confine == Confine::Full { self.gate.landlock_abi } else { 0 };
+        let mut sandbox = Sandbox::new(landlock_abi, &run.needs).map_err(|error| self.failed(error))?;
+        let mut walks = run.needs.read.iter().any(|path| path == "/proc");
+        let mut argv = vec![OsString::from(&run.typed)];
+        for arg in &run.args {
+            argv.extend(self.expand(arg, &template.sees, |checked, path_use| {
+                walks |= self.grant(&mut sandbox, run, checked, path_use)?;
+                Ok(())
+            })?);
+        }
+        if let Some(path_use) = run.cwd {
+            let checked = self.roots().check(&self.cwd, Path::new("."), path_use, &template.sees)?;
+            walks |= self.grant(&mut sandbox, run, checked, path_use)?;
+        }
+        let Some(program) = find_program(run)? else { return Ok(None) };
+        let mut writable: Vec<_> = run.needs.write.iter().map(|path| resolve_root(&self.gate.account, path)).collect();
+        if template.class > Class::Read {
+            writable.extend_from_slice(&self.roots().write);
+        }
+        // Checked again now, because a link on the way to a root may have changed since the role was read.
+        self.gate.check_writable(writable.iter().cloned()).map_err(|reason| Refusal::new(&run.typed, reason))?;
+        let temp = TempDir::create(account);
+        writable.extend(temp.iter().map(|temp| temp.path.clone()));
+        let grant_rest = |sandbox: &mut Sandbox| {
+            sandbox.allow_base(run.needs.any_program || template.class > Class::Read)?;
+            sandbox.allow_program(&program)?;
+            sandbox.allow_needs(&run.needs, &self.gate.account)?;
+            writable.iter().try_for_each(|path| allow_writing(sandbox, path))
+        };
+        grant_rest(&mut sandbox).map_err(|error| self.failed(error))?;
+        let env = self.environment(step, run, account, temp.as_ref());
+        Ok(Some(Prepared { run, account, program, argv, env, sandbox, writable, temp, walks }))
+    }
+
+    /// The words that an argument stands for. Each path among them is judged, and handed to `passed`.
+    pub(super) fn expand(
+        &self,
+        arg: &Arg,
+        sees: &[String],
+        mut passed: impl FnMut(Checked, PathUse) -> Result<(), Ending>,
+    ) -> Result<Vec<OsString>, Ending> {
+        let word = &arg.word;
+        let (lead, typed) = word.text.split_at(arg.path_at);
+        let Some(path_use) =
+            arg.path.filter(|&path_use| typed != "-" || !matches!(path_use, PathUse::Read | PathUse::Tree))
+        else {
+            return Ok(vec![word.with_status(self.status).into()]);
+        };
+        let mut matches = Vec::new();
+        if let Some(pattern) = word.glob.as_deref().filter(|_| lead.is_empty() && path_use != PathUse::Fixed) {
+            let (start, pattern) =
+                if word.home { (self.gate.account.home.as_os_str(), &pattern[1..]) } else { (OsStr::new(""), pattern) };
+            let found = glob::expand(self.roots(), &self.cwd, start, pattern)?;
+            if found.partial && !found.paths.is_empty() {
+                self.notice(format!("{typed} was matched only against what the role may read"));
+            }
+            matches = found.paths;
+        }
+        if matches.len() > 1 && !arg.in_list {
+            let reason = format!("it matches {} paths, and one is wanted here", matches.len());
+            return Err(Refusal::new(typed, reason).hint("name one of them").into());
+        }
+        let is_list = matches.len() > 1;
+        if matches.is_empty() {
+            matches.push(if word.home { in_home(&self.gate.account, typed).into() } else { typed.into() });
+        }
+        for path in &matches {
+            match self.roots().check(&self.cwd, Path::new(path), path_use, sees) {
+                Ok(checked) => passed(checked, path_use)?,
+                // The program meets a closed file, as it would with any other that it may not read.
+                Err(Refusal { word, reason, .. }) if is_list && self.closes(path_use) => {
+                    self.notice(format!("withheld {word}: {reason}"))
+                }
+                Err(refusal) => return Err(refusal.into()),
+            }
+        }
+        Ok(matches.into_iter().map(|path| [lead.as_ref(), &*path].into_iter().collect()).collect())
+    }
+
+    /// Whether a path that is not granted is certain to be unreadable for every command of this line.
+    fn closes(&self, path_use: PathUse) -> bool {
+        path_use != PathUse::Write
+            && self.gate.landlock_abi > 0
+            && self.permit.runs().all(|run| run.template.class == Class::Read)
+    }
+
+    /// Adds a checked path to the sandbox. True if the program may walk a whole tree from it.
+    fn grant(&self, sandbox: &mut Sandbox, run: &Run, checked: Checked, path_use: PathUse) -> Result<bool, Ending> {
+        let Checked { file: Some(file), real } = checked else { return Ok(false) };
+        let is_folder = file.metadata().map_err(|error| self.failed(error))?.is_dir();
+        let (file, real, access) = match path_use {
+            // The gate's own entry stands for /proc/self, which each command is granted for itself.
+            _ if real.starts_with(format!("/proc/{}", std::process::id())) => return Ok(false),
+            PathUse::Write => return Ok(false),
+            PathUse::Look | PathUse::Tree if is_folder => {
+                let access = if path_use == PathUse::Look { Access::List } else { Access::Read };
+                return self.grant_tree(sandbox, run, file, real, access).map(|()| true);
+            }
+            PathUse::Repository => {
+                let Some((top, real)) = self.repository(&real)? else { return Ok(false) };
+                (top, real, Access::Read)
+            }
+            _ if is_folder || path_use == PathUse::Look => (file, real, Access::List),
+            _ => (file, real, Access::Read),
+        };
+        sandbox.allow_file(&file, is_folder, access).map_err(|error| self.failed(error))?;
+        sandbox.note(real, access);
+        Ok(false)
+    }
+
+    fn grant_tree(
+        &self,
+        sandbox: &mut Sandbox,
+        run: &Run,
+        top: File,
+        real: PathBuf,
+        access: Access,
+    ) -> Result<(), Ending> {
+        let (sees, follow_links) = (&run.template.sees, run.template.follow_links);
+        let is_late = || self.interruption().is_some();
+        let mut walk =
+            Walk { roots: self.roots(), sandbox, access, sees, follow_links, is_late: &is_late, withheld: Vec::new() };
+        walk.grant(top, real).map_err(|error| self.failed(error))?;
+        if !walk.withheld.is_empty() {
+            walk.withheld.sort();
+            let more = walk.withheld.split_off(walk.withheld.len().min(5)).len();
+            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+            self.notice(format!("withheld from {}: {}{more}", run.typed, walk.withheld.join(", ")));
+        }
+        Ok(())
+    }
+
+    /// The top of the git repository around `real`, if there is one.
+    fn repository(&self, real: &Path) -> Result<Option<(File, PathBuf)>, Refusal> {
+        let is_top = |folder: &&Path| {
+            folder.join(".git").exists() || (folder.join("HEAD").is_file() && folder.join("objects").is_dir())
+        };
+        let Some(top) = real.ancestors().find(is_top) else { return Ok(None) };
+        let Checked { file, real } = self.roots().check(&self.cwd, top, PathUse::Repository, &[])?;
+        Ok(file.map(|file| (file, real)))
+    }
+
+    fn environment(
+        &self,
+        step: &Step,
+        run: &Run,
+        account: &Account,
+        temp: Option<&TempDir>,
+    ) -> BTreeMap<String, OsString> {
+        let mut env = BTreeMap::new();
+        let mut set =
+            |name: &str, value: &dyn AsRef<OsStr>| drop(env.insert(name.to_string(), value.as_ref().to_owned()));
+        set("PATH", &PROGRAM_FOLDERS.join(":"));
+        set("HOME", &account.home);
+        set("USER", &account.name);
+        set("LOGNAME", &account.name);
+        set("PWD", &self.logical_cwd);
+        set("PAGER", &"cat");
+        temp.iter().for_each(|temp| set("TMPDIR", &temp.path));
+        // The other categories of C.UTF-8 equal C's, and loading them would cost a dozen files at every start.
+        if step.prefix.env.iter().all(|(name, _)| name != "LANG") {
+            set("LC_CTYPE", &"C.UTF-8");
+        }
+        step.prefix.env.iter().for_each(|(name, value)| set(name, value));
+        run.template.env.iter().for_each(|(name, value)| set(name, value));
+        env
+    }
+
+    fn failed(&self, error: io::Error) -> Ending {
+        self.interruption()
+            .unwrap_or_else(|| Ending::not_started(format!("the gate cannot build the sandbox: {error}")))
+    }
+}
+
+fn find_program(run: &Run) -> Result<Option<Program>, Refusal> {
+    let find = |name| program::find(name).map_err(|reason| Refusal::new(&run.typed, reason));
+    let Some(program) = find(&run.program)? else { return Ok(None) };
+    if run.typed == run.program || !run.typed.contains('/') {
+        return Ok(Some(program));
+    }
+    match locate(None, Path::new(&run.typed)) {
+        (None, _) => Ok(None),
+        (_, real) if real == program.real => Ok(Some(program)),
+        _ => Err(Refusal::new(&run.typed, format!("it is not the same file as {}", program.path.display()))
+            .hint(&run.program)),
+    }
+}
+
+/// `path` was resolved and checked a moment ago. If it leads elsewhere now, it is not granted.
+fn allow_writing(sandbox: &mut Sandbox, path: &Path) -> io::Result<()> {
+    let Ok(file) = sys::open_path(None, path, false) else { return Ok(()) };
+    if sys::real_path(&file)? == path {
+        sandbox.allow_file(&file, file.metadata()?.is_dir(), Access::Write)?;
+        sandbox.note(path.into(), Access::Write);
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! What one command is granted: the base, its program, its template's needs, and whatever its arguments add.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::paths::in_home;
+use super::program::{self, Program};
+use crate::policy::{Needs, system_folders};
+use crate::sys::{self, Access, Account, Ruleset};
+
+/// What any program needs to start, and to turn ids into names.
+const BASE: &str = "\
+    /etc/ld.so.cache /etc/ld.so.preload /etc/passwd /etc/group /etc/nsswitch.conf /etc/localtime /etc/locale.alias \
+    /dev/zero /dev/urandom /dev/random /proc/cpuinfo /proc/filesystems /proc/loadavg /proc/meminfo /proc/stat \
+    /proc/uptime /proc/sys/kernel /run/utmp /sys/devices/system/cpu";
+
+/// The kernel runs one of these for every dynamically linked program.
+#[cfg(target_arch = "x86_64")]
+const LOADERS: [&str; 2] = ["/lib64/ld-linux-x86-64.so.2", "/lib/ld-musl-x86_64.so.1"];
+#[cfg(target_arch = "aarch64")]
+const LOADERS: [&str; 2] = ["/lib/ld-linux-aarch64.so.1", "/lib/ld-musl-aarch64.so.1"];
+
+#[derive(Default)]
+pub struct Sandbox {
+    /// None where the command runs without Landlock.
+    pub ruleset: Option<Ruleset>,
+    /// The grants by name, for telling the caller what was withheld. Landlock does the enforcing.
+    granted: Vec<(PathBuf, Access)>,
+}
+
+impl Sandbox {
+    pub fn new(landlock_abi: u8, needs: &Needs) -> io::Result<Sandbox> {
+        let ruleset = (landlock_abi > 0).then(|| Ruleset::new(landlock_abi, needs.network, needs.signals));
+        Ok(Sandbox { ruleset: ruleset.transpose()?, granted: Vec::new() })
+    }
+
+    pub fn allow_base(&mut self, any_program: bool) -> io::Result<()> {
+        let system = if any_program { Access::Execute } else { Access::Read };
+        system_folders().try_for_each(|folder| self.allow_named(Path::new(folder), system))?;
+        BASE.split(' ').try_for_each(|path| self.allow_named(Path::new(path), Access::Read))?;
+        self.allow_named(Path::new("/dev/null"), Access::Write)?;
+        // Not noted, since running the loader by name would run any readable file.
+        let mut loaders = LOADERS.iter().filter_map(|path| sys::open_path(None, Path::new(path), true).ok());
+        loaders.try_for_each(|loader| self.allow_file(&loader, false, Access::Execute))
+    }
+
+    pub fn allow_needs(&mut self, needs: &Needs, account: &Account) -> io::Result<()> {
+        needs.read.iter().try_for_each(|path| self.allow_named(&in_home(account, path), Access::Read))?;
+        let mut programs = needs.programs.iter().filter_map(|name| program::find(name).ok()?);
+        programs.try_for_each(|program| self.allow_program(&program))
+    }
+
+    pub fn allow_program(&mut self, program: &Program) -> io::Result<()> {
+        let interpreter = program.interpreter().and_then(|path| program::find(&path).ok()?);
+        for program in [program].into_iter().chain(&interpreter) {
+            self.allow_file(&program.file, false, Access::Execute)?;
+            self.note(program.real.clone(), Access::Execute);
+        }
+        Ok(())
+    }
+
+    /// Grants a path that the gate or the operator named. One that this server lacks is skipped.
+    pub fn allow_named(&mut self, path: &Path, access: Access) -> io::Result<()> {
+        let Ok(file) = sys::open_path(None, path, true) else { return Ok(()) };
+        self.note(path.into(), access);
+        self.allow_file(&file, file.metadata()?.is_dir(), access)
+    }
+
+    pub fn allow_file(&mut self, file: &File, is_folder: bool, access: Access) -> io::Result<()> {
+        self.ruleset.iter_mut().try_for_each(|ruleset| ruleset.allow(file, is_folder, access))
+    }
+
+    pub fn note(&mut self, path: PathBuf, access: Access) {
+        self.granted.push((path, access));
+    }
+
+    pub fn grants(&self, path: &Path, wanted: Access) -> bool {
+        let enough =
+            |access| access == wanted || wanted == Access::List || (wanted == Access::Read && access != Access::List);
+        let bytes = path.as_os_str().as_encoded_bytes();
+        self.granted.iter().any(|(top, access)| {
+            let top = top.as_os_str().as_encoded_bytes();
+            enough(*access)
+                && bytes.strip_prefix(top).is_some_and(|rest| top == b"/" || matches!(rest, [] | [b'/', ..]))
+        })
+    }
+}

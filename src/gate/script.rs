@@ -1,0 +1,248 @@
+//! Running a judged line as a shell would, with no shell: conditions, pipes and redirections.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeSet;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Instant;
+
+use super::Gate;
+use super::builtin::Printed;
+use super::paths::{Roots, in_home};
+use super::prepare::Prepared;
+use super::process::{self, Process};
+use super::stop::Stop;
+use super::temp::TempDir;
+use crate::line::{Pipeline, Sink, When, Word};
+use crate::policy::{Action, Arg, PathUse, Permit, Step};
+use crate::sys::{self, Account};
+use crate::wire::{Ending, Outcome};
+
+const MAX_NOTICES: usize = 12;
+
+pub struct Stdio {
+    pub input: Option<OwnedFd>,
+    pub stdout: OwnedFd,
+    pub stderr: OwnedFd,
+}
+
+pub struct Ran {
+    pub ending: Ending,
+    /// Each program that was started, with the arguments that it really got.
+    pub argv: Vec<Vec<String>>,
+    pub litter: Vec<TempDir>,
+}
+
+/// The state that a shell would keep between the commands of a line.
+pub struct Shell<'a> {
+    pub gate: &'a Gate,
+    pub permit: &'a Permit,
+    pub stop: &'a Stop,
+    pub deadline: Instant,
+    pub cwd: File,
+    /// The current folder by the name it was reached under, as `pwd` prints it.
+    pub logical_cwd: PathBuf,
+    pub status: u8,
+    stdio: &'a Stdio,
+    roots: OnceCell<Roots<'a>>,
+    notices: RefCell<Vec<String>>,
+    confinement: BTreeSet<String>,
+    argv: Vec<Vec<String>>,
+    litter: Vec<TempDir>,
+}
+
+/// One command of a pipeline, checked and ready.
+enum Stage<'a> {
+    Program(Box<Prepared<'a>>, Option<OwnedFd>),
+    Printed(Printed),
+}
+
+pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: Instant) -> Ran {
+    let mut starts = [gate.account.home.as_path(), Path::new("/")].into_iter();
+    let Some((cwd, start)) = starts.find_map(|start| Some((sys::open_path(None, start, true).ok()?, start))) else {
+        return Ending::not_started("the gate cannot open a folder to start in").into();
+    };
+    let mut shell = Shell {
+        gate,
+        permit,
+        stop,
+        deadline,
+        cwd,
+        logical_cwd: start.into(),
+        status: 0,
+        stdio,
+        roots: OnceCell::new(),
+        notices: RefCell::default(),
+        confinement: BTreeSet::new(),
+        argv: Vec::new(),
+        litter: Vec::new(),
+    };
+    let result = permit.script().pipelines.iter().try_for_each(|pipeline| shell.pipeline(pipeline));
+    let mut ending = result.err().unwrap_or(Ending::done(shell.status));
+    if matches!(ending.outcome, Outcome::Refused | Outcome::NotStarted) && !shell.argv.is_empty() {
+        if ending.outcome == Outcome::NotStarted {
+            ending.outcome = Outcome::Cancelled;
+        }
+        if permit.class() > crate::policy::Class::Read {
+            shell.notice(format!("the line stopped there, after {} of its commands had run", shell.argv.len()));
+        }
+    }
+    ending.notices = shell.notices.take();
+    ending.confinement = (!shell.confinement.is_empty()).then(|| Vec::from_iter(shell.confinement).join(", "));
+    Ran { ending, argv: shell.argv, litter: shell.litter }
+}
+
+impl<'a> Shell<'a> {
+    fn pipeline(&mut self, pipeline: &'a Pipeline<Step>) -> Result<(), Ending> {
+        if pipeline.when == if self.status == 0 { When::Failed } else { When::Succeeded } {
+            return Ok(());
+        }
+        let steps = &pipeline.commands;
+        // Every path of the pipeline is judged before any of its commands starts.
+        let mut stages = Vec::new();
+        for step in steps {
+            stages.push(self.account_for(step).act(|| self.stage(step, steps.len() == 1))?);
+        }
+        self.interruption().map_or(Ok(()), Err)?;
+        let mut processes = Vec::new();
+        let started = self.start(steps, stages, &mut processes);
+        let last = process::wait(self, processes, started.is_err());
+        let printed =
+            started.map_err(|error| Ending::not_started(format!("the gate cannot start a command: {error}")))?;
+        let last = last?;
+        self.status = printed.unwrap_or(last);
+        Ok(())
+    }
+
+    fn stage(&mut self, step: &'a Step, is_alone: bool) -> Result<Stage<'a>, Ending> {
+        let input = match step.streams.input.as_ref().map(|word| self.open_input(word)).transpose()? {
+            Some(Err(failure)) => return Ok(Stage::Printed(failure)),
+            input => input.and_then(Result::ok),
+        };
+        Ok(match &step.action {
+            Action::Builtin(builtin) => Stage::Printed(self.builtin(builtin, is_alone)?),
+            Action::Run(run) => match self.prepare(step, run, self.account_for(step))? {
+                Some(prepared) => Stage::Program(Box::new(prepared), input),
+                None => Stage::Printed(Printed::error(127, format!("{}: command not found", run.typed))),
+            },
+        })
+    }
+
+    /// The file of a `<`. A shell opens it, not the command, so it is the account's rights that count even under sudo.
+    fn open_input(&self, word: &Word) -> Result<Result<OwnedFd, Printed>, Ending> {
+        let word = Word { text: if word.text == "-" { "./-".into() } else { word.text.clone() }, ..word.clone() };
+        let mut found = None;
+        self.expand(&Arg::path(word.clone(), PathUse::Read), &[], |checked, _| Ok(found = checked.file))?;
+        let open = |file: File| {
+            let plain = OpenOptions::new()
+                .read(true)
+                .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+                .open(sys::fd_path(&file))?;
+            if plain.metadata()?.is_dir() { Err(io::Error::from_raw_os_error(libc::EISDIR)) } else { Ok(plain) }
+        };
+        let missing = || {
+            sys::open_path(Some(&self.cwd), &in_home(&self.gate.account, &word.text), true)
+                .and(Err(io::ErrorKind::NotFound.into()))
+        };
+        let opened = self.gate.account.act(|| found.map_or_else(missing, open));
+        Ok(opened.map(OwnedFd::from).map_err(|error| Printed::failure(&word.text, &error)))
+    }
+
+    /// Wires and starts every stage. Returns the last one's status if it was not a process.
+    fn start(
+        &mut self,
+        steps: &'a [Step],
+        stages: Vec<Stage<'a>>,
+        processes: &mut Vec<Process<'a>>,
+    ) -> io::Result<Option<u8>> {
+        let null = OwnedFd::from(OpenOptions::new().read(true).write(true).open("/dev/null")?);
+        let (mut piped, mut status) = (None::<OwnedFd>, None);
+        for (position, (step, stage)) in steps.iter().zip(stages).enumerate() {
+            let pipe = (position + 1 < steps.len()).then(io::pipe).transpose()?;
+            let (next, stdout): (_, Option<OwnedFd>) =
+                pipe.map(|(reader, writer)| (reader.into(), writer.into())).unzip();
+            let sink = |sink| match sink {
+                Sink::Stdout => stdout.as_ref().unwrap_or(&self.stdio.stdout),
+                Sink::Stderr => &self.stdio.stderr,
+                Sink::Null => &null,
+            };
+            let (out, err) = (sink(step.streams.stdout), sink(step.streams.stderr));
+            status = match stage {
+                Stage::Printed(printed) => Some(print(printed, [out, err], stdout.as_ref())?),
+                Stage::Program(prepared, input) => {
+                    let own = self.stdio.input.as_ref().filter(|_| position == 0 && prepared.run.reads_stdin);
+                    let stdin = input.as_ref().or(piped.as_ref()).or(own).unwrap_or(&null);
+                    let argv = prepared.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+                    let process = Process::start(self, step, *prepared, [stdin, out, err])?;
+                    self.argv.push(argv);
+                    self.confinement.insert(process.confinement.clone());
+                    processes.push(process);
+                    None
+                }
+            };
+            piped = next;
+        }
+        Ok(status)
+    }
+
+    fn account_for(&self, step: &Step) -> &'a Account {
+        self.gate.root.as_ref().filter(|_| step.prefix.sudo).unwrap_or(&self.gate.account)
+    }
+
+    pub fn roots(&self) -> &Roots<'a> {
+        self.roots.get_or_init(|| Roots::resolve(self.permit.role(), &self.gate.account))
+    }
+
+    /// Why the line must not go on, if it must not.
+    pub fn interruption(&self) -> Option<Ending> {
+        let timed_out = || {
+            let limit = humantime::format_duration(self.permit.timeout());
+            Ending::new(
+                Outcome::TimedOut,
+                format!("timed out: stopped at the role's timeout of {limit}; the output so far is above"),
+            )
+        };
+        self.stop.reason().map(Ending::from).or_else(|| (Instant::now() >= self.deadline).then(timed_out))
+    }
+
+    pub fn notice(&self, mut notice: String) {
+        let mut notices = self.notices.borrow_mut();
+        notice.truncate((0..=notice.len().min(2000)).rfind(|&end| notice.is_char_boundary(end)).unwrap_or(0));
+        match notices.len() {
+            _ if notices.contains(&notice) => {}
+            ..MAX_NOTICES => notices.push(notice),
+            MAX_NOTICES => notices.push("more was withheld than is listed here".into()),
+            _ => {}
+        }
+    }
+
+    /// Keeps a temporary folder until the caller has its answer, if it holds nothing worth freeing sooner.
+    pub fn discard(&mut self, temp: Option<TempDir>) {
+        self.litter.extend(temp.filter(|_| self.permit.script().pipelines.len() == 1));
+    }
+}
+
+/// Writes what a built-in printed. What goes into `pipe` needs a thread, since the stage that reads it has yet to start.
+fn print(printed: Printed, sinks: [&OwnedFd; 2], pipe: Option<&OwnedFd>) -> io::Result<u8> {
+    for (sink, bytes) in sinks.into_iter().zip([printed.stdout, printed.stderr]).filter(|(_, bytes)| !bytes.is_empty())
+    {
+        let mut file = File::from(sink.try_clone()?);
+        let mut write = move || drop(file.write_all(&bytes));
+        if pipe.is_some_and(|pipe| std::ptr::eq(pipe, sink)) {
+            thread::Builder::new().spawn(write)?;
+        } else {
+            write();
+        }
+    }
+    Ok(printed.status)
+}
+
+impl From<Ending> for Ran {
+    fn from(ending: Ending) -> Ran {
+        Ran { ending, argv: Vec::new(), litter: Vec::new() }
+    }
+}
