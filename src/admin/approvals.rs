@@ -1,0 +1,146 @@
+//! `pending`, `approve`, `deny`, `grant`, and the `watch` console.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::Duration;
+
+use nix::sys::termios::{FlushArg, LocalFlags, SetArg, tcflush, tcgetattr, tcsetattr};
+
+use super::broker::Broker;
+use super::cli::GrantCommand;
+use super::terminal::{self, say, show};
+use crate::line::visible;
+use crate::sys::log_line;
+use crate::wire::CallId;
+use crate::wire::home::Home;
+use crate::wire::operator::{Failure, Grant, Pending, Request};
+
+const CONSOLE_GRANT: Duration = Duration::from_secs(15 * 60);
+/// Keys pressed this soon after a call appears were meant for another.
+const SETTLE: Duration = Duration::from_millis(300);
+
+pub fn pending(home: &Home, json: bool) -> Result<(), Failure> {
+    let (_, calls): (u64, Vec<Pending>) = Broker::running(home)?.ask(&Request::Pending { changed_since: None })?;
+    match &calls[..] {
+        _ if json => terminal::json(&calls),
+        [] => say("nothing is waiting"),
+        _ => calls.iter().try_for_each(describe),
+    }
+}
+
+pub fn approve(broker: &mut Broker, id: CallId, grant_for: Option<Duration>) -> Result<(), Failure> {
+    let grants: Vec<Grant> =
+        broker.ask(&Request::Approve { id, grant_seconds: grant_for.map(|time| time.as_secs()) })?;
+    say(format!("approved {id}"))?;
+    show_grants(&grants)
+}
+
+pub fn deny(broker: &mut Broker, id: CallId, reason: Option<String>) -> Result<(), Failure> {
+    broker.ask::<Vec<Grant>>(&Request::Deny { id, reason })?;
+    say(format!("denied {id}"))
+}
+
+pub fn grant(home: &Home, command: GrantCommand) -> Result<(), Failure> {
+    let mut broker = Broker::running(home)?;
+    match command {
+        GrantCommand::Add { host, template, duration, agent } => {
+            show_grants(&broker.ask::<Vec<_>>(&Request::GrantAdd {
+                host,
+                template,
+                profile: agent,
+                seconds: duration.as_secs(),
+            })?)
+        }
+        GrantCommand::List { json } => match broker.ask::<Vec<Grant>>(&Request::GrantList)? {
+            grants if json => terminal::json(&grants),
+            grants if grants.is_empty() => say("no grants are in force"),
+            grants => show_grants(&grants),
+        },
+        GrantCommand::Revoke { id } => show(broker.ask(&Request::GrantRevoke { id })?),
+    }
+}
+
+pub fn watch(home: &Home) -> Result<(), Failure> {
+    if !terminal::is_interactive() {
+        return Err("watch needs a terminal: in a script, use `pending --json` and `approve`".into());
+    }
+    let broker = &mut Broker::running(home)?;
+    let (mut skipped, mut changed_since) = (HashSet::new(), None);
+    say("watching for calls; Ctrl-C ends this")?;
+    loop {
+        let (revision, calls): (u64, Vec<Pending>) = broker.ask(&Request::Pending { changed_since })?;
+        let next = calls.iter().find(|call| !skipped.contains(&call.id));
+        changed_since = next.is_none().then_some(revision);
+        let Some(call) = next else { continue };
+        describe(call)?;
+        say(
+            "[y] approve  [g] approve and grant for 15m  [n] deny  [r] deny with a reason  [s] skip  [h] halt all  [q] quit",
+        )?;
+        let decided = match read_key(b"ygnrshq")? {
+            b'y' => approve(broker, call.id, None),
+            b'g' => approve(broker, call.id, Some(CONSOLE_GRANT)),
+            b'n' => deny(broker, call.id, None),
+            b'r' => deny(broker, call.id, Some(terminal::prompt("Reason:")?)),
+            b'h' => broker.ask(&Request::Halt { halted: true }).and_then(show),
+            b's' => Ok(skipped.extend([call.id])),
+            _ => return Ok(()),
+        };
+        // It may have expired, or been decided elsewhere.
+        if let Err(Failure::Message(message)) = decided {
+            say(message)?;
+        }
+    }
+}
+
+/// The argv is shown as JSON, so that where each word starts and ends is beyond doubt.
+fn describe(call: &Pending) -> Result<(), Failure> {
+    let Pending { id, profile, host, class, .. } = call;
+    let (task, left) = (
+        call.task.as_ref().map(|task| format!(", task {}", log_line(task))).unwrap_or_default(),
+        minutes(call.expires_in),
+    );
+    let mut lines = vec![
+        format!("{id}: {profile} asks to run on {host}: class {class}{task}, expires in {left}"),
+        format!("  line: {}", call.line),
+    ];
+    lines.extend(
+        call.argv
+            .iter()
+            .zip(&call.template)
+            .map(|(argv, template)| format!("  argv: {}  ({template})", log_line(argv))),
+    );
+    lines.extend(call.details.iter().map(|detail| format!("  {detail}")));
+    lines.iter().try_for_each(|line| say(visible(line)))
+}
+
+fn show_grants(grants: &[Grant]) -> Result<(), Failure> {
+    grants.iter().try_for_each(|Grant { id, host, template, profile, expires_in }| {
+        say(format!(
+            "grant {id}: {template} on {host} for {}, {} left",
+            profile.as_deref().unwrap_or("every profile"),
+            minutes(*expires_in)
+        ))
+    })
+}
+
+fn minutes(seconds: u64) -> humantime::FormattedDuration {
+    humantime::format_duration(Duration::from_secs(seconds))
+}
+
+/// One of `keys`, with no Enter. Ctrl-C and the end of input count as `q`, so that the terminal is always put back.
+fn read_key(keys: &[u8]) -> Result<u8, Failure> {
+    let (stdin, mut key) = (io::stdin(), [0]);
+    let cooked = tcgetattr(&stdin)?;
+    let mut raw = cooked.clone();
+    raw.local_flags.remove(LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG);
+    tcsetattr(&stdin, SetArg::TCSANOW, &raw)?;
+    std::thread::sleep(SETTLE);
+    let _ = tcflush(&stdin, FlushArg::TCIFLUSH);
+    while !keys.contains(&key[0]) {
+        if nix::unistd::read(&stdin, &mut key) != Ok(1) || [3, 4].contains(&key[0]) {
+            key = [b'q'];
+        }
+    }
+    tcsetattr(&stdin, SetArg::TCSANOW, &cooked)?;
+    Ok(key[0])
+}

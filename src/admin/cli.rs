@@ -1,0 +1,365 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+use crate::policy::{Class, parse_duration};
+use crate::wire::audit::Decision;
+use crate::wire::operator::Safety;
+use crate::wire::{CallId, Outcome};
+
+/// Sets up and controls corvid-ssh.
+///
+/// Most commands ask for the vault's passphrase. In a script, name a file that holds it in CORVID_SSH_PASSPHRASE_FILE.
+/// CORVID_SSH_HOME puts the configuration, the state and the sockets under one folder.
+#[derive(Parser)]
+#[command(name = "corvid-admin", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make the configuration, the vault, the profile "default" and the role "inspect"
+    Init,
+    /// Start the broker in the background; it is ready on return
+    Start,
+    /// Stop the broker
+    Stop,
+    /// Show the broker's state and its links
+    Status {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show how the files differ from the applied policy, then make them live
+    Apply {
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Add, change, test and remove hosts
+    #[command(subcommand)]
+    Host(HostCommand),
+    /// Add, disable and remove agent profiles
+    #[command(subcommand)]
+    Agent(AgentCommand),
+    /// Print the signer's public key, a line for a server's /etc/corvid-ssh/signers
+    Signer,
+    /// Change the passphrase (in a script: CORVID_SSH_NEW_PASSPHRASE_FILE)
+    Passphrase,
+    /// Save further secrets, only to have them masked
+    #[command(subcommand)]
+    Secret(SecretCommand),
+    /// List the calls that wait for approval
+    Pending {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run a waiting call, once
+    Approve {
+        id: CallId,
+        /// Also let this profile use the call's templates on this host for a time, such as 15m
+        #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]
+        grant_for: Option<Duration>,
+    },
+    /// Refuse a waiting call
+    Deny {
+        id: CallId,
+        /// What the agent is told
+        #[arg(long, conflicts_with = "words")]
+        reason: Option<String>,
+        /// The same as --reason
+        #[arg(value_name = "REASON")]
+        words: Vec<String>,
+    },
+    /// Decide calls as they arrive, with one key each
+    Watch,
+    /// Let a template run without asking, for a time
+    #[command(subcommand)]
+    Grant(GrantCommand),
+    /// Stop every call, drop what waits, close the links, and refuse all until resume
+    Halt,
+    /// Lift a halt
+    Resume,
+    /// Show, search, export and verify the audit log
+    Audit(AuditArguments),
+    /// Check roles, draft templates, and print the files' schemas
+    #[command(subcommand)]
+    Policy(PolicyCommand),
+}
+
+#[derive(Subcommand)]
+pub enum HostCommand {
+    /// Add a host; it takes effect at once
+    Add {
+        name: String,
+        /// USER@ADDRESS or USER@ADDRESS:PORT
+        destination: String,
+        #[command(flatten)]
+        pin: PinArguments,
+        #[command(flatten)]
+        settings: SettingArguments,
+        #[command(flatten)]
+        credential: CredentialArguments,
+    },
+    /// List the hosts
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Change a host; a new address, port or user detaches its credential
+    Set {
+        name: String,
+        /// USER@ADDRESS or USER@ADDRESS:PORT
+        #[arg(conflicts_with_all = ["address", "port", "user"])]
+        destination: Option<String>,
+        #[arg(long)]
+        address: Option<String>,
+        #[arg(long)]
+        port: Option<u16>,
+        #[arg(long)]
+        user: Option<String>,
+        /// Withdraw the host from this profile
+        #[arg(long, value_name = "PROFILE")]
+        no_agent: Vec<String>,
+        /// Stop its calls and refuse new ones
+        #[arg(long, conflicts_with = "enable")]
+        disable: bool,
+        #[arg(long)]
+        enable: bool,
+        #[command(flatten)]
+        settings: SettingArguments,
+        #[command(flatten)]
+        credential: CredentialArguments,
+    },
+    /// Remove a host and delete its secrets
+    Remove { name: String },
+    /// Print a host's login key, as one OpenSSH line
+    Key { name: String },
+    /// Connect, check the pin and log in; it runs no command
+    Test { name: String },
+    /// Pin a host's new key; this detaches its credential
+    Repin {
+        name: String,
+        #[command(flatten)]
+        pin: PinArguments,
+        #[command(flatten)]
+        credential: CredentialArguments,
+    },
+}
+
+#[derive(Args)]
+pub struct PinArguments {
+    /// The server's key: SHA256:... or its public key line. Without it, known_hosts is tried, and then you are asked
+    #[arg(long, value_name = "KEY")]
+    pub host_key: Option<String>,
+    /// Take the key from this file, not from ~/.ssh/known_hosts
+    #[arg(long, value_name = "FILE", conflicts_with = "host_key")]
+    pub known_hosts: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct SettingArguments {
+    /// What may run there [default: inspect, or with --allow a new role named after the host]
+    #[arg(long)]
+    pub role: Option<String>,
+    /// Grant the host to this agent profile
+    #[arg(long, value_name = "PROFILE")]
+    pub agent: Vec<String>,
+    /// Another name that agents may use
+    #[arg(long)]
+    pub label: Option<String>,
+    /// The host's tags, in place of any it has
+    #[arg(long, value_delimiter = ',')]
+    pub tag: Option<Vec<String>>,
+    /// Which classes ask for approval [default: approve-writes]
+    #[arg(long)]
+    pub safety: Option<Safety>,
+    /// Add a command to the host's role, such as 'tail -n {int} {read_path}'
+    #[arg(long, value_name = "TEMPLATE")]
+    pub allow: Vec<String>,
+    /// The class of the --allow commands: read, write or admin
+    #[arg(long, default_value = "read", value_parser = named::<Class>)]
+    pub class: Class,
+    /// Add a read root to the host's role
+    #[arg(long, value_name = "FOLDER")]
+    pub read: Vec<String>,
+    /// Add a write root to the host's role
+    #[arg(long, value_name = "FOLDER")]
+    pub write: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct CredentialArguments {
+    /// Import this private key; - reads it from standard input. The file is left alone
+    #[arg(long, value_name = "FILE", group = "credential")]
+    pub key_file: Option<PathBuf>,
+    /// The variable that holds that key's passphrase
+    #[arg(long, value_name = "VARIABLE", requires = "key_file")]
+    pub key_passphrase_env: Option<String>,
+    /// Log in with the password in this variable
+    #[arg(long, value_name = "VARIABLE", group = "credential")]
+    pub password_env: Option<String>,
+    /// Log in with a password, typed at a prompt
+    #[arg(long, group = "credential")]
+    pub ask_password: bool,
+    /// Make a new Ed25519 key in the vault, as `add` does by default
+    #[arg(long, group = "credential")]
+    pub generate_key: bool,
+    /// Attach the present credential to the new address, port, user or pin
+    #[arg(long, group = "credential")]
+    pub keep_credential: bool,
+}
+
+#[derive(Subcommand)]
+pub enum AgentCommand {
+    /// Add a profile
+    Add {
+        name: String,
+        /// The Unix account that the agent runs as [default: yours]
+        #[arg(long)]
+        user: Option<String>,
+        /// A host's name, tag:TAG or *
+        #[arg(long)]
+        host: Vec<String>,
+        /// Make a token, to tell it from other profiles of the same account
+        #[arg(long)]
+        token: bool,
+        /// Refuse it every write and admin command
+        #[arg(long)]
+        only_reads: bool,
+    },
+    /// Remove a profile
+    Remove { name: String },
+    /// Stop a profile's calls and refuse new ones
+    Disable { name: String },
+    /// Undo a disable
+    Enable { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum SecretCommand {
+    /// Save a secret, from a prompt, standard input or a variable
+    Add {
+        name: String,
+        #[arg(long, value_name = "VARIABLE")]
+        env: Option<String>,
+    },
+    /// Forget a secret
+    Remove { name: String },
+    /// List the secrets' names
+    List,
+}
+
+#[derive(Subcommand)]
+pub enum GrantCommand {
+    /// Let a template run on a host without asking
+    Add {
+        host: String,
+        /// As `pending` and `corvid-ssh --explain` name it
+        template: String,
+        #[arg(long = "for", value_name = "TIME", default_value = "15m", value_parser = parse_duration)]
+        duration: Duration,
+        /// Only for this profile
+        #[arg(long, value_name = "PROFILE")]
+        agent: Option<String>,
+    },
+    /// List the grants in force
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a grant now
+    Revoke { id: CallId },
+}
+
+#[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct AuditArguments {
+    #[command(subcommand)]
+    pub command: Option<AuditCommand>,
+    #[arg(long)]
+    pub host: Option<String>,
+    #[arg(long, visible_alias = "agent")]
+    pub profile: Option<String>,
+    #[arg(long)]
+    pub task: Option<String>,
+    #[arg(long)]
+    pub id: Option<CallId>,
+    #[arg(long, value_parser = named::<Class>)]
+    pub class: Option<Class>,
+    #[arg(long)]
+    pub decision: Option<Decision>,
+    #[arg(long, value_parser = named::<Outcome>)]
+    pub outcome: Option<Outcome>,
+    /// A time ago, such as 2h, or a UTC date or time, such as 2027-01-02 or 2027-01-02T09:00
+    #[arg(long, value_name = "WHEN", value_parser = super::audit::parse_time)]
+    pub since: Option<String>,
+    #[arg(long, value_name = "WHEN", value_parser = super::audit::parse_time)]
+    pub until: Option<String>,
+    /// Text to find in the line, the reason or the task, in any letter case
+    #[arg(long, value_name = "TEXT")]
+    pub search: Option<String>,
+    /// Show only the newest N
+    #[arg(long, short = 'n', value_name = "N")]
+    pub last: Option<usize>,
+    /// Go on showing records as they are written
+    #[arg(long, short)]
+    pub follow: bool,
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    /// The same as --format jsonl
+    #[arg(long, conflicts_with = "format")]
+    pub json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Text,
+    Jsonl,
+    Csv,
+}
+
+#[derive(Subcommand)]
+pub enum AuditCommand {
+    /// Check that no record was edited, removed, reordered or cut off
+    Verify {
+        /// The first record that should be there, if older files have been archived
+        #[arg(long, default_value_t = 1, value_name = "N")]
+        from: u64,
+    },
+    /// List what a host's gate logged that this broker did not send
+    Reconcile { host: String },
+}
+
+#[derive(Subcommand)]
+pub enum PolicyCommand {
+    /// Run a role's examples and flag its risky templates, or judge one line with it; needs no broker
+    Check {
+        /// A role's name or file [default: every role]
+        role: Option<String>,
+        /// Exit 0 if the role accepts this line, and 1 if not
+        line: Option<String>,
+    },
+    /// Draft templates from the refusals in the audit log
+    Suggest {
+        #[arg(long)]
+        host: Option<String>,
+    },
+    /// Print a JSON Schema, for an editor
+    Schema { file: SchemaOf },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SchemaOf {
+    Config,
+    Role,
+}
+
+/// A value by the name that it has in files.
+fn named<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(name.into())
+}

@@ -1,0 +1,61 @@
+//! `audit verify`: finding an edit, a removal, a reordering or a cut tail.
+
+use ed25519_dalek::VerifyingKey;
+use serde::Deserialize;
+
+use super::audit::Lines;
+use super::broker::Broker;
+use super::terminal::say;
+use crate::wire::audit::{self, Event, FORMAT, Head};
+use crate::wire::home::Home;
+use crate::wire::operator::{Failure, Request};
+
+#[derive(Deserialize)]
+struct Link<'a> {
+    v: u32,
+    seq: u64,
+    event: Event,
+    prev: &'a str,
+}
+
+pub fn run(home: &Home, from: u64) -> Result<(), Failure> {
+    let (key, head): ([u8; 32], Head) = Broker::reach(home)?.ask(&Request::AuditHead)?;
+    let key = VerifyingKey::from_bytes(&key)?;
+    let broken = |problem: String| Failure::from(format!("the audit log does not verify: {problem}"));
+    let (mut last, mut last_line, mut reached_head) = (None::<Head>, Vec::new(), head.seq < from);
+    Lines::default().read(home, |path, line| {
+        let expected = last.as_ref().map_or(from, |last| last.seq + 1);
+        let at = |problem: String| broken(format!("{}: {problem}", path.display()));
+        let link: Link = serde_json::from_slice(line).map_err(|_| at(format!("record {expected} is damaged")))?;
+        match (link.seq, &last) {
+            _ if link.v > FORMAT => return Err(at(format!("record {expected} has format {}: use a newer corvid-ssh", link.v))),
+            (seq, None) if seq < from => return Ok(()),
+            (seq, _) if seq != expected => return Err(at(format!("record {seq} stands where {expected} should: records were removed or reordered"))),
+            (seq, Some(last)) if last.hash != link.prev => {
+                let edited = if audit::is_signed(&String::from_utf8_lossy(&last_line), &key) { seq } else { last.seq };
+                return Err(at(format!("record {edited} was edited or replaced")));
+            }
+            (seq, _) if link.event == Event::Alarm => {
+                return Err(at(format!("record {seq} says that the end of the log was unaccounted for; to check what follows, use --from {}", seq + 1)));
+            }
+            _ => {}
+        }
+        let this = Head { seq: link.seq, hash: audit::hash(line) };
+        reached_head |= this == head;
+        last = Some(this);
+        line.clone_into(&mut last_line);
+        Ok(())
+    })?;
+    let count = last.as_ref().map_or(0, |last| last.seq + 1 - from);
+    match last.map(|last| last.seq) {
+        Some(seq) if !audit::is_signed(&String::from_utf8_lossy(&last_line), &key) => Err(broken(format!(
+            "record {seq} was edited, or the chain before it was rebuilt: its signature does not hold"
+        ))),
+        seq if !reached_head => Err(broken(format!(
+            "it ends at record {}, and the broker wrote {}: the tail was cut",
+            seq.unwrap_or(0),
+            head.seq
+        ))),
+        _ => say(format!("the audit log verifies: {count} records, chained and signed")),
+    }
+}

@@ -1,0 +1,146 @@
+//! Who is calling, which host they mean, and whether the policy lets them send this line there.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, VecDeque};
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::Broker;
+use super::config::{Host, Policy, Profile, Rate, user_name};
+use crate::line::{Refusal, visible};
+use crate::policy::{Class, Permit, Step, judge};
+use crate::wire::agent::Destination;
+use crate::wire::operator::Safety;
+use crate::wire::{Ending, audit};
+
+/// When each profile and host last had calls admitted.
+#[derive(Default)]
+pub struct Rates(RefCell<HashMap<String, VecDeque<Instant>>>);
+
+impl Policy {
+    pub fn identify(&self, uid: u32, token: Option<&str>) -> Result<Rc<Profile>, Refusal> {
+        let hash = token.map(|token| audit::hash(token.as_bytes()));
+        let found = self.profiles.values().find(|profile| profile.uid == Some(uid) && profile.token_sha256 == hash);
+        found.cloned().ok_or_else(|| {
+            let (user, token) =
+                (user_name(uid), if token.is_some() { "with this CORVID_SSH_TOKEN" } else { "without a token" });
+            Refusal::new(&user, format!("no agent profile is for this account {token}"))
+                .hint(format!("an operator can make one: corvid-admin agent add NAME --user {user}"))
+        })
+    }
+
+    /// By name, else by label or address. A host that is not granted does not exist for the caller.
+    pub fn find(&self, profile: &Profile, to: &Destination) -> Result<Rc<Host>, Ending> {
+        let (wanted, typed) = (to.host.to_lowercase(), visible(&to.host));
+        let named = self.hosts.get(&wanted).filter(|host| profile.sees(host));
+        let aliased = self.aliases.get(&wanted).filter(|_| named.is_none()).into_iter().flatten();
+        let seen: Vec<_> = aliased.filter(|host| profile.sees(host)).chain(named).collect();
+        let agrees = |host: &Host| {
+            to.user.as_ref().is_none_or(|user| *user == host.target.user)
+                && to.port.is_none_or(|port| port == host.target.port)
+        };
+        match (&seen.iter().filter(|host| agrees(host)).collect::<Vec<_>>()[..], seen.first()) {
+            ([host], _) => Ok((**host).clone()),
+            (_, None) => Err(Ending::not_started(format!(
+                "there is no host `{typed}` for profile {}: see corvid-ssh --list",
+                profile.name
+            ))),
+            ([], Some(host)) => {
+                let (user, port) = (&host.target.user, host.target.port);
+                let word = to.user.clone().filter(|typed| typed != user).or(to.port.map(|port| format!("port {port}")));
+                let reason = format!(
+                    "{} is reached as user {user} on port {port}, and a call cannot choose another user or port",
+                    host.name
+                );
+                Err(Refusal::new(word.unwrap_or_default(), reason)
+                    .hint(format!("corvid-ssh {} COMMAND", host.name))
+                    .into())
+            }
+            (several, _) => {
+                let names: Vec<_> = several.iter().take(8).map(|host| host.name.as_str()).collect();
+                Err(Ending::not_started(format!("`{typed}` could be any of {}: use the host's name", names.join(", "))))
+            }
+        }
+    }
+}
+
+/// Judges a line by the host's role, and then by what the profile is held to.
+pub fn judge_for(profile: &Profile, host: &Host, line: &str) -> Result<Permit, Refusal> {
+    let permit = judge(&host.role, line)?;
+    for step in permit.script().commands() {
+        let name = step.template();
+        if profile.only_reads && step.class() > Class::Read {
+            return Err(Refusal::new(
+                &step.argv[0],
+                format!("it is a {} command, and profile {} is held to reads", step.class(), profile.name),
+            ));
+        }
+        let is_listed =
+            |listed: &String| listed == name || listed.strip_suffix('*').is_some_and(|start| name.starts_with(start));
+        if let Some(listed) =
+            profile.templates.as_ref().filter(|list| step.run().is_some() && !list.iter().any(is_listed))
+        {
+            let reason = format!("its template is {name}, and profile {} is held to others", profile.name);
+            return Err(Refusal::new(&step.argv[0], reason).hint(format!("a command of: {}", listed.join(", "))));
+        }
+    }
+    Ok(permit)
+}
+
+/// Whether a command needs the operator, grants aside.
+pub fn asks(host: &Host, step: &Step) -> bool {
+    let by_level = match (host.safety, step.class()) {
+        (Safety::Strict, _) => true,
+        (_, Class::Read) | (Safety::Free, Class::Write) => false,
+        (Safety::Free, Class::Admin) => !host.waive_admin,
+        (Safety::ApproveWrites, _) => true,
+    };
+    by_level || step.run().is_some_and(|run| run.template.approval)
+}
+
+impl Broker {
+    /// The profile and host as they are now, if they are still who they were and may still be used.
+    pub(super) fn still_allowed(&self, profile: &Profile, host: &Host) -> Result<(Rc<Profile>, Rc<Host>), Refusal> {
+        let store = self.store.borrow();
+        let refuse = |reason: &str| Refusal::new(&host.name, reason).hint("stop, and tell the person you work for");
+        if store.contents.halted {
+            return Err(refuse("the operator has halted all calls, until `corvid-admin resume`"));
+        }
+        let same_caller = |now: &&Rc<Profile>| (now.uid, &now.token_sha256) == (profile.uid, &profile.token_sha256);
+        let profile = store
+            .policy
+            .profiles
+            .get(&profile.name)
+            .filter(same_caller)
+            .ok_or_else(|| refuse("this profile has been removed"))?;
+        let now = store.policy.host(&host.name).ok().filter(|now| profile.sees(now) && now.target == host.target);
+        let host = now.ok_or_else(|| refuse("the operator has removed, changed or withdrawn this host"))?;
+        match (profile.disabled, host.disabled) {
+            (true, _) => Err(refuse(&format!("the operator has disabled profile {}", profile.name))),
+            (_, true) => Err(refuse("the operator has disabled this host")),
+            _ => Ok((profile.clone(), host.clone())),
+        }
+    }
+}
+
+impl Rates {
+    /// Counts a call, unless it would pass the profile's or the host's limit.
+    pub fn admit(&self, profile: &Profile, host: &Host) -> Result<(), Refusal> {
+        let limits = [("profile", &profile.name, profile.rate), ("host", &host.name, host.rate)];
+        let limits: Vec<_> =
+            limits.into_iter().filter_map(|(kind, name, rate)| Some((rate?, format!("{kind} {name}")))).collect();
+        let (mut all, now) = (self.0.borrow_mut(), Instant::now());
+        for (Rate { count, window }, name) in &limits {
+            let times = all.entry(name.clone()).or_default();
+            times.drain(..times.partition_point(|&time| now - time >= *window));
+            if let Some(&blocking) = times.len().checked_sub(*count).and_then(|index| times.get(index)) {
+                let reason =
+                    format!("the rate limit of {name} is {count} calls in {}", humantime::format_duration(*window));
+                return Err(Refusal::new(&host.name, reason)
+                    .hint(format!("retry in {} s", (blocking + *window - now).as_secs() + 1)));
+            }
+        }
+        limits.into_iter().for_each(|(_, name)| all.entry(name).or_default().push_back(now));
+        Ok(())
+    }
+}

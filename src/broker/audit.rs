@@ -1,0 +1,122 @@
+//! Writing the audit log: hash-chained, signed, rotated, and copied to the journal.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use super::vault::OwnKey;
+use crate::policy::Class;
+use crate::sys;
+use crate::wire::audit::{self, CURRENT, Event, FORMAT, Head, Record};
+use crate::wire::{CallId, timestamp};
+
+const MAX_SIZE: u64 = 32 << 20;
+/// A signed copy of the newest record's number and hash. It is what shows a cut tail.
+const HEAD: &str = "audit.head";
+/// No record is longer.
+const MAX_RECORD: u64 = 512 * 1024;
+
+pub struct Audit {
+    state: PathBuf,
+    pub key: OwnKey,
+    pub head: Head,
+}
+
+impl Audit {
+    /// Goes on from the furthest point that the log is known to have reached, so that a gap stays a gap.
+    pub fn open(state: &Path, key: OwnKey, in_vault: &Head) -> io::Result<Audit> {
+        let signed_head =
+            |line: &str| audit::is_signed(line, &key.public).then(|| serde_json::from_str::<Head>(line).ok()).flatten();
+        let noted = fs::read_to_string(state.join(HEAD)).ok().and_then(|text| signed_head(text.trim_end()));
+        let last = last_line(state)?.filter(|line| audit::is_signed(line, &key.public));
+        let last = last.and_then(|line| {
+            Some(Head { seq: serde_json::from_str::<Record>(&line).ok()?.seq, hash: audit::hash(line.as_bytes()) })
+        });
+        let known = [last, noted.clone(), Some(in_vault.clone())];
+        let head = known.into_iter().flatten().max_by_key(|head| head.seq).unwrap_or_default();
+        let mut log = Audit { state: state.into(), key, head };
+        if noted.is_none() && log.head.seq > 0 {
+            let line =
+                format!("{HEAD} was missing or forged, so records after number {} may have been cut", log.head.seq);
+            log.append(Record { event: Event::Alarm, profile: "broker".into(), line, ..Record::default() })?;
+        }
+        Ok(log)
+    }
+
+    pub fn append(&mut self, mut record: Record) -> io::Result<()> {
+        (record.v, record.seq, record.time, record.prev) =
+            (FORMAT, self.head.seq + 1, timestamp(), self.head.hash.clone());
+        let sign =
+            |json: &str| audit::signed(json, |body| self.key.sign(body)).ok_or_else(|| io::Error::other("cannot sign"));
+        let line = sign(&sys::log_line(&record))?;
+        let head = Head { seq: record.seq, hash: audit::hash(line.as_bytes()) };
+        let head_line = format!("{:256}", sign(&sys::log_line(&head))?);
+        let is_read = record.class == Some(Class::Read);
+        // Opened afresh each time, so that no record goes to a file that has been replaced.
+        let path = self.state.join(CURRENT);
+        let head_file =
+            OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(self.state.join(HEAD))?;
+        let mut file = OpenOptions::new().append(true).create(true).mode(0o600).open(&path)?;
+        let size = file.metadata()?.len();
+        let written = file.write_all(format!("{line}\n").as_bytes()).and_then(|()| match record.event {
+            Event::Start if !is_read => file.sync_data(),
+            Event::Operator => file.sync_data(),
+            _ => Ok(()),
+        });
+        if let Err(error) = written.and_then(|()| if size == 0 { File::open(&self.state)?.sync_all() } else { Ok(()) })
+        {
+            // A full disk can take half a line.
+            file.set_len(size)?;
+            return Err(error);
+        }
+        self.head = head;
+        head_file.write_all_at(head_line.as_bytes(), 0)?;
+        if !(is_read && record.event == Event::Start) {
+            // The file is the record. A machine may have no journal.
+            let _ = sys::system_log("corvid-broker", &record, &line);
+        }
+        if size > MAX_SIZE {
+            fs::rename(path, self.state.join(format!("audit.{:012}.jsonl", self.head.seq)))?;
+        }
+        Ok(())
+    }
+}
+
+/// The last whole line. Half a line after it, which only a power cut leaves, is removed.
+fn last_line(state: &Path) -> io::Result<Option<String>> {
+    for path in audit::files(state)?.iter().rev() {
+        let file = OpenOptions::new().read(true).write(true).open(path)?;
+        let size = file.metadata()?.len();
+        let start = size.saturating_sub(2 * MAX_RECORD);
+        let mut tail = vec![0; (size - start) as usize];
+        file.read_exact_at(&mut tail, start)?;
+        let whole = tail.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
+        if whole < tail.len() {
+            file.set_len(start + whole as u64)?;
+        }
+        if let Some(line) = String::from_utf8_lossy(&tail[..whole]).lines().last() {
+            return Ok(Some(line.into()));
+        }
+    }
+    Ok(None)
+}
+
+/// The records of the two newest files, newest first, that hold `needle`.
+pub fn recent(state: &Path, needle: &str, most: usize) -> io::Result<Vec<Record>> {
+    let mut records = Vec::new();
+    for path in audit::files(state)?.iter().rev().take(2) {
+        let text = fs::read_to_string(path)?;
+        let lines = text.lines().rev().filter(|line| line.contains(needle));
+        records.extend(lines.filter_map(|line| serde_json::from_str::<Record>(line).ok()).take(most - records.len()));
+        if records.len() == most {
+            break;
+        }
+    }
+    Ok(records)
+}
+
+/// The newest record of a call.
+pub fn find(state: &Path, id: CallId) -> io::Result<Option<Record>> {
+    Ok(recent(state, &format!("\"id\":\"{id}\""), 1)?.pop())
+}

@@ -1,0 +1,186 @@
+//! One SSH connection: the pin is checked, and only then is a credential used.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use russh::client::{Config, Handle, Handler, KeyboardInteractiveAuthResponse};
+use russh::keys::{Algorithm, HashAlg, PublicKey, PublicKeyOrCertificate};
+use russh::{MethodKind, cipher, kex};
+use tokio::net::TcpStream;
+
+use super::config::{Host, Target};
+use super::keys::{LoginError, LoginSigner};
+use super::pin::Pin;
+use crate::sys::Locked;
+
+/// Post-quantum first. No SHA-1.
+const KEY_EXCHANGES: &[kex::Name] = &[
+    kex::MLKEM768X25519_SHA256,
+    kex::SNTRUP761X25519_SHA512,
+    kex::SNTRUP761X25519_SHA512_OPENSSH,
+    kex::CURVE25519,
+    kex::CURVE25519_PRE_RFC_8731,
+    kex::ECDH_SHA2_NISTP256,
+    kex::ECDH_SHA2_NISTP384,
+    kex::EXTENSION_SUPPORT_AS_CLIENT,
+    kex::EXTENSION_OPENSSH_STRICT_KEX_AS_CLIENT,
+];
+/// No CBC.
+const CIPHERS: &[cipher::Name] =
+    &[cipher::AES_256_GCM, cipher::AES_128_GCM, cipher::CHACHA20_POLY1305, cipher::AES_256_CTR, cipher::AES_128_CTR];
+
+pub type Connection = Handle<Checker>;
+
+/// A credential opened for one login.
+pub struct Opened {
+    pub secret: Locked,
+    /// None for a password.
+    pub public: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Failed {
+    pub message: String,
+    /// sshd holds this kind of failure against our address, so the next try must wait.
+    pub penalised: bool,
+}
+
+pub struct Checker {
+    /// None refuses every key.
+    expected: Option<Pin>,
+    presented: Arc<Mutex<Option<Pin>>>,
+}
+
+enum Shake {
+    Pinned(Connection),
+    OtherKey(Pin),
+    NoSuchKind,
+}
+
+/// Connects, checks the pin and logs in.
+pub async fn log_in(host: &Host, credential: Opened) -> Result<Connection, Failed> {
+    let Target { address, port, user, pin } = &host.target;
+    let mut connection = connect_pinned(host).await?;
+    let accepted = match &credential.public {
+        Some(public) => with_key(&mut connection, user, public, credential.secret).await,
+        None => with_password(&mut connection, user, &String::from_utf8_lossy(&credential.secret)).await,
+    };
+    let advice = match credential.public {
+        Some(_) => format!(
+            "the line that `corvid-admin host key {}` prints must be in that account's authorized_keys",
+            host.name
+        ),
+        None => format!(
+            "an operator can replace the password with `corvid-admin host set {} --password-env NAME`",
+            host.name
+        ),
+    };
+    match accepted {
+        Ok(true) => Ok(connection),
+        Ok(false) => Err(penalised(format!("{address} port {port} refused the login as {user}: {advice}"))),
+        Err(error) => Err(penalised(format!("the login to {address} port {port} ({pin}) broke off: {error}"))),
+    }
+}
+
+async fn connect_pinned(host: &Host) -> Result<Connection, Failed> {
+    let Target { address, port, pin, .. } = &host.target;
+    let mut presented = None;
+    for offer in pin.offers() {
+        match shake_hands(address, *port, offer, Some(pin)).await? {
+            Shake::Pinned(connection) => return Ok(connection),
+            Shake::OtherKey(other) => presented = presented.or(Some(other)),
+            Shake::NoSuchKind => {}
+        }
+    }
+    let presented = match presented {
+        Some(presented) => presented,
+        None => probe(address, *port).await?,
+    };
+    Err(penalised(format!(
+        "the host key of {name} has changed, so nothing was sent to it\n  pinned:    {pin}\n  presented: {presented}\n  \
+         if the server was rebuilt, an operator can confirm the new key with `corvid-admin host repin {name}`",
+        name = host.name
+    )))
+}
+
+/// The key that a server presents. The connection ends there.
+pub async fn probe(address: &str, port: u16) -> Result<Pin, Failed> {
+    match shake_hands(address, port, Pin::any_algorithm(), None).await? {
+        Shake::OtherKey(pin) => Ok(pin),
+        _ => Err(penalised(format!("{address} port {port} has no Ed25519, ECDSA or RSA-SHA-2 host key"))),
+    }
+}
+
+async fn shake_hands(address: &str, port: u16, offer: Vec<Algorithm>, expected: Option<&Pin>) -> Result<Shake, Failed> {
+    let failed = |error: &dyn std::fmt::Display| Failed {
+        message: format!("cannot connect to {address} port {port}: {error}"),
+        penalised: false,
+    };
+    let stream = TcpStream::connect((address, port)).await.map_err(|error| failed(&error))?;
+    stream.set_nodelay(true).map_err(|error| failed(&error))?;
+    let mut config = Config::default();
+    (config.preferred.kex, config.preferred.key, config.preferred.cipher) =
+        (KEY_EXCHANGES.into(), offer.into(), CIPHERS.into());
+    config.window_size = 32 << 20;
+    (config.keepalive_interval, config.keepalive_max) = (Some(Duration::from_secs(10)), 2);
+    let presented = Arc::default();
+    let checker = Checker { expected: expected.cloned(), presented: Arc::clone(&presented) };
+    match russh::client::connect_stream(Arc::new(config), stream, checker).await {
+        Ok(connection) => Ok(Shake::Pinned(connection)),
+        Err(russh::Error::NoCommonAlgo { kind: russh::AlgorithmKind::Key, .. }) => Ok(Shake::NoSuchKind),
+        Err(russh::Error::NoCommonAlgo { theirs, .. }) => Err(failed(&format!(
+            "it offers only {}, none of which is accepted: enable a current algorithm there",
+            theirs.join(", ")
+        ))),
+        Err(error) => {
+            let other =
+                presented.lock().ok().and_then(|mut presented| presented.take()).filter(|pin| Some(pin) != expected);
+            other.map(Shake::OtherKey).ok_or_else(|| failed(&error))
+        }
+    }
+}
+
+async fn with_key(connection: &mut Connection, user: &str, public: &str, key: Locked) -> Result<bool, LoginError> {
+    let public = PublicKey::from_openssh(public)?;
+    let hash = match public.algorithm().is_rsa() {
+        true => connection.best_supported_rsa_hash().await?.flatten().or(Some(HashAlg::Sha512)),
+        false => None,
+    };
+    Ok(connection.authenticate_publickey_with(user, public, hash, &mut LoginSigner(key)).await?.success())
+}
+
+/// The password is sent once, by whichever of the two methods the server has.
+async fn with_password(connection: &mut Connection, user: &str, password: &str) -> Result<bool, LoginError> {
+    let russh::client::AuthResult::Failure { remaining_methods, .. } = connection.authenticate_none(user).await? else {
+        return Ok(true);
+    };
+    if remaining_methods.contains(&MethodKind::Password) {
+        return Ok(connection.authenticate_password(user, password).await?.success());
+    }
+    let mut unsent = Some(password);
+    let mut response = connection.authenticate_keyboard_interactive_start(user, None).await?;
+    while let KeyboardInteractiveAuthResponse::InfoRequest { prompts, .. } = &response {
+        let answers = match &prompts[..] {
+            [] => Vec::new(),
+            [prompt] if !prompt.echo && unsent.is_some() => Vec::from_iter(unsent.take().map(String::from)),
+            _ => return Ok(false),
+        };
+        response = connection.authenticate_keyboard_interactive_respond(answers).await?;
+    }
+    Ok(matches!(response, KeyboardInteractiveAuthResponse::Success))
+}
+
+pub fn penalised(message: String) -> Failed {
+    Failed { message, penalised: true }
+}
+
+impl Handler for Checker {
+    type Error = russh::Error;
+
+    async fn check_server_key(&mut self, key: &PublicKeyOrCertificate) -> Result<bool, russh::Error> {
+        let pin = Pin::of(&key.public_key());
+        let matches = self.expected.as_ref() == Some(&pin);
+        self.presented.lock().into_iter().for_each(|mut presented| *presented = Some(pin.clone()));
+        Ok(matches)
+    }
+}

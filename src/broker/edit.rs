@@ -1,0 +1,133 @@
+//! Making one change to the applied policy and to its file, without applying other edits that wait in the file.
+
+use std::fs;
+use std::path::PathBuf;
+
+use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
+
+use super::vault::Contents;
+use super::{Broker, atomic};
+use crate::policy::Source;
+use crate::wire::home::read_file;
+use crate::wire::operator::Failure;
+
+/// A change under way: the next contents, and the next text of each file.
+pub struct Change {
+    pub contents: Contents,
+    /// Path, present text if there is a file, and next text.
+    files: Vec<(PathBuf, Option<String>, String)>,
+}
+
+impl Broker {
+    pub(super) fn begin_change(&self) -> Change {
+        Change { contents: self.contents(), files: Vec::new() }
+    }
+
+    pub(super) fn edit_config(
+        &self,
+        change: &mut Change,
+        edit: impl Fn(&mut DocumentMut) -> Result<(), String>,
+    ) -> Result<(), String> {
+        edit_both(&mut change.files, self.home.config_file(), &mut change.contents.files.config, edit)
+    }
+
+    pub(super) fn edit_role(
+        &self,
+        change: &mut Change,
+        name: &str,
+        edit: impl Fn(&mut DocumentMut) -> Result<(), String>,
+    ) -> Result<(), String> {
+        edit_both(
+            &mut change.files,
+            self.home.role_file(name),
+            change.contents.files.roles.entry(name.into()).or_default(),
+            edit,
+        )
+    }
+
+    /// Files first: a crash then leaves an edit that is not applied yet, never an applied one that `apply` would undo.
+    pub(super) fn finish_change(&self, Change { contents, files }: Change) -> Result<Vec<String>, Failure> {
+        let draft = self.draft(contents)?;
+        let warnings = self.check_changed_roles(&draft)?;
+        let written = files.iter().try_for_each(|(path, _, text)| atomic::write(path, text.as_bytes(), 0o644));
+        written.map_err(Failure::from).and_then(|()| self.commit(draft)).inspect_err(|_| {
+            for (path, before, _) in &files {
+                let _ = before
+                    .as_ref()
+                    .map_or_else(|| fs::remove_file(path), |text| atomic::write(path, text.as_bytes(), 0o644));
+            }
+        })?;
+        Ok(warnings)
+    }
+}
+
+fn edit_both(
+    files: &mut Vec<(PathBuf, Option<String>, String)>,
+    path: PathBuf,
+    applied: &mut String,
+    edit: impl Fn(&mut DocumentMut) -> Result<(), String>,
+) -> Result<(), String> {
+    let edited = |text: &str| {
+        Source::new(&path.to_string_lossy(), text)
+            .parse::<toml::Table>()
+            .map_err(|error| format!("{error}\nmend the file first; nothing was changed"))?;
+        let mut document = normalised(text).parse::<DocumentMut>().map_err(|error| error.to_string())?;
+        edit(&mut document).map(|()| document.to_string())
+    };
+    let before = read_file(&path)?;
+    let mut text = edited(before.as_ref().unwrap_or(applied))?;
+    if before.as_ref().is_some_and(|before| before.contains("\r\n")) {
+        text = text.replace('\n', "\r\n");
+    }
+    *applied = edited(applied)?;
+    files.push((path, before, text));
+    Ok(())
+}
+
+/// The same text however an editor saved it.
+pub fn normalised(text: &str) -> String {
+    let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    text.extend((!text.is_empty() && !text.ends_with('\n')).then_some('\n'));
+    text
+}
+
+/// The table `[section]`, made if it is missing.
+pub fn section<'d>(document: &'d mut DocumentMut, name: &str) -> Result<&'d mut dyn TableLike, String> {
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    document
+        .entry(name)
+        .or_insert(Item::Table(implicit))
+        .as_table_like_mut()
+        .ok_or_else(|| format!("`{name}` is not a table"))
+}
+
+/// The table `[section.name]`, if there is one.
+pub fn member<'d>(document: &'d mut DocumentMut, section: &str, name: &str) -> Option<&'d mut dyn TableLike> {
+    document.get_mut(section)?.as_table_like_mut()?.get_mut(name)?.as_table_like_mut()
+}
+
+/// Sets a key, and keeps the comments around it.
+pub fn set(table: &mut dyn TableLike, key: &str, value: impl Into<Value>) {
+    let mut value = value.into();
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            *value.decor_mut() = old.decor().clone();
+            *old = value;
+        }
+        None => drop(table.insert(key, Item::Value(value))),
+    }
+}
+
+pub fn add_to_list(table: &mut dyn TableLike, key: &str, entry: &str) {
+    let list = table.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut();
+    list.filter(|list| list.iter().all(|known| known.as_str() != Some(entry)))
+        .into_iter()
+        .for_each(|list| list.push(entry));
+}
+
+pub fn remove_from_list(table: &mut dyn TableLike, key: &str, entry: &str) {
+    let list = table.get_mut(key).and_then(Item::as_array_mut);
+    list.into_iter()
+        .for_each(|list| list.retain(|known| known.as_str().is_none_or(|known| !known.eq_ignore_ascii_case(entry))));
+}

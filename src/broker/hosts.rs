@@ -1,0 +1,279 @@
+//! `host add`, `set`, `remove`, `test` and `list`.
+
+use std::time::Instant;
+
+use toml_edit::{Array, DocumentMut, Item, Table};
+
+use super::config::{Host, Policy, check_name};
+use super::edit::{self, Change, normalised};
+use super::pin::Pin;
+use super::vault::{Kind, Login};
+use super::{Broker, keys};
+use crate::policy::Class;
+use crate::wire::audit::hash;
+use crate::wire::operator::{Credential, Done, Failure, HostSettings, HostView};
+
+impl Broker {
+    pub(super) fn add_host(
+        &self,
+        name: &str,
+        mut settings: HostSettings,
+        confirmed_role: Option<String>,
+    ) -> Result<Done, Failure> {
+        if self.policy().host(&check_name(name)?).is_ok() {
+            return Err(
+                format!("host {name} exists: change it with `corvid-admin host set`, or choose another name").into()
+            );
+        }
+        settings.role.get_or_insert_with(|| if settings.allow.is_empty() { "inspect" } else { name }.into());
+        settings.credential.get_or_insert(Credential::Generate);
+        let is_granted = !settings.grant_to.is_empty();
+        let mut done = self.change_host(name, settings, confirmed_role, true)?;
+        if done.confirm.is_none() {
+            let policy = self.policy();
+            let host = policy.host(name)?;
+            let role = &host.role.name;
+            done.messages
+                .push(format!("added {name}, pinned to {}, with role {role}. On the server:", host.target.pin));
+            done.messages
+                .push(format!("  copy {} to /etc/corvid-ssh/roles/{role}.toml", self.home.role_file(role).display()));
+            let forced = format!("/usr/bin/corvid-gate --role /etc/corvid-ssh/roles/{role}.toml");
+            done.messages.push(match &self.store.borrow().login(host)?.secret.public {
+                Some(public) => format!(
+                    "  add to {}'s authorized_keys:\n  restrict,command=\"{forced}\" {public}",
+                    host.target.user
+                ),
+                None => format!(
+                    "  add to sshd_config:\n  Match User {}\n    ForceCommand {forced}\n    DisableForwarding yes",
+                    host.target.user
+                ),
+            });
+            if !is_granted && policy.profiles.values().all(|profile| !profile.sees(host)) {
+                done.messages.push(format!("no agent can see it yet: corvid-admin host set {name} --agent default"));
+            }
+        }
+        Ok(done)
+    }
+
+    pub(super) fn set_host(
+        &self,
+        name: &str,
+        settings: HostSettings,
+        confirmed_role: Option<String>,
+    ) -> Result<Done, Failure> {
+        let name = self.policy().host(name)?.name.clone();
+        let mut done = self.change_host(&name, settings, confirmed_role, false)?;
+        if done.confirm.is_none() {
+            done.messages.push(format!("changed {name}"));
+            done.messages.extend(self.store.borrow().login(self.policy().host(&name)?).err());
+        }
+        Ok(done)
+    }
+
+    fn change_host(
+        &self,
+        name: &str,
+        mut settings: HostSettings,
+        confirmed_role: Option<String>,
+        is_new: bool,
+    ) -> Result<Done, Failure> {
+        let (policy, mut change) = (self.policy(), self.begin_change());
+        if let Some(unknown) =
+            settings.grant_to.iter().chain(&settings.withdraw_from).find(|name| !policy.profiles.contains_key(*name))
+        {
+            return Err(format!("there is no agent profile `{unknown}`: make it with `corvid-admin agent add`").into());
+        }
+        settings.host_key = settings.host_key.map(|text| text.parse::<Pin>().map(|pin| pin.to_string())).transpose()?;
+        let role = settings
+            .role
+            .clone()
+            .map_or_else(|| policy.host(name).map(|host| host.role.name.clone()), |role| check_name(&role))?;
+        let mut done = self.bring_in_role(&mut change, &role, confirmed_role)?;
+        if done.confirm.is_some() {
+            return Ok(done);
+        }
+        if !(settings.allow.is_empty() && settings.read.is_empty() && settings.write.is_empty()) {
+            if let Some(other) = policy.hosts.values().find(|host| host.role.name == role && host.name != name) {
+                let advice = "name a new role with --role, or edit the file and run `corvid-admin apply`";
+                return Err(format!("that would also widen {}, which shares role {role}: {advice}", other.name).into());
+            }
+            self.edit_role(&mut change, &role, |document| extend_role(document, &settings))?;
+            done.messages.extend((!is_new).then(|| format!("role {role} has changed: copy it to the server too")));
+        } else if !change.contents.files.roles.contains_key(&role) {
+            return Err(format!(
+                "there is no role `{role}`: write {}, or use --allow",
+                self.home.role_file(&role).display()
+            )
+            .into());
+        }
+        self.edit_config(&mut change, |document| write_host(document, name, &settings, is_new))?;
+        if let Some(credential) = settings.credential {
+            self.attach(&mut change, name, credential)?;
+        }
+        done.messages.extend(self.finish_change(change)?);
+        Ok(done)
+    }
+
+    /// A role that has never been applied comes in with the first host to name it, once the operator has seen it.
+    fn bring_in_role(&self, change: &mut Change, role: &str, confirmed: Option<String>) -> Result<Done, Failure> {
+        let path = self.home.role_file(role);
+        let on_disk = crate::wire::home::read_file(&path).map(|text| text.map(|text| normalised(&text)));
+        if let Some(applied) = change.contents.files.roles.get(role) {
+            let note = format!(
+                "{} has edits that are not applied, and they still are not: see corvid-admin apply",
+                path.display()
+            );
+            return Ok(if on_disk.ok().flatten().as_ref() == Some(applied) {
+                Done::default()
+            } else {
+                Done::saying(note)
+            });
+        }
+        let Some(text) = on_disk? else { return Ok(Done::default()) };
+        let digest = hash(text.as_bytes());
+        let shown = super::apply::diff(&format!("roles/{role}.toml"), "", &text);
+        change.contents.files.roles.insert(role.into(), text);
+        Policy::compile(&change.contents.files, &self.home)?;
+        Ok(if confirmed.as_ref() == Some(&digest) {
+            Done::default()
+        } else {
+            Done { messages: vec![shown], confirm: Some(digest) }
+        })
+    }
+
+    fn attach(&self, change: &mut Change, name: &str, credential: Credential) -> Result<(), Failure> {
+        let target = Policy::compile(&change.contents.files, &self.home)?.host(name)?.target.clone();
+        let (vault_keys, comment) = (self.store.borrow().keys.clone(), format!("corvid-ssh:{name}"));
+        let logins = &mut change.contents.logins;
+        let secret = match credential {
+            Credential::Generate => keys::generate(&vault_keys, &comment)?,
+            Credential::Keep => {
+                logins.get(&name.to_lowercase()).ok_or("this host has no credential to keep")?.secret.clone()
+            }
+            Credential::Key { text, passphrase } => {
+                keys::import(&vault_keys, &text, passphrase.as_ref().map(|text| text.as_str()), &comment)?
+            }
+            Credential::Password(password) => keys::password(&vault_keys, &password)?,
+        };
+        logins.insert(name.to_lowercase(), Login { secret, target: Some(target) });
+        Ok(())
+    }
+
+    pub(super) fn remove_host(&self, name: &str) -> Result<Done, Failure> {
+        let (name, mut change) = (self.policy().host(name)?.name.clone(), self.begin_change());
+        self.edit_config(&mut change, |document| {
+            edit::section(document, "hosts")?.remove(&name);
+            let agents =
+                edit::section(document, "agents")?.iter_mut().filter_map(|(_, agent)| agent.as_table_like_mut());
+            agents.for_each(|agent| edit::remove_from_list(agent, "hosts", &name));
+            Ok(())
+        })?;
+        self.finish_change(change)?;
+        Ok(Done::saying(format!("removed {name} and its secrets from the vault; remove its login from the server too")))
+    }
+
+    /// Connects, checks the pin and logs in. It opens no session, so nothing runs.
+    pub(super) async fn test_host(&self, name: &str) -> Result<Done, Failure> {
+        let (host, began) = (self.policy().host(name)?.clone(), Instant::now());
+        let connection = self.within_connect_timeout(self.log_in(&host)).await.map_err(|failed| failed.message)?;
+        let (login, began) = (began.elapsed(), Instant::now());
+        tokio::time::timeout(self.policy().connect_timeout, connection.send_ping()).await??;
+        let latency = began.elapsed().as_secs_f64() * 1000.0;
+        connection.disconnect(russh::Disconnect::ByApplication, "", "").await?;
+        let (user, login) = (&host.target.user, login.as_millis());
+        Ok(Done::saying(format!(
+            "{}: the pin matches, logged in as {user} in {login} ms, latency {latency:.1} ms",
+            host.name
+        )))
+    }
+
+    pub(super) fn host_views(&self) -> Vec<HostView> {
+        let store = self.store.borrow();
+        let view = |(key, host): (&String, &std::rc::Rc<Host>)| {
+            let (login, link) = (&store.contents.logins[key], self.pool.open_link(host));
+            let credential = match login.secret.kind {
+                _ if login.target.is_none() => "detached",
+                Kind::Password => "password",
+                Kind::GeneratedKey | Kind::ImportedKey => "key",
+            };
+            HostView {
+                info: self.info(host),
+                host_key: host.target.pin.to_string(),
+                agents: store
+                    .policy
+                    .profiles
+                    .values()
+                    .filter(|profile| profile.sees(host))
+                    .map(|profile| profile.name.clone())
+                    .collect(),
+                disabled: host.disabled,
+                credential: credential.into(),
+                public_key: login.secret.public.clone(),
+                connected: link.is_some(),
+                landlock_abi: link.as_ref().map(|link| link.hello.landlock_abi),
+                role_drift: link
+                    .and_then(|link| link.role_digest.borrow().as_ref().map(|digest| *digest != host.role.digest())),
+            }
+        };
+        store.policy.hosts.iter().map(view).collect()
+    }
+}
+
+fn write_host(document: &mut DocumentMut, name: &str, settings: &HostSettings, is_new: bool) -> Result<(), String> {
+    if is_new && edit::section(document, "hosts")?.insert(name, Item::Table(Table::new())).is_some() {
+        return Err(format!(
+            "corvid.toml already has a host {name} that is not applied: run `corvid-admin apply`, or remove it there"
+        ));
+    }
+    // An edit that waits in the file may have removed the host, or a profile.
+    let Some(host) = edit::member(document, "hosts", name) else { return Ok(()) };
+    settings.address.iter().for_each(|address| edit::set(host, "address", address));
+    settings.port.iter().for_each(|&port| edit::set(host, "port", i64::from(port)));
+    let safety = settings.safety.map(|safety| safety.to_string());
+    let texts = [
+        ("user", &settings.user),
+        ("host_key", &settings.host_key),
+        ("role", &settings.role),
+        ("label", &settings.label),
+        ("safety", &safety),
+    ];
+    texts
+        .into_iter()
+        .filter_map(|(key, text)| Some((key, text.as_ref()?)))
+        .for_each(|(key, text)| edit::set(host, key, text));
+    settings.tags.iter().for_each(|tags| edit::set(host, "tags", Array::from_iter(tags)));
+    settings.disabled.iter().for_each(|&disabled| edit::set(host, "disabled", disabled));
+    for agent in &settings.grant_to {
+        edit::member(document, "agents", agent).into_iter().for_each(|agent| edit::add_to_list(agent, "hosts", name));
+    }
+    for agent in &settings.withdraw_from {
+        edit::member(document, "agents", agent)
+            .into_iter()
+            .for_each(|agent| edit::remove_from_list(agent, "hosts", name));
+    }
+    Ok(())
+}
+
+fn extend_role(document: &mut DocumentMut, settings: &HostSettings) -> Result<(), String> {
+    settings.read.iter().for_each(|root| edit::add_to_list(document.as_table_mut(), "read", root));
+    settings.write.iter().for_each(|root| edit::add_to_list(document.as_table_mut(), "write", root));
+    for (run, class) in &settings.allow {
+        let commands = edit::section(document, "commands")?;
+        let program = run
+            .split_whitespace()
+            .find(|&word| word != "sudo")
+            .and_then(|word| word.rsplit('/').next())
+            .unwrap_or("command");
+        let stem = program.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let name = [stem.clone()]
+            .into_iter()
+            .chain((2..).map(|n| format!("{stem}-{n}")))
+            .find(|name| !commands.contains_key(name));
+        let class = if run.starts_with("sudo ") { Class::Admin } else { *class };
+        commands.insert(
+            &name.unwrap_or(stem),
+            Item::Table(Table::from_iter([("run", run.clone()), ("class", class.to_string())])),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! Login credentials: making them, importing them, and signing with them where they are locked.
+
+use std::io;
+
+use russh::keys::agent::AgentIdentity;
+use russh::keys::signature::Signer;
+use russh::keys::ssh_encoding::Encode;
+use russh::keys::ssh_key::private::{Ed25519Keypair, KeypairData};
+use russh::keys::{HashAlg, PrivateKey};
+
+use super::mask::MIN_SECRET;
+use super::vault::{Keys, Kind, Secret};
+use crate::sys::{self, Locked};
+use crate::wire::operator::Failure;
+use crate::wire::session::scrubbed;
+
+pub fn generate(keys: &Keys, comment: &str) -> Result<Secret, Failure> {
+    scrubbed(|| seal_key(keys, Ed25519Keypair::from_seed(&sys::random()).into(), Kind::GeneratedKey, comment))
+}
+
+pub fn import(keys: &Keys, text: &str, passphrase: Option<&str>, comment: &str) -> Result<Secret, Failure> {
+    let pem = tidy(text)?;
+    let key = scrubbed(|| russh::keys::decode_secret_key(&pem, passphrase).map(Box::new)).map_err(|error| {
+        let is_encrypted = pem.contains("ENCRYPTED") || matches!(error, russh::keys::Error::KeyIsEncrypted);
+        match passphrase {
+            _ if pem.contains("DEK-Info:") && !(pem.contains("BEGIN RSA") && pem.contains("AES-128-CBC")) => {
+                "this key's PEM encryption is not supported: convert a copy of it with `ssh-keygen -p -f COPY`".into()
+            }
+            None if is_encrypted => Failure::KeyNeedsPassphrase,
+            Some(_) => format!("cannot open the key ({error}): check its passphrase").into(),
+            None => format!("cannot read the key ({error}): give a whole Ed25519, ECDSA or RSA private key").into(),
+        }
+    })?;
+    match key.key_data() {
+        KeypairData::Rsa(pair) if pair.key_size() < 2048 => {
+            Err("an RSA key needs 2048 bits or more: use a generated key".into())
+        }
+        KeypairData::Ed25519(_) | KeypairData::Ecdsa(_) | KeypairData::Rsa(_) => {
+            scrubbed(|| seal_key(keys, *key, Kind::ImportedKey, comment))
+        }
+        _ => Err(format!("a key of type {} cannot sign from the vault: use a generated key", key.algorithm()).into()),
+    }
+}
+
+pub fn password(keys: &Keys, password: &str) -> Result<Secret, Failure> {
+    if !(MIN_SECRET..=1024).contains(&password.len()) {
+        return Err(
+            format!("a password must have {MIN_SECRET} to 1024 bytes, so that it can be masked in output").into()
+        );
+    }
+    Ok(Secret { kind: Kind::Password, sealed: keys.seal(password.as_bytes())?, public: None })
+}
+
+fn seal_key(keys: &Keys, mut key: PrivateKey, kind: Kind, comment: &str) -> Result<Secret, Failure> {
+    key.set_comment(comment);
+    Ok(Secret { kind, sealed: keys.seal(&key.to_bytes()?)?, public: Some(key.public_key().to_openssh()?) })
+}
+
+/// A key as PEM, whatever pasting did to its line breaks.
+fn tidy(text: &str) -> Result<String, Failure> {
+    let text = text.replace("\\r", " ").replace("\\n", " ");
+    let parts: Vec<_> = text.split("-----").collect();
+    let block = parts.windows(3).find(|parts| parts[0].starts_with("BEGIN ") && parts[0].ends_with("PRIVATE KEY"));
+    let Some([begin, inside, end]) = block.filter(|parts| parts[2].starts_with("END ")) else {
+        let found =
+            if text.contains("ssh-") || text.contains("PUBLIC KEY") { "a public key" } else { "no whole private key" };
+        return Err(
+            format!("this is {found}: give the private key, from its -----BEGIN line to its -----END line").into()
+        );
+    };
+    let inside: String = inside.split_whitespace().collect();
+    let headers = inside.strip_prefix("Proc-Type:4,ENCRYPTEDDEK-Info:").and_then(|rest| {
+        let (cipher, rest) = rest.split_once(',')?;
+        let (iv, body) = rest.split_at_checked(if cipher.starts_with("AES") { 32 } else { 16 })?;
+        Some((format!("Proc-Type: 4,ENCRYPTED\nDEK-Info: {cipher},{iv}\n\n"), body))
+    });
+    let (headers, body) = headers.unwrap_or((String::new(), &inside));
+    Ok(format!("-----{begin}-----\n{headers}{body}\n-----{end}-----\n"))
+}
+
+/// The numbers that make a key secret, so that they can be masked in whatever encoding they appear.
+pub fn private_parts(key: &Locked) -> io::Result<Vec<Vec<u8>>> {
+    scrubbed(|| {
+        Ok(match PrivateKey::from_bytes(key).map_err(io::Error::other)?.key_data() {
+            KeypairData::Ed25519(pair) => vec![pair.private.to_bytes().to_vec()],
+            KeypairData::Ecdsa(pair) => vec![pair.private_key_bytes().to_vec()],
+            KeypairData::Rsa(pair) => {
+                let numbers = [pair.private().d(), pair.private().p(), pair.private().q()];
+                numbers.map(|number| number.as_bytes().iter().copied().skip_while(|&byte| byte == 0).collect()).to_vec()
+            }
+            _ => Vec::new(),
+        })
+    })
+}
+
+pub type LoginError = Box<dyn std::error::Error + Send + Sync>;
+
+/// Signs one login. russh is never given the key.
+pub struct LoginSigner(pub Locked);
+
+impl russh::Signer for LoginSigner {
+    type Error = LoginError;
+
+    async fn auth_sign(
+        &mut self,
+        _: &AgentIdentity,
+        hash: Option<HashAlg>,
+        mut signed: Vec<u8>,
+    ) -> Result<Vec<u8>, LoginError> {
+        let signature = scrubbed(|| {
+            let key = PrivateKey::from_bytes(&self.0)?;
+            Ok::<_, LoginError>(match key.key_data() {
+                KeypairData::Rsa(pair) => (pair, hash.or(Some(HashAlg::Sha512))).try_sign(&signed)?,
+                pair => pair.try_sign(&signed)?,
+            })
+        })?;
+        // russh wants the signed bytes back, with the signature after them.
+        signature.encode_prefixed(&mut signed)?;
+        Ok(signed)
+    }
+}

@@ -1,0 +1,263 @@
+//! The broker's end of a link. The gate is not trusted to keep to the protocol: a breach closes the link.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, VecDeque};
+use std::io;
+use std::rc::{Rc, Weak};
+
+use russh::{ChannelMsg, ChannelReadHalf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::sync::{Notify, mpsc};
+use tokio::task::spawn_local;
+
+use super::connect::Connection;
+use crate::line::visible;
+use crate::wire::frame::{self, MAX_FRAME};
+use crate::wire::link::{FromGate, GREETING, Hello, OPEN, ToGate, VERSION, WINDOW};
+use crate::wire::{CHUNK, CallId, Ending, Stream};
+
+/// The most that a login script may print before the gate starts.
+const MAX_NOISE: usize = 1 << 20;
+/// A call's window grows to this while its reader keeps up, so that distance does not limit a large output.
+const MAX_WINDOW: u64 = 32 << 20;
+
+/// It closes when the last holder drops it.
+pub struct Link {
+    pub hello: Hello,
+    pub role_digest: RefCell<Option<String>>,
+    outgoing: mpsc::UnboundedSender<Vec<u8>>,
+    calls: RefCell<HashMap<CallId, Rc<Inbox>>>,
+    /// Why it closed.
+    closed: RefCell<Option<String>>,
+}
+
+#[derive(Default)]
+struct Inbox {
+    events: RefCell<VecDeque<Event>>,
+    arrived: Notify,
+    /// Output that the gate may still send.
+    output_credit: Cell<u64>,
+    /// Input that we may still send.
+    input_credit: Cell<u64>,
+    credited: Notify,
+}
+
+pub enum Event {
+    Output(Stream, Vec<u8>),
+    End(Ending),
+    /// The link closed first, for this reason.
+    Lost(String),
+}
+
+/// One call's share of a link.
+pub struct Exchange {
+    link: Rc<Link>,
+    id: CallId,
+    inbox: Rc<Inbox>,
+    window: Cell<u64>,
+    consumed: Cell<u64>,
+}
+
+impl Link {
+    pub async fn open(connection: Connection, root: bool) -> Result<Rc<Link>, String> {
+        let refused = |error| format!("the server refused a session: {error}");
+        let channel = connection.channel_open_session().await.map_err(refused)?;
+        channel.exec(false, format!("{OPEN} {VERSION}{}", if root { " root" } else { "" })).await.map_err(refused)?;
+        let (mut from, to) = channel.split();
+        let rest = await_greeting(&mut from, root).await?;
+        let (outgoing, mut queue) = mpsc::unbounded_channel::<Vec<u8>>();
+        let (opened, link) = tokio::sync::oneshot::channel();
+        spawn_local(async move {
+            let mut from = io::Cursor::new(rest).chain(from.make_reader());
+            let Ok(FromGate::Hello(hello)) = frame::read_async(&mut from, MAX_FRAME).await else { return };
+            let link = Rc::new(Link {
+                hello,
+                outgoing,
+                role_digest: None.into(),
+                calls: RefCell::default(),
+                closed: None.into(),
+            });
+            let weak = Rc::downgrade(&link);
+            let _ = opened.send(link);
+            let mut writer = to.make_writer();
+            let write = async {
+                while let Some(frame) = queue.recv().await {
+                    writer.write_all(&frame).await?;
+                }
+                Ok(())
+            };
+            let result = tokio::select! { result = write => result, result = receive(&weak, &mut from) => result };
+            weak.upgrade().iter().for_each(|link| link.close(result.as_ref().err()));
+            let _ = connection.disconnect(russh::Disconnect::ByApplication, "", "").await;
+        });
+        link.await.map_err(|_| "the gate closed the link as it opened".into())
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.closed.borrow().is_none()
+    }
+
+    /// Sends the message that starts the exchange for `id`.
+    pub fn begin(self: &Rc<Link>, id: CallId, message: &ToGate) -> Exchange {
+        let inbox = Rc::new(Inbox { output_credit: WINDOW.into(), input_credit: WINDOW.into(), ..Inbox::default() });
+        inbox.events.borrow_mut().extend(self.closed.borrow().clone().map(Event::Lost));
+        self.calls.borrow_mut().insert(id, inbox.clone());
+        self.send(message);
+        Exchange { link: self.clone(), id, inbox, window: WINDOW.into(), consumed: 0.into() }
+    }
+
+    fn send(&self, message: &ToGate) {
+        // If the link has closed, each exchange has been told.
+        let _ = self.outgoing.send(frame::encode(message));
+    }
+
+    fn deliver(&self, message: FromGate) -> io::Result<()> {
+        let inbox = |id| self.calls.borrow().get(&id).cloned();
+        match message {
+            FromGate::Hello(_) => return Err(io::Error::other("the gate greeted twice")),
+            FromGate::Role(digest) => drop(self.role_digest.replace(Some(digest))),
+            FromGate::Credit(id, bytes) => inbox(id).iter().for_each(|inbox| {
+                inbox.input_credit.set(inbox.input_credit.get().saturating_add(bytes).min(WINDOW));
+                inbox.credited.notify_one();
+            }),
+            FromGate::End(id, ending) => {
+                self.calls.borrow_mut().remove(&id).into_iter().for_each(|inbox| inbox.push(Event::End(ending.clone())))
+            }
+            FromGate::Output(id, stream, bytes) => {
+                let Some(inbox) = inbox(id) else { return Ok(()) };
+                let left = inbox
+                    .output_credit
+                    .get()
+                    .checked_sub(bytes.len() as u64)
+                    .filter(|_| (1..=CHUNK).contains(&bytes.len()));
+                inbox
+                    .output_credit
+                    .set(left.ok_or_else(|| io::Error::other("the gate sent output that it had no credit for"))?);
+                inbox.push(Event::Output(stream, bytes.into_vec()));
+            }
+        }
+        Ok(())
+    }
+
+    fn close(&self, error: Option<&io::Error>) {
+        let reason = error
+            .filter(|error| error.kind() != io::ErrorKind::UnexpectedEof)
+            .map_or("the connection closed".into(), io::Error::to_string);
+        self.calls.take().values().for_each(|inbox| inbox.push(Event::Lost(reason.clone())));
+        self.closed.replace(Some(reason));
+    }
+}
+
+async fn receive(link: &Weak<Link>, from: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
+    loop {
+        let message = frame::read_async(from, MAX_FRAME).await?;
+        let Some(link) = link.upgrade() else { return Ok(()) };
+        link.deliver(message)?;
+    }
+}
+
+/// Reads past whatever a login script prints. Returns the bytes that follow the greeting.
+async fn await_greeting(from: &mut ChannelReadHalf, root: bool) -> Result<Vec<u8>, String> {
+    let (mut stdout, mut stderr, mut searched) = (Vec::new(), Vec::new(), 0usize);
+    while stdout.len() + stderr.len() < MAX_NOISE {
+        match from.wait().await {
+            Some(ChannelMsg::Data { data }) => stdout.extend_from_slice(&data),
+            Some(ChannelMsg::ExtendedData { data, .. }) => stderr.extend_from_slice(&data),
+            None | Some(ChannelMsg::Close) => break,
+            Some(_) => {}
+        }
+        let start = std::mem::replace(&mut searched, stdout.len()).saturating_sub(GREETING.len() + 16);
+        let Some(at) = stdout[start..].windows(GREETING.len()).position(|window| window == GREETING.as_bytes()) else {
+            continue;
+        };
+        let mut parts = stdout[start + at + GREETING.len()..].splitn(2, |&byte| byte == b'\n');
+        if let (Some(version), Some(rest)) = (parts.next().map(String::from_utf8_lossy), parts.next()) {
+            return match version.parse::<u32>() {
+                Ok(VERSION) => Ok(rest.to_vec()),
+                theirs => Err(format!(
+                    "the gate speaks link protocol {} and this broker speaks {VERSION}: upgrade {} to the other's release",
+                    visible(&version),
+                    if theirs.is_ok_and(|theirs| theirs > VERSION) {
+                        "corvid-ssh on this machine"
+                    } else {
+                        "corvid-gate on the server"
+                    }
+                )),
+            };
+        }
+    }
+    let said = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(600)..]);
+    let advice = match root {
+        true => "the gate's root stage did not start, so nothing was run",
+        false => "no gate answered, so nothing was run: the login key must be forced to corvid-gate --role FILE",
+    };
+    Err(said.lines().fold(advice.into(), |message, line| format!("{message}\n  server: {}", visible(line))))
+}
+
+impl Inbox {
+    fn push(&self, event: Event) {
+        let mut events = self.events.borrow_mut();
+        match (events.back_mut(), event) {
+            (Some(Event::Output(last, held)), Event::Output(stream, bytes))
+                if *last == stream && held.len() + bytes.len() <= CHUNK =>
+            {
+                held.extend(bytes);
+            }
+            (_, event) => events.push_back(event),
+        }
+        self.arrived.notify_one();
+    }
+}
+
+impl Exchange {
+    /// Taking output makes room for more, so a caller that takes none holds up only its own call.
+    pub async fn next(&self) -> Event {
+        loop {
+            let event = self.inbox.events.borrow_mut().pop_front();
+            match event {
+                Some(Event::Output(stream, bytes)) => {
+                    self.give_credit(bytes.len() as u64);
+                    return Event::Output(stream, bytes);
+                }
+                Some(event) => return event,
+                None => self.inbox.arrived.notified().await,
+            }
+        }
+    }
+
+    fn give_credit(&self, bytes: u64) {
+        self.consumed.set(self.consumed.get() + bytes);
+        if self.consumed.get() >= WINDOW / 4 {
+            let keeps_up = self.inbox.events.borrow().len() < 8;
+            let growth = if keeps_up { (7 * self.consumed.get()).min(MAX_WINDOW - self.window.get()) } else { 0 };
+            self.window.set(self.window.get() + growth);
+            let credit = self.consumed.take() + growth;
+            self.inbox.output_credit.set(self.inbox.output_credit.get() + credit);
+            self.link.send(&ToGate::Credit(self.id, credit));
+        }
+    }
+
+    pub async fn send_input(&self, bytes: &[u8]) {
+        for chunk in bytes.chunks(CHUNK) {
+            while self.inbox.input_credit.get() < chunk.len() as u64 {
+                self.inbox.credited.notified().await;
+            }
+            self.inbox.input_credit.set(self.inbox.input_credit.get() - chunk.len() as u64);
+            self.link.send(&ToGate::Input(self.id, chunk.to_vec().into()));
+        }
+    }
+
+    pub fn end_input(&self) {
+        self.link.send(&ToGate::InputEnd(self.id));
+    }
+
+    pub fn cancel(&self) {
+        self.link.send(&ToGate::Cancel(self.id));
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        self.link.calls.borrow_mut().retain(|_, inbox| !Rc::ptr_eq(inbox, &self.inbox));
+    }
+}

@@ -1,0 +1,103 @@
+//! Masking secrets in what comes back from a server.
+
+mod forms;
+mod known;
+mod saved;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::ops::Range;
+use std::rc::Rc;
+
+use self::saved::Saved;
+
+pub const REDACTED: &str = "[redacted]";
+/// The shortest secret that can be saved. Anything shorter would be found everywhere.
+pub const MIN_SECRET: usize = 4;
+/// The most of an unfinished line that is held back, unless a saved secret is longer.
+const HOLD: usize = 4096;
+
+pub struct Masker {
+    saved: Saved,
+}
+
+/// Masks one stream, across the pieces that it comes in.
+///
+/// What it holds back never depends on a secret: it is the unfinished last line. Holding only what starts like a secret
+/// would let an agent recover one letter by letter, by printing guesses and timing them.
+pub struct MaskedStream {
+    masker: Rc<Masker>,
+    /// The end of what has been released, as it came, and then what is held.
+    buffer: Vec<u8>,
+    released: usize,
+    /// The last thing released was a mask.
+    in_mask: bool,
+    pub masks: usize,
+}
+
+impl Masker {
+    pub fn new(secrets: Vec<Vec<u8>>) -> io::Result<Masker> {
+        Ok(Masker { saved: Saved::new(secrets)? })
+    }
+
+    /// The places to mask, in order and without overlaps.
+    fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+        let mut found = Vec::new();
+        self.saved.find(bytes, &mut found);
+        known::find(bytes, &mut found);
+        found.sort_by_key(|range| range.start);
+        found.dedup_by(|next, kept| {
+            let overlaps = next.start < kept.end;
+            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
+            overlaps
+        });
+        found
+    }
+
+    pub fn text(self: &Rc<Masker>, text: &str) -> String {
+        String::from_utf8_lossy(&MaskedStream::new(self.clone()).push(text.as_bytes(), true)).into_owned()
+    }
+}
+
+impl MaskedStream {
+    pub fn new(masker: Rc<Masker>) -> Self {
+        MaskedStream { masker, buffer: Vec::new(), released: 0, in_mask: false, masks: 0 }
+    }
+
+    pub fn is_holding(&self) -> bool {
+        self.released < self.buffer.len()
+    }
+
+    /// What can be released now. With `flush` that is everything: the rest of a secret is still masked when it comes.
+    pub fn push(&mut self, bytes: &[u8], flush: bool) -> Vec<u8> {
+        self.buffer.extend_from_slice(bytes);
+        if !self.is_holding() {
+            return Vec::new();
+        }
+        let (buffer, hold) = (&self.buffer, HOLD.max(self.masker.saved.longest));
+        let earliest = buffer.len().saturating_sub(hold).max(self.released);
+        let line_end =
+            buffer[earliest..].iter().rposition(|&byte| byte == b'\n').map_or(earliest, |at| earliest + at + 1);
+        let end = if flush { buffer.len() } else { line_end };
+        let mut masked = Vec::with_capacity(end - self.released);
+        let mut at = self.released;
+        for range in self.masker.find(buffer).into_iter().filter(|range| range.end > self.released && range.start < end)
+        {
+            if range.start >= at || !self.in_mask {
+                masked.extend_from_slice(&buffer[at..range.start.max(at)]);
+                masked.extend_from_slice(REDACTED.as_bytes());
+                self.masks += 1;
+            }
+            (at, self.in_mask) = (range.end, true);
+        }
+        if at < end {
+            masked.extend_from_slice(&buffer[at..end]);
+            (at, self.in_mask) = (end, false);
+        }
+        let keep_from = known::open_key_block(&buffer[..at]).unwrap_or(at).min(at.saturating_sub(hold));
+        self.buffer.drain(..keep_from);
+        self.released = at - keep_from;
+        masked
+    }
+}

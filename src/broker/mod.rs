@@ -1,0 +1,107 @@
+//! `corvid-broker`: holds the keys, the pins, the applied policy and the live links.
+//!
+//! It runs on one thread, so its state needs no locks. No borrow of that state is held across an `await`.
+
+mod admission;
+mod agent;
+mod apply;
+mod approvals;
+mod atomic;
+mod audit;
+mod config;
+mod connect;
+mod edit;
+mod hosts;
+mod job;
+mod keys;
+mod link;
+mod listing;
+pub mod mask;
+mod operator;
+mod pin;
+mod pipeline;
+mod pool;
+mod profiles;
+mod settle;
+mod start;
+mod store;
+mod transfer;
+mod vault;
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use tokio::sync::Notify;
+
+use self::config::Policy;
+pub use self::start::main;
+use self::store::Store;
+use self::vault::{Contents, OwnKey};
+use crate::wire::audit::Record;
+use crate::wire::home::Home;
+use crate::wire::operator::Failure;
+
+struct Broker {
+    home: Home,
+    store: RefCell<Store>,
+    signer: OwnKey,
+    audit: RefCell<audit::Audit>,
+    pool: pool::Pool,
+    jobs: job::Jobs,
+    approvals: approvals::Approvals,
+    rates: admission::Rates,
+    stopping: Notify,
+}
+
+impl Broker {
+    fn policy(&self) -> Rc<Policy> {
+        self.store.borrow().policy.clone()
+    }
+
+    fn contents(&self) -> Contents {
+        self.store.borrow().contents.clone()
+    }
+
+    fn mask(&self, text: &str) -> String {
+        self.store.borrow().masker.text(text)
+    }
+
+    /// Checks changed contents, and shows what they would make live.
+    fn draft(&self, contents: Contents) -> Result<Store, Failure> {
+        Store::build(&self.home, self.store.borrow().keys.clone(), contents)
+    }
+
+    /// Makes a draft live, once it is on disk, and stops whatever it no longer allows.
+    fn commit(&self, mut draft: Store) -> Result<(), Failure> {
+        draft.contents.audit = self.audit.borrow().head.clone();
+        draft.save(&self.home)?;
+        self.install(draft);
+        Ok(())
+    }
+
+    fn install(&self, store: Store) {
+        self.store.replace(store);
+        let Store { contents, policy, .. } = &*self.store.borrow();
+        self.pool.retain(|name, login| {
+            !contents.halted
+                && contents.logins.get(name) == Some(login)
+                && policy.host(name).is_ok_and(|host| !host.disabled)
+        });
+        // A grant is for a template as it was, on the host as it was.
+        self.approvals.retain_grants(|host| {
+            let is_same = |now: &Rc<config::Host>| now.target == host.target && now.role.digest() == host.role.digest();
+            !contents.halted && policy.host(&host.name).is_ok_and(is_same)
+        });
+        self.jobs.revoke(|job| self.still_allowed(&job.profile, &job.host).err());
+    }
+
+    fn record(&self, mut record: Record) -> Result<(), String> {
+        for text in [&mut record.line].into_iter().chain(&mut record.reason).chain(&mut record.task) {
+            *text = self.mask(text);
+        }
+        let failed = |error| {
+            format!("no record, no run: the audit log in {} cannot be written: {error}", self.home.state.display())
+        };
+        self.audit.borrow_mut().append(record).map_err(failed)
+    }
+}

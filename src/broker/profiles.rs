@@ -1,0 +1,71 @@
+//! `agent add`, `remove`, `enable` and `disable`.
+
+use toml_edit::{Array, Item, Table};
+
+use super::config::{check_name, uid_of};
+use super::{Broker, edit};
+use crate::sys;
+use crate::wire::audit::hash;
+use crate::wire::operator::{Done, Failure};
+
+impl Broker {
+    pub(super) fn add_agent(
+        &self,
+        name: &str,
+        user: &str,
+        hosts: &[String],
+        with_token: bool,
+        only_reads: bool,
+    ) -> Result<Done, Failure> {
+        check_name(name)?;
+        uid_of(user).ok_or_else(|| format!("there is no account `{user}` on this machine"))?;
+        let token = with_token.then(|| data_encoding::HEXLOWER.encode(&sys::random::<24>()));
+        let mut change = self.begin_change();
+        self.edit_config(&mut change, |document| {
+            let mut agent = Table::from_iter([("user", user)]);
+            token.iter().for_each(|token| edit::set(&mut agent, "token_sha256", hash(token.as_bytes())));
+            edit::set(&mut agent, "hosts", Array::from_iter(hosts));
+            if only_reads {
+                edit::set(&mut agent, "only_reads", true);
+            }
+            match edit::section(document, "agents")?.insert(name, Item::Table(agent)) {
+                Some(_) => {
+                    Err(format!("corvid.toml already has a profile {name}: edit it there, or choose another name"))
+                }
+                None => Ok(()),
+            }
+        })?;
+        self.finish_change(change)?;
+        let token =
+            token.map(|token| format!("give the agent this, which is not shown again:\nCORVID_SSH_TOKEN={token}"));
+        Ok(Done { messages: [format!("added profile {name}")].into_iter().chain(token).collect(), confirm: None })
+    }
+
+    pub(super) fn remove_agent(&self, name: &str) -> Result<Done, Failure> {
+        self.edit_agent(name, "removed", |document| {
+            edit::section(document, "agents").map(|agents| drop(agents.remove(name)))
+        })
+    }
+
+    pub(super) fn enable_agent(&self, name: &str, enabled: bool) -> Result<Done, Failure> {
+        self.edit_agent(name, if enabled { "enabled" } else { "disabled" }, |document| {
+            edit::member(document, "agents", name).into_iter().for_each(|agent| edit::set(agent, "disabled", !enabled));
+            Ok(())
+        })
+    }
+
+    fn edit_agent(
+        &self,
+        name: &str,
+        did: &str,
+        edit: impl Fn(&mut toml_edit::DocumentMut) -> Result<(), String>,
+    ) -> Result<Done, Failure> {
+        if !self.policy().profiles.contains_key(name) {
+            return Err(format!("there is no agent profile `{name}`: corvid.toml lists them").into());
+        }
+        let mut change = self.begin_change();
+        self.edit_config(&mut change, edit)?;
+        self.finish_change(change)?;
+        Ok(Done::saying(format!("{did} profile {name}")))
+    }
+}

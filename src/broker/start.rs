@@ -1,0 +1,199 @@
+//! Starting the broker, and its sockets.
+
+use std::collections::HashMap;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, BufReader};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+use std::process::ExitCode;
+use std::rc::Rc;
+use std::time::Duration;
+
+use clap::Parser;
+use tokio::net::{UnixListener, UnixStream};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::{LocalSet, spawn_local};
+
+use super::audit::Audit;
+use super::config::{Files, user_name};
+use super::store::Store;
+use super::vault::{self, Contents, Keys, OwnKey};
+use super::{Broker, atomic};
+use crate::sys;
+use crate::wire::home::Home;
+use crate::wire::operator::Failure;
+use crate::wire::session::{Kdf, PASSPHRASE_FILE, first_line, read_passphrase};
+
+/// The most connections that one Unix user may hold on one socket, so that none can shut the others out.
+const MAX_CONNECTIONS: usize = 1024;
+
+/// The key holder of corvid-ssh. `corvid-admin start` runs it in the background; run directly, it stays in the foreground.
+#[derive(Parser)]
+#[command(name = "corvid-broker", version)]
+struct Arguments {
+    /// Standard input is a socket to corvid-admin, which sends the passphrase and then opens a session.
+    #[arg(long, hide = true)]
+    from_admin: bool,
+    /// Serve only that session.
+    #[arg(long, hide = true, requires = "from_admin")]
+    once: bool,
+    /// Make the vault first.
+    #[arg(long, hide = true, requires = "from_admin")]
+    create: bool,
+}
+
+pub fn main() -> ExitCode {
+    match run(&Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Failure::Message(message)) => {
+            eprintln!("corvid-broker: {message}");
+            ExitCode::FAILURE
+        }
+        Err(Failure::KeyNeedsPassphrase) => ExitCode::FAILURE,
+    }
+}
+
+fn run(arguments: &Arguments) -> Result<(), Failure> {
+    sys::forbid_inspection()?;
+    sys::raise_file_limit()?;
+    let home = Home::find()?;
+    let admin = arguments
+        .from_admin
+        .then(|| io::stdin().as_fd().try_clone_to_owned())
+        .transpose()?
+        .map(std::os::unix::net::UnixStream::from);
+    let passphrase = match &admin {
+        Some(admin) => first_line(&mut BufReader::new(admin))?,
+        None => read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?,
+    };
+    if arguments.create {
+        create(&home, &passphrase)?;
+    }
+    let lock = File::open(&home.state)
+        .map_err(|error| format!("cannot open {} ({error}): run corvid-admin init", home.state.display()))?;
+    lock.try_lock().map_err(|_| "another broker is using this vault: see corvid-admin status")?;
+    let broker = Box::leak(Box::new(Broker::open(home, &passphrase)?));
+    drop(passphrase);
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = LocalSet::new().block_on(&runtime, async {
+        let admin =
+            admin.map(|admin| admin.set_nonblocking(true).and_then(|()| UnixStream::from_std(admin))).transpose()?;
+        match admin {
+            Some(admin) if arguments.once => Ok(broker.serve_operator(admin, nix::unistd::geteuid().as_raw()).await?),
+            admin => broker.serve(admin).await,
+        }
+    });
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    served
+}
+
+fn create(home: &Home, passphrase: &str) -> Result<(), Failure> {
+    if home.vault().exists() {
+        return Err(format!("{} exists already, and was left as it is", home.vault().display()).into());
+    }
+    for (folder, mode) in [(&home.sockets, 0o755), (&home.config.join("roles"), 0o755), (&home.state, 0o700)] {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(mode)
+            .create(folder)
+            .map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
+    }
+    let user = toml_edit::value(user_name(nix::unistd::geteuid().as_raw()));
+    let config = format!(
+        "# Hosts and agent profiles. An edit takes effect with `corvid-admin apply`.\n\n[agents.default]\nuser = {user}\nhosts = []\n"
+    );
+    let files =
+        Files { config, roles: [("inspect".into(), include_str!("../../policy/roles/inspect.toml").into())].into() };
+    for (path, text) in [(home.config_file(), &files.config), (home.role_file("inspect"), &files.roles["inspect"])] {
+        if !path.exists() {
+            atomic::write(&path, text.as_bytes(), 0o644)?;
+        }
+    }
+    let kdf = Kdf::fresh();
+    let keys = Keys::new(kdf.clone(), kdf.master(passphrase)?)?;
+    Ok(vault::save(&home.vault(), &keys, &Contents::new(&keys, files)?)?)
+}
+
+impl Broker {
+    fn open(home: Home, passphrase: &str) -> Result<Broker, Failure> {
+        let (keys, contents) = vault::load(&home.vault(), passphrase)?;
+        let audit = Audit::open(&home.state, OwnKey::open(&keys, &contents.auditor)?, &contents.audit)?;
+        Ok(Broker {
+            signer: OwnKey::open(&keys, &contents.signer)?,
+            store: Store::build(&home, keys.into(), contents)?.into(),
+            audit: audit.into(),
+            home,
+            pool: Default::default(),
+            jobs: Default::default(),
+            approvals: Default::default(),
+            rates: Default::default(),
+            stopping: Default::default(),
+        })
+    }
+
+    async fn serve(&'static self, admin: Option<UnixStream>) -> Result<(), Failure> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (agents, operators) =
+            (listen(&self.home.agent_socket(), 0o666)?, listen(&self.home.operator_socket(), 0o600)?);
+        let own_uid = nix::unistd::geteuid().as_raw();
+        // On a full disk the operator must still be able to get in.
+        let _ = self.record_action(own_uid, "start", None);
+        if let Some(admin) = admin {
+            nix::unistd::setsid()?;
+            nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
+            spawn_local(self.serve_operator(admin, own_uid));
+        }
+        let tidy = async {
+            loop {
+                tokio::time::sleep(Duration::from_secs(10)).await;
+                self.jobs.expire();
+                self.pool.close_idle_root_links();
+            }
+        };
+        tokio::select! {
+            _ = accept(agents, |stream, uid| self.serve_agent(stream, uid)) => {}
+            _ = accept(operators, |stream, uid| self.serve_operator(stream, uid)) => {}
+            () = tidy => {}
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = self.stopping.notified() => {}
+        }
+        let _ = (fs::remove_file(self.home.agent_socket()), fs::remove_file(self.home.operator_socket()));
+        self.jobs.wind_down().await;
+        self.store.borrow_mut().contents.audit = self.audit.borrow().head.clone();
+        Ok(self.store.borrow().save(&self.home)?)
+    }
+}
+
+/// Who may do what is decided by the peer's user and proof, not by `mode`.
+fn listen(path: &Path, mode: u32) -> Result<UnixListener, String> {
+    // We hold the vault's lock, so a socket that is here is a dead broker's.
+    let _ = fs::remove_file(path);
+    let listener = UnixListener::bind(path)
+        .and_then(|listener| fs::set_permissions(path, Permissions::from_mode(mode)).map(|()| listener));
+    listener.map_err(|error| {
+        format!("cannot listen on {} ({error}): set CORVID_SSH_HOME to a short path that you own", path.display())
+    })
+}
+
+async fn accept<F: Future<Output = io::Result<()>> + 'static>(
+    listener: UnixListener,
+    serve: impl Fn(UnixStream, u32) -> F,
+) {
+    let mut shares: HashMap<u32, Rc<()>> = HashMap::new();
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            // Out of descriptors: let some calls end.
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        let Ok(uid) = sys::peer_uid(&stream) else { continue };
+        let share = shares.entry(uid).or_default().clone();
+        if Rc::strong_count(&share) <= MAX_CONNECTIONS + 1 {
+            let serving = serve(stream, uid);
+            spawn_local(async move { drop((serving.await, share)) });
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Sending a call over its link, and bringing its output back masked.
+
+use std::future::pending;
+use std::rc::Rc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep_until, timeout_at};
+
+use super::Broker;
+use super::job::Job;
+use super::link::{Event, Exchange, Link};
+use super::mask::{MaskedStream, REDACTED};
+use super::pipeline::{Call, Stdin};
+use crate::policy::Class;
+use crate::wire::link::{self, ToGate};
+use crate::wire::{Ending, Outcome, Stream};
+
+/// How long past the deadline, or past a cancel, the gate may take to report.
+const GRACE: Duration = Duration::from_secs(4);
+/// An unfinished line is released after this long, so that a prompt or a progress line shows.
+const FLUSH_AFTER: Duration = Duration::from_millis(500);
+
+/// A call's output between the link and its job.
+struct Outflow<'a> {
+    job: &'a Job,
+    streams: [(MaskedStream, u64); 2],
+    limit: u64,
+}
+
+enum Broken {
+    Lost(String),
+    Silent,
+}
+
+impl Broker {
+    pub(super) async fn transfer(&self, call: &mut Call, deadline: Instant) -> Ending {
+        let (job, masker) = (call.job.clone(), self.store.borrow().masker.clone());
+        let streams = [(); 2].map(|()| (MaskedStream::new(masker.clone()), 0));
+        let mut outflow = Outflow { job: &job, streams, limit: call.permit.role().limits.output };
+        let mut ending = self.send(call, &mut outflow, deadline).await;
+        outflow.flush().await;
+        let [(stdout, stdout_bytes), (stderr, stderr_bytes)] = outflow.streams;
+        (call.record.stdout_bytes, call.record.stderr_bytes) = (stdout_bytes, stderr_bytes);
+        if let masks @ 1.. = stdout.masks + stderr.masks {
+            ending.notices.push(format!(
+                "masked: {masks} secret{} shown as {REDACTED}",
+                if masks == 1 { " is" } else { "s are" }
+            ));
+        }
+        let stop = job.state.borrow().stop.clone();
+        if let (Outcome::Cancelled, Some(stop)) = (ending.outcome, stop) {
+            ending.message = stop.message;
+        }
+        ending
+    }
+
+    async fn send(&self, call: &mut Call, outflow: &mut Outflow<'_>, deadline: Instant) -> Ending {
+        let (job, class) = (call.job.clone(), call.permit.class());
+        let mut may_retry = !matches!(call.stdin, Stdin::Streamed(_));
+        loop {
+            let link = tokio::select! {
+                biased;
+                ending = job.stopped() => return ending,
+                link = timeout_at(deadline, self.link(&job.host, call.permit.needs_root())) => link,
+            };
+            let link = match link {
+                Ok(Ok(link)) => link,
+                Ok(Err(message)) => return Ending::not_started(message),
+                Err(_) => {
+                    return Ending::not_started(format!("{} did not answer within the role's timeout", job.host.name));
+                }
+            };
+            let broken = match self.exchange(&link, call, outflow, deadline).await {
+                Ok(ending) => return self.annotate(&link, call, ending),
+                Err(broken) => broken,
+            };
+            self.pool.discard(&link);
+            match broken {
+                _ if class > Class::Read => return self.settle_lost(&job, call.permit.needs_root(), deadline).await,
+                // The link had gone stale while it was idle, and a read can be asked again.
+                Broken::Lost(_) if may_retry && outflow.total() == 0 => may_retry = false,
+                Broken::Lost(reason) => {
+                    return Ending::new(
+                        Outcome::Unknown,
+                        format!("the link to {} was lost ({reason}); a read is safe to repeat", job.host.name),
+                    );
+                }
+                Broken::Silent if job.state.borrow().stop.is_some() => return job.stopped().await,
+                Broken::Silent => {
+                    return Ending::new(
+                        Outcome::TimedOut,
+                        format!("timed out: {} has stopped answering", job.host.name),
+                    );
+                }
+            }
+        }
+    }
+
+    async fn exchange(
+        &self,
+        link: &Rc<Link>,
+        call: &mut Call,
+        outflow: &mut Outflow<'_>,
+        deadline: Instant,
+    ) -> Result<Ending, Broken> {
+        let job = outflow.job;
+        let timeout_ms = deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
+        let (line, class, input) = (call.line.clone(), call.permit.class(), call.stdin.describe());
+        let mut message = link::Call { id: job.id, line, class, input, timeout_ms, signature: None };
+        if class > Class::Read {
+            message.signature =
+                self.signer.sign(&message.statement(&link.hello.challenge)).map(|signature| signature.to_vec().into());
+        }
+        let exchange = link.begin(job.id, &ToGate::Call(message));
+        let cancel = async {
+            job.stopped().await;
+            exchange.cancel();
+            tokio::time::sleep(GRACE).await;
+        };
+        tokio::select! {
+            biased;
+            result = outflow.receive(&exchange, deadline) => result,
+            () = feed(&exchange, &mut call.stdin, &mut call.record.stdin_bytes) => Err(Broken::Silent),
+            () = cancel => Err(Broken::Silent),
+        }
+    }
+
+    fn annotate(&self, link: &Link, call: &Call, mut ending: Ending) -> Ending {
+        self.pool.note_reached(&call.job.host);
+        // Only the broker makes a call wait, so these would be a gate's lie.
+        if matches!(ending.outcome, Outcome::Waiting | Outcome::Running | Outcome::Denied) {
+            ending.outcome = Outcome::Unknown;
+        }
+        let role = call.permit.role();
+        if ending.outcome == Outcome::Refused
+            && link.role_digest.borrow().as_ref().is_some_and(|digest| *digest != role.digest())
+        {
+            ending.notices.push(format!(
+                "the server's copy of role {} differs from the applied one: an operator should copy it over",
+                role.name
+            ));
+        }
+        ending
+    }
+}
+
+/// Sends the input, and then waits for ever.
+async fn feed(exchange: &Exchange, stdin: &mut Stdin, sent: &mut u64) {
+    match stdin {
+        Stdin::None => return pending().await,
+        Stdin::Spooled(bytes, _) => {
+            *sent = bytes.len() as u64;
+            exchange.send_input(bytes).await;
+        }
+        Stdin::Streamed(pieces) => {
+            while let Some(piece) = pieces.recv().await {
+                *sent += piece.len() as u64;
+                exchange.send_input(&piece).await;
+            }
+        }
+    }
+    exchange.end_input();
+    pending().await
+}
+
+impl Outflow<'_> {
+    async fn receive(&mut self, exchange: &Exchange, deadline: Instant) -> Result<Ending, Broken> {
+        // Time spent waiting for a slow reader is not the gate's delay.
+        let mut patience = deadline + GRACE;
+        loop {
+            let is_holding = self.streams.iter().any(|(stream, _)| stream.is_holding());
+            let event = tokio::select! {
+                biased;
+                event = exchange.next() => event,
+                () = tokio::time::sleep(FLUSH_AFTER), if is_holding => {
+                    self.flush().await;
+                    continue;
+                }
+                () = sleep_until(patience) => return Err(Broken::Silent),
+            };
+            let (stream, bytes) = match event {
+                Event::Output(stream, bytes) => (stream, bytes),
+                Event::End(ending) => return Ok(ending),
+                Event::Lost(reason) => return Err(Broken::Lost(reason)),
+            };
+            let fits = &bytes[..(self.limit - self.total()).min(bytes.len() as u64) as usize];
+            let (masked, count) = &mut self.streams[stream as usize];
+            *count += fits.len() as u64;
+            let waited_from = Instant::now();
+            self.job.push(stream, masked.push(fits, false)).await;
+            patience += waited_from.elapsed();
+            if fits.len() < bytes.len() {
+                exchange.cancel();
+                return Ok(Ending::new(
+                    Outcome::Truncated,
+                    format!("truncated: output passed the role's max_output of {} bytes", self.limit),
+                ));
+            }
+        }
+    }
+
+    async fn flush(&mut self) {
+        for (stream, (masked, _)) in [Stream::Stdout, Stream::Stderr].into_iter().zip(&mut self.streams) {
+            self.job.push(stream, masked.push(&[], true)).await;
+        }
+    }
+
+    fn total(&self) -> u64 {
+        self.streams.iter().map(|(_, count)| count).sum()
+    }
+}

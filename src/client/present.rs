@@ -1,0 +1,119 @@
+//! Showing an answer: as ssh would, or as one JSON object.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+
+use serde_json::{Value, json};
+
+use super::broker::{self, Input, Receiver};
+use crate::line::visible;
+use crate::wire::agent::{Ask, HostInfo};
+use crate::wire::{CallId, Ending, Outcome, Stream};
+
+pub trait Present: Receiver + Sized {
+    /// Shows how it ended, and returns the exit status.
+    fn finish(self, id: Option<CallId>, ending: &Ending) -> u8;
+
+    fn run(mut self, ask: Ask, task: Option<String>, input: Input) -> u8 {
+        let (id, ending) = broker::ask(ask, task, input, &mut self);
+        self.finish(id, &ending)
+    }
+}
+
+pub struct Terminal {
+    stdout: io::Stdout,
+    /// What was last written to stderr left a line unfinished.
+    mid_line: bool,
+}
+
+#[derive(Default)]
+pub struct Json {
+    streams: [Vec<u8>; 2],
+    hosts: Vec<HostInfo>,
+}
+
+impl Default for Terminal {
+    fn default() -> Self {
+        Terminal { stdout: io::stdout(), mid_line: false }
+    }
+}
+
+impl Receiver for Terminal {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        if stream == Stream::Stdout {
+            return crate::sys::write_all(&self.stdout, bytes);
+        }
+        self.mid_line = !bytes.ends_with(b"\n");
+        // Nobody listening to stderr is no reason to stop.
+        let _ = crate::sys::write_all(io::stderr(), bytes);
+        Ok(())
+    }
+
+    fn host(&mut self, host: HostInfo) {
+        let HostInfo { name, user, address, port, role, safety, .. } = &host;
+        let mut line = format!("{name}  {user}@{address}:{port}  role {role}  {safety}");
+        host.label.iter().for_each(|label| line += &format!("  \"{label}\""));
+        host.tags.iter().for_each(|tag| line += &format!("  tag:{tag}"));
+        host.last_reached.iter().for_each(|time| line += &format!("  reached {time}"));
+        let _ = writeln!(self.stdout, "{}", visible(&line));
+    }
+
+    fn progress(&mut self, message: &str) {
+        if io::stderr().is_terminal() {
+            let _ = writeln!(io::stderr(), "corvid-ssh: {message}");
+        }
+    }
+
+    fn audience(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.stdout.as_fd())
+    }
+}
+
+impl Present for Terminal {
+    fn finish(self, _: Option<CallId>, ending: &Ending) -> u8 {
+        let report = ending.report("corvid-ssh");
+        let _ = write!(io::stderr(), "{}{report}", if self.mid_line && !report.is_empty() { "\n" } else { "" });
+        ending.exit_code()
+    }
+}
+
+impl Receiver for Json {
+    fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
+        self.streams[stream as usize].write_all(bytes)
+    }
+
+    fn host(&mut self, host: HostInfo) {
+        self.hosts.push(host);
+    }
+}
+
+impl Json {
+    /// Bytes that are not UTF-8 show as U+FFFD in the text, and the exact stream is added as `stdout_base64`.
+    pub fn value(self, id: Option<CallId>, ending: &Ending) -> Value {
+        let mut value = json!({
+            "id": id,
+            "outcome": ending.outcome,
+            "exit": ending.exit_code(),
+            "message": ending.message,
+            "notices": ending.notices,
+            "confinement": ending.confinement,
+        });
+        for (name, bytes) in ["stdout", "stderr"].into_iter().zip(&self.streams) {
+            value[name] = String::from_utf8_lossy(bytes).into();
+            if str::from_utf8(bytes).is_err() {
+                value[format!("{name}_base64")] = data_encoding::BASE64.encode(bytes).into();
+            }
+        }
+        if !self.hosts.is_empty() || (id.is_none() && ending.outcome == Outcome::Done) {
+            value["hosts"] = json!(self.hosts);
+        }
+        value
+    }
+}
+
+impl Present for Json {
+    fn finish(self, id: Option<CallId>, ending: &Ending) -> u8 {
+        let line = self.value(id, ending).to_string() + "\n";
+        crate::sys::write_all(io::stdout(), line.as_bytes()).map_or(255, |()| ending.exit_code())
+    }
+}
