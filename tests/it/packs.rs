@@ -1,0 +1,112 @@
+//! The packs against their real programs: the same line must give the same answer under the gate as over plain ssh.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use corvid::policy::{Role, Source, judge};
+
+use crate::lab::*;
+
+pub const INSPECT: &str = "packs = ['inspect']\nread = ['/var/log', '/srv/app', '/etc/nginx']\n";
+
+/// Programs whose output changes from one moment to the next, or shows who is asking. Only its shape is compared.
+const CHANGING: &str = "date df free iostat journalctl lsof mpstat netstat pgrep pidof pidstat ps pstree sar ss top \
+    uptime vmstat w ip lscpu sysctl dmesg /proc/ /sys/";
+
+pub fn role(text: &str) -> Arc<Role> {
+    Role::parse("web", Source::new("web.toml", text)).unwrap().into()
+}
+
+pub fn lines_of(cases: &str) -> Vec<String> {
+    json_lines(cases).iter().map(|case| case["command"].as_str().unwrap().into()).collect()
+}
+
+pub fn serve_fixtures(role: &str) {
+    sh("bash /run/lab/fixtures.sh");
+    serve(role);
+}
+
+/// The first line's words with their numbers left out, and whether there is more than one line.
+fn shape(text: &str) -> (Vec<String>, bool) {
+    let words = text.lines().next().unwrap_or_default().split_whitespace();
+    (
+        words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).map(String::from).collect(),
+        text.lines().count() > 1,
+    )
+}
+
+/// How a line's result under the gate differs from plain ssh's, if it does.
+fn difference(line: &str) -> Option<String> {
+    let path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+    let changes = CHANGING.split(' ').any(|name| {
+        line.split([' ', '\n', ';']).any(|word| word == name || (name.ends_with('/') && word.starts_with(name)))
+    });
+    let attempt = || {
+        let (expected, gated) = (plain(&format!("export PATH={path} LANG=C.UTF-8\n{line}")), call(line));
+        let same_output =
+            expected.stdout == gated.stdout || (changes && shape(&expected.stdout) == shape(&gated.stdout));
+        // A denied name is withheld on purpose, and said so. Anything else that is withheld is a need that the pack lacks.
+        let by_design = gated.stderr.contains("deny pattern") || gated.stderr.contains("leaves the roots");
+        let agrees = same_output && expected.status == gated.status && !gated.stderr.contains("withheld from");
+        let brief = |out: &Out| {
+            format!(
+                "{} {:?} {:?}",
+                out.status,
+                out.stdout.chars().take(300).collect::<String>(),
+                out.stderr.chars().take(900).collect::<String>()
+            )
+        };
+        (!agrees && (!by_design || gated.status == 126))
+            .then(|| format!("{line}\n  plain: {}\n  gate:  {}", brief(&expected), brief(&gated)))
+    };
+    attempt().filter(|_| !changes || (attempt().is_some() && attempt().is_some()))
+}
+
+pub fn assert_same_as_plain_ssh<'a>(lines: impl IntoIterator<Item = &'a str>) {
+    let differences: Vec<_> = lines.into_iter().filter_map(difference).collect();
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+}
+
+/// Runs the `accepts` examples of these packs.
+fn compare_examples(packs: &[&str]) {
+    lab(|| {
+        let text = INSPECT.replace("'inspect'", &format!("'inspect', '{}'", packs.join("', '")));
+        serve_fixtures(&text);
+        let role = role(&text);
+        let templates: Vec<_> = role
+            .templates()
+            .filter(|template| packs.iter().any(|pack| template.name.starts_with(&format!("{pack}."))))
+            .collect();
+        let programs: BTreeSet<_> = templates.iter().flat_map(|template| &template.programs).collect();
+        let absent: Vec<_> =
+            programs.iter().filter(|program| sh_as("root", &format!("command -v {program}")).status != 0).collect();
+        eprintln!("{packs:?}: {} programs; not installed here: {absent:?}", programs.len());
+        assert!(absent.len() * 2 < programs.len(), "install the packs' programs: make deps");
+        assert_same_as_plain_ssh(templates.iter().flat_map(|template| &template.accepts).map(String::as_str));
+    });
+}
+
+#[test]
+fn examples_about_files_and_text_match_plain_ssh() {
+    compare_examples(&["files", "text", "compressed", "git", "git-content", "certificates"]);
+}
+
+#[test]
+fn examples_about_the_machine_match_plain_ssh() {
+    compare_examples(&["system", "processes", "disks", "systemd", "network", "packages", "containers"]);
+}
+
+#[test]
+fn ordinary_lines_are_accepted_and_match_plain_ssh() {
+    lab(|| {
+        serve_fixtures(INSPECT);
+        let (role, lines) = (role(INSPECT), lines_of(include_str!("../cases/ordinary.jsonl")));
+        let (accepted, refused): (Vec<_>, Vec<_>) = lines.iter().partition(|line| judge(&role, line).is_ok());
+        assert_same_as_plain_ssh(accepted.iter().map(|line| line.as_str()));
+        assert!(accepted.len() * 100 >= lines.len() * 95, "{refused:#?}");
+        for line in refused {
+            let refusal = call(line).fails(126, "refused").stderr;
+            assert!(refusal.lines().count() == 3 && !refusal.contains("--list HOST"), "{refusal}");
+        }
+    });
+}
