@@ -82,7 +82,10 @@ pub fn watch(home: &Home) -> Result<(), Failure> {
             b'n' => deny(broker, call.id, None),
             b'r' => deny(broker, call.id, Some(terminal::prompt("Reason:")?)),
             b'h' => broker.ask(&Request::Halt { halted: true }).and_then(show),
-            b's' => Ok(skipped.extend([call.id])),
+            b's' => {
+                skipped.insert(call.id);
+                continue;
+            }
             _ => return Ok(()),
         };
         // It may have expired, or been decided elsewhere.

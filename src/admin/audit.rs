@@ -89,12 +89,13 @@ fn list(home: &Home, arguments: &AuditArguments) -> Result<(), Failure> {
             Ok(())
         }
     };
-    lines.records(home, |record| match (record.event, record.id) {
-        (Event::Wait | Event::Start, Some(id)) => Ok(unfinished.extend([(id, record)])),
-        (_, id) => {
-            id.map(|id| unfinished.remove(&id));
-            keep(record)
+    lines.records(home, |record| {
+        record.id.map(|id| unfinished.remove(&id));
+        if ![Event::Wait, Event::Start].contains(&record.event) {
+            return keep(record);
         }
+        unfinished.extend(record.id.map(|id| (id, record)));
+        Ok(())
     })?;
     let unfinished: BTreeMap<_, _> = unfinished.into_values().map(|record| (record.seq, record)).collect();
     unfinished
@@ -223,9 +224,10 @@ fn reconcile(home: &Home, host: &str) -> Result<(), Failure> {
     let ids: HashSet<_> = entries.iter().map(|entry| entry.id).collect();
     let mut sent = HashSet::new();
     Lines::default().records(home, |record| {
-        Ok(sent.extend(
+        sent.extend(
             record.id.filter(|id| record.event == Event::Start && ids.contains(id)).map(|id| (id, record.line)),
-        ))
+        );
+        Ok(())
     })?;
     let strangers: Vec<_> = entries.iter().filter(|entry| !sent.contains(&(entry.id, entry.line.clone()))).collect();
     for GateEntry { time, id, peer, mode, line, decision, .. } in &strangers {

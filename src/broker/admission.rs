@@ -72,7 +72,7 @@ pub fn judge_for(profile: &Profile, host: &Host, line: &str) -> Result<Permit, R
         if profile.only_reads && step.class() > Class::Read {
             return Err(Refusal::new(
                 &step.argv[0],
-                format!("it is a {} command, and profile {} is held to reads", step.class(), profile.name),
+                format!("its class is {}, and profile {} is held to reads", step.class(), profile.name),
             ));
         }
         let is_listed =

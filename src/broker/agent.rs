@@ -60,7 +60,7 @@ impl Broker {
         Request { token, task, ask }: Request,
     ) -> io::Result<Answer> {
         let profile = self.policy().identify(uid, token.as_deref());
-        let clip = |text: &str, most| text.chars().take(most).collect::<String>();
+        let clip = |text: &str, most| self.mask(text).chars().take(most).collect::<String>();
         let (ask, profile) = match (ask, profile) {
             (Ask::Run { to, line, patience }, profile) => {
                 let id = CallId::random();

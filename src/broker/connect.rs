@@ -76,7 +76,12 @@ pub async fn log_in(host: &Host, credential: Opened) -> Result<Connection, Faile
         ),
     };
     match accepted {
-        Ok(true) => Ok(connection),
+        Ok(true) if credential.public.is_some() => Ok(connection),
+        Ok(true) => {
+            // russh leaves the password in its write buffer. A longer packet, which the server ignores, replaces it.
+            let _ = connection.send_global_request("padding@corvid-ssh", &[0; 2048], false).await;
+            Ok(connection)
+        }
         Ok(false) => Err(penalised(format!("{address} port {port} refused the login as {user}: {advice}"))),
         Err(error) => Err(penalised(format!("the login to {address} port {port} ({pin}) broke off: {error}"))),
     }

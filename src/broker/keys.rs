@@ -19,13 +19,13 @@ pub fn generate(keys: &Keys, comment: &str) -> Result<Secret, Failure> {
 }
 
 pub fn import(keys: &Keys, text: &str, passphrase: Option<&str>, comment: &str) -> Result<Secret, Failure> {
-    let pem = tidy(text)?;
-    let key = scrubbed(|| russh::keys::decode_secret_key(&pem, passphrase).map(Box::new)).map_err(|error| {
+    let pem = scrubbed(|| super::pem::clean(text, passphrase))?;
+    // Given a passphrase, russh takes any other PEM for an encrypted one.
+    let needed =
+        passphrase.filter(|_| pem.starts_with("-----BEGIN ENCRYPTED") || pem.starts_with("-----BEGIN OPENSSH"));
+    let key = scrubbed(|| russh::keys::decode_secret_key(&pem, needed).map(Box::new)).map_err(|error| {
         let is_encrypted = pem.contains("ENCRYPTED") || matches!(error, russh::keys::Error::KeyIsEncrypted);
         match passphrase {
-            _ if pem.contains("DEK-Info:") && !(pem.contains("BEGIN RSA") && pem.contains("AES-128-CBC")) => {
-                "this key's PEM encryption is not supported: convert a copy of it with `ssh-keygen -p -f COPY`".into()
-            }
             None if is_encrypted => Failure::KeyNeedsPassphrase,
             Some(_) => format!("cannot open the key ({error}): check its passphrase").into(),
             None => format!("cannot read the key ({error}): give a whole Ed25519, ECDSA or RSA private key").into(),
@@ -54,28 +54,6 @@ pub fn password(keys: &Keys, password: &str) -> Result<Secret, Failure> {
 fn seal_key(keys: &Keys, mut key: PrivateKey, kind: Kind, comment: &str) -> Result<Secret, Failure> {
     key.set_comment(comment);
     Ok(Secret { kind, sealed: keys.seal(&key.to_bytes()?)?, public: Some(key.public_key().to_openssh()?) })
-}
-
-/// A key as PEM, whatever pasting did to its line breaks.
-fn tidy(text: &str) -> Result<String, Failure> {
-    let text = text.replace("\\r", " ").replace("\\n", " ");
-    let parts: Vec<_> = text.split("-----").collect();
-    let block = parts.windows(3).find(|parts| parts[0].starts_with("BEGIN ") && parts[0].ends_with("PRIVATE KEY"));
-    let Some([begin, inside, end]) = block.filter(|parts| parts[2].starts_with("END ")) else {
-        let found =
-            if text.contains("ssh-") || text.contains("PUBLIC KEY") { "a public key" } else { "no whole private key" };
-        return Err(
-            format!("this is {found}: give the private key, from its -----BEGIN line to its -----END line").into()
-        );
-    };
-    let inside: String = inside.split_whitespace().collect();
-    let headers = inside.strip_prefix("Proc-Type:4,ENCRYPTEDDEK-Info:").and_then(|rest| {
-        let (cipher, rest) = rest.split_once(',')?;
-        let (iv, body) = rest.split_at_checked(if cipher.starts_with("AES") { 32 } else { 16 })?;
-        Some((format!("Proc-Type: 4,ENCRYPTED\nDEK-Info: {cipher},{iv}\n\n"), body))
-    });
-    let (headers, body) = headers.unwrap_or((String::new(), &inside));
-    Ok(format!("-----{begin}-----\n{headers}{body}\n-----{end}-----\n"))
 }
 
 /// The numbers that make a key secret, so that they can be masked in whatever encoding they appear.

@@ -18,6 +18,7 @@ mod link;
 mod listing;
 pub mod mask;
 mod operator;
+mod pem;
 mod pin;
 mod pipeline;
 mod pool;
@@ -95,10 +96,8 @@ impl Broker {
         self.jobs.revoke(|job| self.still_allowed(&job.profile, &job.host).err());
     }
 
-    fn record(&self, mut record: Record) -> Result<(), String> {
-        for text in [&mut record.line].into_iter().chain(&mut record.reason).chain(&mut record.task) {
-            *text = self.mask(text);
-        }
+    /// Text in `record` is masked where it is first taken, before anything is cut from it.
+    fn record(&self, record: Record) -> Result<(), String> {
         let failed = |error| {
             format!("no record, no run: the audit log in {} cannot be written: {error}", self.home.state.display())
         };

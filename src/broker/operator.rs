@@ -133,7 +133,8 @@ impl Broker {
     }
 
     pub(super) fn record_action(&self, uid: u32, action: &str, failure: Option<String>) -> Result<(), String> {
-        let line = if failure.is_some() { format!("{action} failed") } else { action.into() };
+        let line = self.mask(action) + if failure.is_some() { " failed" } else { "" };
+        let failure = failure.map(|failure| self.mask(&failure));
         self.record(Record {
             event: audit::Event::Operator,
             profile: user_name(uid),

@@ -12,6 +12,7 @@ use super::admission::judge_for;
 use super::approvals::Ticket;
 use super::config::{Host, Profile};
 use super::job::{Job, MAX_LIVE_PER_PROFILE, Reader};
+use super::mask::REDACTED;
 use crate::line::Refusal;
 use crate::policy::{Class, Permit};
 use crate::wire::agent::Destination;
@@ -162,6 +163,10 @@ impl Broker {
 
     /// Records how a call ended, and returns the ending as its caller may see it.
     pub(super) fn conclude(&self, mut record: Record, mut ending: Ending) -> Ending {
+        if ending.outcome == Outcome::Refused && record.line.contains(REDACTED) {
+            // A refusal quotes a part of the line, and a part of a secret is not recognised.
+            ending.message = ending.message.map(|message| without_quotations(&message));
+        }
         for text in ending.notices.iter_mut().chain(&mut ending.message) {
             *text = self.mask(text);
         }
@@ -175,6 +180,12 @@ impl Broker {
         }
         ending
     }
+}
+
+/// A refusal without its word, and without the `(in WORD)` that ends a reason.
+fn without_quotations(refusal: &str) -> String {
+    let rest = refusal.lines().skip(1).map(|line| line.split(" (in ").next().unwrap_or(line));
+    [format!("refused: {REDACTED}").as_str()].into_iter().chain(rest).collect::<Vec<_>>().join("\n")
 }
 
 /// Starts a call when it is dropped, which lets its caller be told the id before anything is sent.

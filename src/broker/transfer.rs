@@ -42,10 +42,7 @@ impl Broker {
         let [(stdout, stdout_bytes), (stderr, stderr_bytes)] = outflow.streams;
         (call.record.stdout_bytes, call.record.stderr_bytes) = (stdout_bytes, stderr_bytes);
         if let masks @ 1.. = stdout.masks + stderr.masks {
-            ending.notices.push(format!(
-                "masked: {masks} secret{} shown as {REDACTED}",
-                if masks == 1 { " is" } else { "s are" }
-            ));
+            ending.notices.push(format!("masked: secrets are shown as {REDACTED} (places: {masks})"));
         }
         let stop = job.state.borrow().stop.clone();
         if let (Outcome::Cancelled, Some(stop)) = (ending.outcome, stop) {
@@ -167,12 +164,14 @@ impl Outflow<'_> {
     async fn receive(&mut self, exchange: &Exchange, deadline: Instant) -> Result<Ending, Broken> {
         // Time spent waiting for a slow reader is not the gate's delay.
         let mut patience = deadline + GRACE;
+        let mut flush_at = None;
         loop {
             let is_holding = self.streams.iter().any(|(stream, _)| stream.is_holding());
+            flush_at = is_holding.then(|| flush_at.unwrap_or_else(|| Instant::now() + FLUSH_AFTER));
             let event = tokio::select! {
                 biased;
                 event = exchange.next() => event,
-                () = tokio::time::sleep(FLUSH_AFTER), if is_holding => {
+                () = sleep_until(flush_at.unwrap_or(patience)), if is_holding => {
                     self.flush().await;
                     continue;
                 }
@@ -186,8 +185,9 @@ impl Outflow<'_> {
             let fits = &bytes[..(self.limit - self.total()).min(bytes.len() as u64) as usize];
             let (masked, count) = &mut self.streams[stream as usize];
             *count += fits.len() as u64;
-            let waited_from = Instant::now();
-            self.job.push(stream, masked.push(fits, false)).await;
+            let (released, waited_from) = (masked.push(fits, false), Instant::now());
+            flush_at = flush_at.filter(|_| released.is_empty());
+            self.job.push(stream, released).await;
             patience += waited_from.elapsed();
             if fits.len() < bytes.len() {
                 exchange.cancel();

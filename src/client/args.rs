@@ -28,6 +28,18 @@ const LOCAL_PROGRAM: &str = "it would run or load a local program";
 const ROUTE: &str = "the operator decides where a host is and how it is reached";
 const SESSION: &str = "corvid-ssh runs one command, in the foreground";
 
+/// `-o` settings that are refused unless they switch the thing off. All others cannot matter, and are ignored.
+const REFUSED_SETTINGS: &[(&str, &str)] = &[
+    ("localforward remoteforward dynamicforward tunnel", FORWARDING),
+    ("forwardagent forwardx11 forwardx11trusted gssapidelegatecredentials", FORWARDING),
+    (
+        "proxycommand localcommand permitlocalcommand knownhostscommand pkcs11provider securitykeyprovider",
+        LOCAL_PROGRAM,
+    ),
+    ("proxyjump hostname", ROUTE),
+    ("remotecommand forkafterauthentication", SESSION),
+];
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Arguments {
     pub mode: Mode,
@@ -137,38 +149,23 @@ impl Arguments {
     }
 
     fn setting(&mut self, key: &str, value: &str) -> Result<(), Ending> {
-        let is_off = ["no", "none", "false", "default"].contains(&value.to_ascii_lowercase().as_str());
-        let reason = match key.to_ascii_lowercase().as_str() {
-            "user" => return Ok(self.user = self.user.take().or(Some(value.into()))),
-            "port" => {
-                let port = value
-                    .parse()
-                    .ok()
-                    .filter(|&port| port > 0)
-                    .ok_or_else(|| usage(&format!("`{value}` is not a port")))?;
-                return Ok(self.port = self.port.or(Some(port)));
-            }
-            "stdinnull" => return Ok(self.no_input = !is_off),
-            "localforward"
-            | "remoteforward"
-            | "dynamicforward"
-            | "forwardagent"
-            | "forwardx11"
-            | "forwardx11trusted"
-            | "tunnel"
-            | "gssapidelegatecredentials" => FORWARDING,
-            "proxycommand"
-            | "localcommand"
-            | "permitlocalcommand"
-            | "knownhostscommand"
-            | "pkcs11provider"
-            | "securitykeyprovider" => LOCAL_PROGRAM,
-            "proxyjump" | "hostname" => ROUTE,
-            "remotecommand" | "forkafterauthentication" => SESSION,
+        let is_on = !["no", "none", "false"].contains(&value.to_ascii_lowercase().as_str());
+        let port =
+            || value.parse().ok().filter(|&port| port > 0).ok_or_else(|| usage(&format!("`{value}` is not a port")));
+        match key.to_ascii_lowercase().as_str() {
+            "user" => _ = self.user.get_or_insert(value.into()),
+            "port" => _ = self.port.get_or_insert(port()?),
+            "stdinnull" => self.no_input = is_on,
             "sessiontype" if value != "default" => return Err(refused(key, SESSION)),
-            _ => return Ok(()),
-        };
-        if is_off { Ok(()) } else { Err(refused(key, reason)) }
+            name => {
+                if let Some((_, reason)) =
+                    REFUSED_SETTINGS.iter().find(|(names, _)| is_on && names.split(' ').any(|known| known == name))
+                {
+                    return Err(refused(key, reason));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// `[user@]host` or `ssh://[user@]host[:port]`.

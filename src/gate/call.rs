@@ -97,11 +97,11 @@ fn authorise(gate: &Gate, call: &Call, caller: &dyn Caller, permit: &Permit) -> 
     }
     let is_signed = call.signature.is_some() || !role.allow_unsigned_writes;
     if class > Class::Read && is_signed {
-        let unsigned = || refuse(format!("this is a {class} command, and the login key alone allows only reads"));
+        let unsigned = || refuse(format!("its class is {class}, and the login key alone allows only reads"));
         let challenge = caller.challenge().ok_or_else(|| unsigned().hint("send it through corvid-ssh"))?;
         if class > call.class {
             return Err(refuse(format!(
-                "the server's role makes this a {class} command, but it was sent as a {}",
+                "the server's role gives this the class {class}, but it was sent as {}",
                 call.class
             ))
             .hint("an operator must bring the two copies of the role into line"));

@@ -43,7 +43,7 @@ impl<'a> Shell<'a> {
         let template = &run.template;
         let landlock_abi = if template.confine == Confine::Full { self.gate.landlock_abi } else { 0 };
         let mut sandbox = Sandbox::new(landlock_abi, &run.needs).map_err(|error| self.failed(error))?;
-        let mut walks = run.needs.read.iter().any(|path| path == "/proc");
+        let mut walks = template.is_of_pack() && run.needs.read.iter().any(|path| path == "/proc");
         let mut argv = vec![OsString::from(&run.typed)];
         for arg in &run.args {
             argv.extend(self.expand(arg, &template.sees, |checked, path_use| {

@@ -136,7 +136,10 @@ impl<'a> Shell<'a> {
     fn open_input(&self, word: &Word) -> Result<Result<OwnedFd, Printed>, Ending> {
         let word = Word { text: if word.text == "-" { "./-".into() } else { word.text.clone() }, ..word.clone() };
         let mut found = None;
-        self.expand(&Arg::path(word.clone(), PathUse::Read), &[], |checked, _| Ok(found = checked.file))?;
+        self.expand(&Arg::path(word.clone(), PathUse::Read), &[], |checked, _| {
+            found = checked.file;
+            Ok(())
+        })?;
         let open = |file: File| {
             let plain = OpenOptions::new()
                 .read(true)

@@ -124,14 +124,14 @@ impl<'a> Watch<'a> {
             && let Ok(file) = sys::open_path(None, &path, true)
         {
             let (real, is_folder) = (sys::real_path(&file)?, file.metadata()?.is_dir());
-            let readable = || faccessat(AT_FDCWD, &real, AccessFlags::R_OK, AtFlags::AT_EACCESS).is_ok();
+
             if real.is_absolute()
                 && !sandbox.grants(&real, if is_folder { Access::List } else { Access::Read })
                 && !real.starts_with(format!("/proc/{}", asked.thread))
                 && !real.starts_with(format!("/proc/{}", std::process::id()))
-                && self.command.account.act(readable)
+                && self.account_may(&real, AccessFlags::R_OK)
             {
-                self.note_path("reading", "read", &real);
+                self.deny_path("reading", "read", &real);
             }
         }
         Ok(Reply::Continue)
@@ -151,8 +151,9 @@ impl<'a> Watch<'a> {
             path.ok().filter(|path| path.is_absolute() && !path.starts_with("/proc") && !(goes_on && is_granted(path)))
         {
             // `mkdir -p` asks for every folder on its way.
-            if !self.command.writable.iter().any(|root| root != &path && root.starts_with(&path)) {
-                self.note_path("writing", "write", &path);
+            let is_on_the_way = self.command.writable.iter().any(|root| root != &path && root.starts_with(&path));
+            if !is_on_the_way && path.ancestors().take(2).any(|place| self.account_may(place, AccessFlags::W_OK)) {
+                self.deny_path("writing", "write", &path);
             }
         }
         if goes_on { Reply::Continue } else { Reply::Fail(EACCES) }
@@ -247,7 +248,7 @@ impl<'a> Watch<'a> {
             (AF_INET | AF_INET6, SOCK_STREAM | SOCK_DGRAM) if needs.network && ordinary => Reply::Continue,
             (AF_NETLINK, _) if (needs.netlink || needs.network) && asks_state => Reply::Continue,
             (AF_NETLINK, _) if asks_state => self.deny("asking the kernel for network state", &need("netlink"), EACCES),
-            (AF_INET | AF_INET6, _) if !needs.network => self.deny("the network", &need("network"), EACCES),
+            (AF_INET | AF_INET6, _) if !needs.network => self.deny_socket("the network", &need("network")),
             _ => self.probe(&format!("a socket of family {domain}"), UNCONFINED, libc::EAFNOSUPPORT),
         })
     }
@@ -260,22 +261,19 @@ impl<'a> Watch<'a> {
         if let Some(name) = address.strip_prefix(&(AF_UNIX as u16).to_ne_bytes()) {
             let name = Path::new(OsStr::from_bytes(name.split(|&byte| byte == 0).next().unwrap_or_default()));
             if name.as_os_str().is_empty() {
-                return Ok(Some(self.deny("an abstract socket", UNCONFINED, EACCES)));
+                return Ok(Some(self.deny_socket("an abstract socket", UNCONFINED)));
             }
             let path = Path::new(&format!("/proc/{}/cwd", asked.thread)).join(name);
             let path = if name.is_absolute() { path } else { locate(None, &path).1 };
             let file = self.command.account.act(|| sys::open_path(None, &path, true))?;
             let real = sys::real_path(&file)?;
             let is_name_service = NAME_SERVICES.iter().any(|service| real.starts_with(service));
-            let mut named = self.command.run.needs.sockets.iter();
-            if !(is_name_service && self.command.account.uid != 0)
-                && !named.any(|socket| real == resolve_root(self.login, socket))
-            {
-                Some(&real)
-                    .filter(|_| !is_name_service)
-                    .iter()
-                    .for_each(|real| self.note_path("connecting to", "socket", real));
-                return Ok(Some(Reply::Fail(EACCES)));
+            let is_named = self.command.run.needs.sockets.iter().any(|socket| real == resolve_root(self.login, socket));
+            match (is_named, is_name_service) {
+                (true, _) => {}
+                (_, true) if self.command.account.uid != 0 => {}
+                (_, true) => return Ok(Some(Reply::Fail(EACCES))),
+                _ => return Ok(Some(self.deny_path("connecting to", "socket", &real))),
             }
             address.splice(2.., format!("/proc/self/fd/{}", file.as_raw_fd()).into_bytes());
             pinned = Some(file);
@@ -299,10 +297,23 @@ impl<'a> Watch<'a> {
         Ok(None)
     }
 
-    fn note_path(&mut self, doing: &str, kind: &str, path: &Path) {
-        if !INCIDENTAL.iter().any(|incidental| path.starts_with(incidental)) {
-            self.deny(&format!("{doing} {}", path.display()), &need(&format!("{kind}:{}", path.display())), EACCES);
+    fn deny_path(&mut self, doing: &str, kind: &str, path: &Path) -> Reply {
+        if INCIDENTAL.iter().any(|incidental| path.starts_with(incidental)) {
+            return Reply::Fail(EACCES);
         }
+        self.deny(&format!("{doing} {}", path.display()), &need(&format!("{kind}:{}", path.display())), EACCES)
+    }
+
+    /// What the account could not do anyway is not withheld.
+    fn account_may(&self, path: &Path, access: AccessFlags) -> bool {
+        self.command.account.act(|| faccessat(AT_FDCWD, path, access, AtFlags::AT_EACCESS).is_ok())
+    }
+
+    /// The packs' programs are known to open sockets that they then do without. Other commands are not.
+    fn deny_socket(&mut self, what: &str, grant: &str) -> Reply {
+        let template = &self.command.run.template;
+        let matters = !template.is_of_pack() || template.takes_script();
+        self.note(Withheld { what: what.into(), grant: grant.into(), matters }, EACCES)
     }
 
     fn deny(&mut self, what: &str, grant: &str, errno: i32) -> Reply {

@@ -72,7 +72,7 @@ fn risks(role: &Role, template: &Template) -> Vec<String> {
     let probes = ["--output=x", "-x"];
     let loose = |param: &Param| match param {
         Param::Word | Param::Text | Param::Script => true,
-        param => matches!(param, Param::Pattern(..)) && param.takes("stop", role) && param.takes("exec", role),
+        param => matches!(param, Param::Pattern { .. }) && param.takes("stop", role) && param.takes("exec", role),
     };
     let is_loose = template.stdin || template.params.values().any(|param| loose(param) || param.is_open());
     let guard = match (template.class, template.confine) {
@@ -91,7 +91,7 @@ fn risks(role: &Role, template: &Template) -> Vec<String> {
     for item in template.items.iter().take(after_options).filter(|item| item.prefix.is_empty()) {
         let Some(name) = &item.name else { continue };
         match &*item.param {
-            Param::Pattern(..)
+            Param::Pattern { .. }
                 if !template.parses_options() && probes.iter().any(|probe| item.param.takes(probe, role)) =>
             {
                 risks.push(format!(

@@ -49,10 +49,7 @@ impl Pack {
         Ok(Contents { about, instead, templates })
     }
 
-    pub fn templates_for<'a>(
-        &'static self,
-        program: &'a str,
-    ) -> impl Iterator<Item = &'static Arc<Template>> + use<'a> {
+    pub fn templates_for<'a>(&'static self, program: &'a str) -> impl Iterator<Item = &'a Arc<Template>> + use<'a> {
         let templates = self.programs.contains(&program).then(|| &self.contents().templates);
         templates.into_iter().flatten().filter(move |template| template.programs.iter().any(|name| name == program))
     }

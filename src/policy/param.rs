@@ -35,8 +35,11 @@ pub enum Param {
         max: u64,
     },
     OneOf(Vec<String>),
-    /// Compiled at first use: a one-shot gate tries few of a pack's patterns.
-    Pattern(String, OnceLock<Result<Regex, regex_lite::Error>>),
+    Pattern {
+        pattern: Expression,
+        except: Option<Expression>,
+        about: Option<String>,
+    },
     Path(PathUse),
     /// Starts with one of the role's `urls`.
     Url,
@@ -46,7 +49,11 @@ pub enum Param {
     Command,
 }
 
-pub const TYPES: &str = "\"word\", \"text\", \"script\", \"int\", \"look_path\", \"read_path\", \"tree_path\", \
+/// A match of a whole argument. It is compiled at first use, since a one-shot gate tries few of a pack's patterns.
+#[derive(Debug)]
+pub struct Expression(String, OnceLock<Result<Regex, regex_lite::Error>>);
+
+const TYPES: &str = "\"word\", \"text\", \"script\", \"int\", \"look_path\", \"read_path\", \"tree_path\", \
     \"repo_path\", \"write_path\", \"url\", \"service\", \"command\", { one_of = [...] }, { pattern = '...' } \
     or { min = N, max = N }";
 
@@ -72,13 +79,23 @@ impl Param {
     pub fn from_toml(value: &Value) -> Result<Param, String> {
         let from_table = |table: &toml::Table| {
             let bound = |key, default| table.get(key).map_or(Some(default), |n| n.as_integer()?.try_into().ok());
-            match table.keys().map(String::as_str).collect::<Vec<_>>()[..] {
+            let text = |key| table.get(key).map_or(Some(None), |text| text.as_str().map(|text| Some(text.to_string())));
+            let expression = |source| Expression(source, OnceLock::new());
+            let mut keys: Vec<_> = table.keys().map(String::as_str).collect();
+            keys.sort_unstable();
+            match keys[..] {
                 ["one_of"] => {
                     let choices: Vec<String> = table["one_of"].clone().try_into().ok()?;
                     (!choices.is_empty()).then_some(Param::OneOf(choices))
                 }
-                ["pattern"] => Some(Param::Pattern(table["pattern"].as_str()?.into(), OnceLock::new())),
-                ["min"] | ["max"] | ["max", "min"] | ["min", "max"] => {
+                ["pattern"] | ["about" | "except", "pattern"] | ["about", "except", "pattern"] => {
+                    Some(Param::Pattern {
+                        pattern: expression(text("pattern")??),
+                        except: text("except")?.map(expression),
+                        about: text("about")?,
+                    })
+                }
+                ["min"] | ["max"] | ["max", "min"] => {
                     let (min, max) = (bound("min", 0)?, bound("max", u64::MAX)?);
                     (min <= max).then_some(Param::Int { min, max })
                 }
@@ -91,10 +108,10 @@ impl Param {
 
     /// Compiles a pattern now, to report it if it is wrong.
     pub fn validate(&self) -> Result<(), String> {
-        match self.regex() {
-            Some(Err(error)) => Err(format!("this pattern does not compile ({error}): correct the expression")),
-            _ => Ok(()),
-        }
+        let Param::Pattern { pattern, except, .. } = self else { return Ok(()) };
+        // Each is compiled alone too, so that `a)|(b` cannot slip out of the anchors.
+        let error = except.iter().chain([pattern]).find_map(|expression| Regex::new(&expression.0).err());
+        error.map_or(Ok(()), |error| Err(format!("this pattern does not compile ({error}): correct the expression")))
     }
 
     pub fn takes(&self, text: &str, role: &Role) -> bool {
@@ -105,7 +122,9 @@ impl Param {
             Param::Text | Param::Script => true,
             Param::Int { min, max } => !text.starts_with('+') && text.parse().is_ok_and(|n| (*min..=*max).contains(&n)),
             Param::OneOf(choices) => choices.iter().any(|choice| choice == text),
-            Param::Pattern(..) => matches!(self.regex(), Some(Ok(regex)) if regex.is_match(text)),
+            Param::Pattern { pattern, except, .. } => {
+                pattern.matches(text) == Some(true) && except.iter().all(|except| except.matches(text) == Some(false))
+            }
             Param::Path(_) => !text.is_empty(),
             Param::Url => role.urls.iter().any(|prefix| is_under_url(text, prefix)),
             Param::Service => {
@@ -124,11 +143,12 @@ impl Param {
     pub fn path_use(&self) -> Option<PathUse> {
         if let Param::Path(path_use) = self { Some(*path_use) } else { None }
     }
+}
 
-    fn regex(&self) -> Option<&Result<Regex, regex_lite::Error>> {
-        let Param::Pattern(source, compiled) = self else { return None };
-        // Compiled alone first, so that `a)|(b` cannot slip out of the anchors.
-        Some(compiled.get_or_init(|| Regex::new(source).and_then(|_| Regex::new(&format!("^(?:{source})$")))))
+impl Expression {
+    /// None if it does not compile, which allows nothing.
+    fn matches(&self, text: &str) -> Option<bool> {
+        self.1.get_or_init(|| Regex::new(&format!("^(?:{})$", self.0))).as_ref().ok().map(|regex| regex.is_match(text))
     }
 }
 
@@ -151,7 +171,11 @@ impl fmt::Display for Param {
             Param::Int { min, max: u64::MAX } => write!(f, "a whole number from {min}"),
             Param::Int { min, max } => write!(f, "a whole number from {min} to {max}"),
             Param::OneOf(choices) => write!(f, "one of {}", choices.join(", ")),
-            Param::Pattern(source, _) => write!(f, "text matching {source}"),
+            Param::Pattern { about: Some(about), .. } => f.write_str(about),
+            Param::Pattern { pattern, except, .. } => {
+                write!(f, "text matching {}", pattern.0)?;
+                except.iter().try_for_each(|except| write!(f, " but not {}", except.0))
+            }
             Param::Path(PathUse::Write) => f.write_str("a path under the write roots"),
             Param::Path(_) => f.write_str("a path under the roots"),
             Param::Url => f.write_str("a URL under the role's `urls`"),

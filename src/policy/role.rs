@@ -100,7 +100,7 @@ impl Role {
 
     /// The templates for a program's bare name: the role's own first.
     pub(super) fn templates_for<'a>(&'a self, program: &'a str) -> impl Iterator<Item = &'a Arc<Template>> {
-        let of_packs = self.packs.iter().flat_map(|pack| pack.templates_for(program)).map(|template| &*template);
+        let of_packs = self.packs.iter().flat_map(|pack| pack.templates_for(program));
         self.own_by_program.get(program).into_iter().flatten().chain(of_packs)
     }
 

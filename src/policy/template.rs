@@ -191,6 +191,10 @@ impl Template {
         !self.options.entries.is_empty() || self.leading.is_some()
     }
 
+    pub fn is_of_pack(&self) -> bool {
+        self.name.contains('.')
+    }
+
     /// Whether it runs code that the caller wrote, so that only a sandbox makes it safe.
     pub fn takes_script(&self) -> bool {
         self.params.values().any(|param| matches!(**param, Param::Script))

@@ -1,7 +1,22 @@
 //! The promises of docs/security.md and the manual, each tested against a real sshd in a lab of its own.
 
+#![allow(clippy::zombie_processes, reason = "every process ends with its lab")]
+
 #[path = "../lab/mod.rs"]
 mod lab;
 
+mod approvals;
+mod audit;
 mod calls;
+mod confinement;
+mod gate;
+mod grammar;
+mod logging;
+mod masking;
+mod operator;
+mod outcomes;
 mod packs;
+mod pins;
+mod project;
+mod signing;
+mod vault;

@@ -24,7 +24,8 @@ pub struct Masker {
 
 /// Masks one stream, across the pieces that it comes in.
 ///
-/// What it holds back never depends on a secret: it is the unfinished last line. Holding only what starts like a secret
+/// What it holds back never depends on a secret: it is the unfinished last line, and the end of a
+/// line of wrapped base64 or hex before it. Holding only what starts like a secret
 /// would let an agent recover one letter by letter, by printing guesses and timing them.
 pub struct MaskedStream {
     masker: Rc<Masker>,
@@ -79,7 +80,13 @@ impl MaskedStream {
         let earliest = buffer.len().saturating_sub(hold).max(self.released);
         let line_end =
             buffer[earliest..].iter().rposition(|&byte| byte == b'\n').map_or(earliest, |at| earliest + at + 1);
-        let end = if flush { buffer.len() } else { line_end };
+        // An encoded secret may go on in the next line.
+        let wrapped_from = line_end.saturating_sub(self.masker.saved.longest).max(self.released);
+        let end = match flush {
+            true => buffer.len(),
+            false if ends_in_wrapped_encoding(&buffer[..line_end]) => wrapped_from,
+            false => line_end,
+        };
         let mut masked = Vec::with_capacity(end - self.released);
         let mut at = self.released;
         for range in self.masker.find(buffer).into_iter().filter(|range| range.end > self.released && range.start < end)
@@ -100,4 +107,11 @@ impl MaskedStream {
         self.released = at - keep_from;
         masked
     }
+}
+
+/// Whether the last line ends like a full line of `base64` or `xxd -p`.
+fn ends_in_wrapped_encoding(text: &[u8]) -> bool {
+    let encoded =
+        text.trim_ascii_end().iter().rev().take_while(|byte| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte));
+    encoded.take(60).count() == 60
 }

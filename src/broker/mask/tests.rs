@@ -39,7 +39,7 @@ fn base64_is_masked_at_every_alignment_and_across_a_line_wrap() {
     for lead in 0..120 {
         let data = format!("{}{SECRET}xyz", "x".repeat(lead));
         for encoded in [&BASE64, &BASE64URL, &BASE64_MIME].map(|encoding| encoding.encode(data.as_bytes())) {
-            let masked = masker().text(&encoded);
+            let masked = in_pieces(&encoded, 1 + lead % 9);
             assert_eq!(masked.matches(REDACTED).count(), 1, "{encoded}");
             assert!(masked.len() - REDACTED.len() <= encoded.len() - 40, "{masked}");
         }

@@ -1,0 +1,26 @@
+PREFIX ?= /usr/local
+PROGRAMS = corvid-ssh corvid-broker corvid-admin corvid-gate
+
+.PHONY: build install demo test bench deps
+
+build:
+	scripts/packages.sh build
+	cargo build --release --locked
+
+# Run `make build` first, as yourself.
+install:
+	install -D -t $(DESTDIR)$(PREFIX)/bin $(addprefix target/release/,$(PROGRAMS))
+
+demo: build
+	scripts/packages.sh demo
+	scripts/demo.sh target/release
+
+# Each integration test makes namespaces of its own, as root or through sudo.
+test: deps
+	cargo test --locked
+
+bench: deps
+	cargo bench --locked --bench speed -- $(ROWS)
+
+deps:
+	scripts/packages.sh build demo test

@@ -1,0 +1,214 @@
+//! corvid-ssh beside OpenSSH, on one sshd, in turns, with every check on. `make bench ROWS='warm tree'` picks rows.
+
+#[path = "../../tests/lab/mod.rs"]
+mod lab;
+
+mod delay;
+mod measure;
+
+use std::hint::black_box;
+use std::process::Command;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use corvid::broker::mask::{MaskedStream, Masker};
+use corvid::policy::{Role, Source, judge};
+
+use self::lab::*;
+use self::measure::{compare, median_of};
+
+const TEXT: &str = r#"
+packs = ["inspect"]
+read = ["/var/log", "/srv/app", "/srv/data"]
+write = ["/srv/data"]
+max_output = "2GiB"
+sudo_reads = true
+
+[commands.confined]
+run = "expr 1"
+class = "read"
+
+[commands.write-confined]
+run = "expr 2"
+class = "write"
+
+[commands.write-unconfined]
+run = "expr 3"
+class = "write"
+confine = "none"
+"#;
+
+const ROWS: &[(&str, fn())] = &[
+    ("warm", warm),
+    ("distant", distant),
+    ("first", first),
+    ("parallel", parallel),
+    ("bulk", bulk),
+    ("confinement", confinement),
+    ("tree", tree),
+    ("one-shot", one_shot),
+    ("judge", judging),
+    ("mask", masking),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    if !is_inside() {
+        std::process::exit(enter().args(wanted).status().unwrap().code().unwrap_or(1));
+    }
+    sh("bash /run/lab/fixtures.sh; install -d -o deploy /srv/data");
+    sh(&format!("echo 'deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy' >/etc/sudoers.d/corvid"));
+    serve_with(TEXT, "--safety free");
+    configure("safety", "waive_admin = true\nsafety");
+    admin_command("secret add db --env S").env("S", "a saved secret, so that masking has work").run().ok();
+    delay::start(2250, 25);
+    add_host_at("far", "deploy@127.0.0.1:2250", "--safety free");
+    append(
+        "/etc/ssh/ssh_config",
+        "Host far\nHostName 127.0.0.1\nPort 2250\nUser deploy\nIdentityFile /run/lab/plain\nControlMaster auto\nControlPath /run/lab/far.control\nControlPersist yes\n",
+    );
+    println!("| Work | Baseline | corvid-ssh | Ratio |\n|---|---|---|---|");
+    ROWS.iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
+        .for_each(|(_, row)| row());
+}
+
+fn ssh(alias: &str, line: &str) -> Command {
+    let mut command = Command::new("/usr/bin/ssh");
+    command.args([alias, line]);
+    command
+}
+
+/// As root, like `ssh` above: changing user would make both pay for a fork.
+fn ours(arguments: &[&str]) -> Command {
+    static PROFILE: std::sync::Once = std::sync::Once::new();
+    PROFILE.call_once(|| drop(admin("agent add bench --user root --host '*'").ok()));
+    let mut command = Command::new("/usr/bin/corvid-ssh");
+    command.env("CORVID_SSH_HOME", HOME).args(arguments);
+    command
+}
+
+fn warm() {
+    let lines = [
+        ("one small command", "uptime"),
+        ("a file's last lines", "tail -n 20 /var/log/nginx/error.log"),
+        ("a three-stage pipeline", "grep 502 /var/log/nginx/access.log | cut -d' ' -f1 | sort -u"),
+        ("a signed write", "expr 2"),
+    ];
+    for (name, line) in lines {
+        compare(&format!("{name}, loopback"), 300, &mut ssh("plain", line), &mut ours(&["web1", line]));
+    }
+    sh("echo 'deploy ALL=(root) NOPASSWD: /usr/bin/uptime' >>/etc/sudoers.d/corvid");
+    compare("a read under sudo, loopback", 100, &mut ssh("plain", "sudo uptime"), &mut ours(&["web1", "sudo uptime"]));
+}
+
+fn distant() {
+    compare("one small command, 50 ms", 20, &mut ssh("far", "uptime"), &mut ours(&["far", "uptime"]));
+}
+
+fn first() {
+    let mut cold = Command::new("/usr/bin/ssh");
+    cold.args(["-oControlPath=none", "plain", "uptime"]);
+    let (mut theirs, mut mine) = (Vec::new(), Vec::new());
+    for _ in 0..10 {
+        kill("-x corvid-gate");
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        theirs.push(measure::time(&mut cold));
+        mine.push(measure::time(&mut ours(&["web1", "uptime"])));
+    }
+    measure::report("first command, against cold ssh", median_of(theirs), median_of(mine));
+}
+
+fn parallel() {
+    let began = Instant::now();
+    let children: Vec<_> = (0..200).map(|_| ours(&["web1", "sleep 1"]).start()).collect();
+    let failed = children.into_iter().map(finish).filter(|out| out.status != 0).count();
+    println!("| 200 one-second commands at once | | {:.2} s, {failed} fail | |", began.elapsed().as_secs_f64());
+}
+
+fn bulk() {
+    sh("cd /srv/data; head -c 64M /dev/urandom >64; for n in $(seq 8); do cat 64; done >512");
+    compare("64 MiB of output, 50 ms", 3, &mut ssh("far", "cat /srv/data/64"), &mut ours(&["far", "cat /srv/data/64"]));
+    compare(
+        "512 MiB of output, loopback",
+        5,
+        &mut ssh("plain", "cat /srv/data/512"),
+        &mut ours(&["web1", "cat /srv/data/512"]),
+    );
+    sh("rm /srv/data/{64,512}");
+}
+
+fn confinement() {
+    let times = measure::interleave(1000, &mut ours(&["web1", "expr 3"]), &mut ours(&["web1", "expr 2"]));
+    println!(
+        "| confinement, against the same call with none | {:.2} ms | {:.2} ms | adds {:.2} ms |",
+        times.0,
+        times.1,
+        times.1 - times.0
+    );
+}
+
+fn tree() {
+    for file in 0..100_000 {
+        let folder = format!("/srv/data/tree/{}/{}", file % 50, file % 2000);
+        std::fs::create_dir_all(&folder)
+            .and_then(|()| std::fs::write(format!("{folder}/{file}.js"), "some text\n".repeat(50)))
+            .unwrap();
+    }
+    let line = "grep -rc needle /srv/data/tree | tail -1";
+    compare("grep -r over 100,000 files, against unconfined", 7, &mut ssh("plain", line), &mut ours(&["web1", line]));
+    sh("for folder in /srv/data/tree/*/*; do touch $folder/.env; done");
+    compare(
+        "the same with a denied name in each of 2,000 folders",
+        7,
+        &mut ssh("plain", line),
+        &mut ours(&["web1", line]),
+    );
+    sh("rm -r /srv/data/tree");
+}
+
+fn one_shot() {
+    for line in ["uptime", "journalctl -u app -n 5 | grep -c error || true"] {
+        compare(
+            &format!("one-shot `{}`, against no gate", line.replace('|', "\\|")),
+            300,
+            &mut ssh("plain", line),
+            &mut ssh("stolen", line),
+        );
+    }
+}
+
+fn judging() {
+    let role = Arc::new(Role::parse("web", Source::new("web.toml", TEXT)).unwrap());
+    let time = |line: &str| {
+        let once = || {
+            let began = Instant::now();
+            black_box(judge(&role, black_box(line)).is_ok());
+            began.elapsed().as_secs_f64() * 1e6
+        };
+        median_of((0..200).map(|_| once()).collect())
+    };
+    let lines = json_lines(include_str!("../../tests/cases/ordinary.jsonl"));
+    let times: Vec<_> = lines.iter().map(|case| time(case["command"].as_str().unwrap())).collect();
+    let worst = times.iter().copied().fold(0.0, f64::max);
+    println!("| judging a sample line | | median {:.1} µs, worst {worst:.1} µs | |", median_of(times));
+    let [short, long] = [200, 2000].map(|count| time(&format!("grep -n x{}", " /var/log/a".repeat(count))));
+    println!("| judging 200 and 2,000 words | | {short:.0} µs, {long:.0} µs | {:.1}x for 10x |", long / short);
+}
+
+fn masking() {
+    let secrets =
+        (0..100).map(|n| format!("{:x}-secret-{n}", 0x9e37_79b9_7f4a_7c15u64.wrapping_mul(n + 1)).into_bytes());
+    let masker = Rc::new(Masker::new(secrets.collect()).unwrap());
+    let logs = sh("cat /var/log/nginx/*.log /var/lib/dpkg/status");
+    for (name, text) in [("log text", logs), ("base64", sh("head -c 8M /dev/urandom | base64"))] {
+        let (mut stream, began) = (MaskedStream::new(masker.clone()), Instant::now());
+        let pieces = text.as_bytes().chunks(corvid::wire::CHUNK).cycle().take(8000);
+        let bytes: usize = pieces.map(|piece| stream.push(piece, false).len()).sum();
+        println!(
+            "| masking {name}, 100 saved secrets | | {:.0} MB/s | |",
+            bytes as f64 / 1e6 / began.elapsed().as_secs_f64()
+        );
+    }
+}

@@ -1,0 +1,206 @@
+//! The login key alone buys reads only, and root is reached only through the root stage.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use corvid::policy::Class;
+use corvid::wire::frame::{self, MAX_FRAME};
+use corvid::wire::link::{Call, FromGate, Input, OPEN, ToGate};
+use corvid::wire::{CallId, Ending, Outcome};
+use ed25519_dalek::{Signer, SigningKey};
+use sha2::{Digest, Sha256};
+
+use crate::calls::PERL;
+use crate::lab::*;
+
+const WRITES: &str = r#"
+[commands.mark]
+run = "touch {write_path}"
+class = "write"
+
+[commands.append]
+run = "tee -a {write_path}"
+class = "write"
+stdin = true
+
+[commands.mkdir]
+run = "mkdir {write_path}"
+class = "admin"
+
+[commands.root-mark]
+run = "sudo touch {write_path}"
+class = "admin"
+"#;
+
+pub fn role() -> String {
+    format!("write = ['/srv/data']\n{PERL}{WRITES}")
+}
+
+pub fn allow_sudo() {
+    fs::write("/etc/sudoers.d/corvid", format!("deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy\n")).unwrap();
+    sh("chmod 440 /etc/sudoers.d/corvid; visudo -qc; mkdir -p /srv/data; chown deploy /srv/data");
+}
+
+/// A link opened by someone who has the login key, and here also a signer's key to show what a good call is.
+struct Link {
+    child: Child,
+    from: BufReader<ChildStdout>,
+    challenge: [u8; 32],
+}
+
+fn signer() -> SigningKey {
+    SigningKey::from_bytes(&[7; 32])
+}
+
+fn trust_signer() {
+    let blob = [b"\0\0\0\x0bssh-ed25519\0\0\0\x20", &signer().verifying_key().to_bytes()[..]].concat();
+    fs::write(
+        "/etc/corvid-ssh/signers",
+        format!("\u{feff}# ours\r\nssh-ed25519 {} test\r\n", data_encoding::BASE64.encode(&blob)),
+    )
+    .unwrap();
+    fs::write(ROLE, role()).unwrap();
+    allow_sudo();
+}
+
+impl Link {
+    fn open(command: &mut Command) -> Link {
+        let mut child = command.stdin(Stdio::piped()).start();
+        let mut from = BufReader::new(child.stdout.take().unwrap());
+        from.skip_until(b'\n').unwrap();
+        let Some(FromGate::Hello(hello)) = frame::read(&mut from, MAX_FRAME).unwrap() else {
+            panic!("{:?}", finish(child))
+        };
+        Link { child, from, challenge: hello.challenge }
+    }
+
+    fn signed(&self, line: &str, class: Class, input: &str) -> Call {
+        let input = Input::Hashed { length: input.len() as u64, sha256: Sha256::digest(input).into() };
+        let call = Call { id: CallId::random(), line: line.into(), class, input, timeout_ms: 9000, signature: None };
+        Call { signature: Some(signer().sign(&call.statement(&self.challenge)).to_vec().into()), ..call }
+    }
+
+    fn send(&mut self, call: &Call, input: &str) -> Ending {
+        let to = self.child.stdin.as_mut().unwrap();
+        frame::write(to, &ToGate::Call(call.clone())).unwrap();
+        frame::write(to, &ToGate::Input(call.id, input.as_bytes().to_vec().into())).unwrap();
+        loop {
+            if let FromGate::End(_, ending) = frame::read(&mut self.from, MAX_FRAME).unwrap().unwrap() {
+                return ending;
+            }
+        }
+    }
+
+    #[track_caller]
+    fn refuses(&mut self, call: &Call, input: &str, reason: &str) {
+        let ending = self.send(call, input);
+        assert!(ending.outcome == Outcome::Refused && ending.message.as_ref().unwrap().contains(reason), "{ending:?}");
+    }
+}
+
+#[test]
+fn a_replayed_altered_or_wrong_class_signature_is_refused() {
+    lab(|| {
+        trust_signer();
+        let [mut link, mut other] = [(); 2].map(|()| Link::open(ssh_command("stolen").arg(format!("{OPEN} 1"))));
+        let good = link.signed("tee -a /srv/data/log", Class::Write, "one\n");
+        let not_for_this = "not a known signer's for this call";
+        other.refuses(&good, "one\n", not_for_this);
+        link.refuses(&Call { signature: None, ..good.clone() }, "one\n", "allows only reads");
+        link.refuses(&Call { line: "tee -a /srv/data/other".into(), ..good.clone() }, "one\n", not_for_this);
+        link.refuses(&Call { id: CallId::random(), ..good.clone() }, "one\n", not_for_this);
+        link.refuses(&Call { input: Input::Streamed, ..good.clone() }, "two\n", not_for_this);
+        link.refuses(&Call { class: Class::Admin, ..good.clone() }, "one\n", not_for_this);
+        link.refuses(&good, "two\n", "not the content that was signed");
+        link.refuses(&link.signed("mkdir /srv/data/d", Class::Write, "x"), "x", "gives this the class admin");
+        assert_eq!(sh("ls /srv/data"), "");
+        assert_eq!(link.send(&good, "one\n").exit_code(), 0);
+        link.refuses(&good, "one\n", "at most once");
+        assert_eq!(read("/srv/data/log"), "one\n");
+    });
+}
+
+#[test]
+fn a_stolen_login_key_reads_only() {
+    lab(|| {
+        serve_with(&role(), "--safety free");
+        allow_sudo();
+        stolen("uptime").ok();
+        for line in ["touch /srv/data/a", "uptime && mkdir /srv/data/a", "sudo touch /srv/data/a"] {
+            assert_eq!(stolen(line).fails(126, "the login key alone allows only reads").stdout, "");
+        }
+        assert!(!exists("/srv/data/a"));
+        call("touch /srv/data/a").ok();
+        fs::write("/etc/corvid-ssh/signers", "").unwrap();
+        call("touch /srv/data/b").fails(126, "corvid-admin signer");
+        fs::write(ROLE, format!("allow_unsigned_writes = true\n{}", role())).unwrap();
+        sh("ssh stolen touch /srv/data/b; echo text | ssh stolen 'sudo touch /srv/data/c; tee -a /srv/data/d'");
+        assert_eq!(sh("cd /srv/data; stat -c '%n %U %s' *"), "a deploy 0\nb deploy 0\nc root 0\nd deploy 5\n");
+    });
+}
+
+#[test]
+fn sudo_runs_through_one_fixed_line_and_only_its_own_commands_are_root() {
+    lab(|| {
+        serve_with(&format!("sudo_reads = true\n{}", role()), "--safety free");
+        configure("safety", "waive_admin = true\nsafety");
+        call("sudo touch /srv/data/a").fails(255, &format!("deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy"));
+        allow_sudo();
+        call("cd /srv/data && sudo touch a && touch b").ok();
+        assert_eq!(sh("stat -c %U:%G /srv/data/{a,b}"), "root:root\ndeploy:deploy\n");
+        sh("mkdir /srv/app; cd /srv/app; echo private | tee root-only .env >/root/outside; chmod 600 root-only");
+        let cat = |sudo: &str, path: &str| call(&format!("{sudo} perl -e 'print <>' {path}"));
+        assert_eq!(cat("sudo -n", "/srv/app/root-only").ok(), "private\n");
+        assert_eq!(cat("sudo true;", "/srv/app/root-only").stdout, "");
+        cat("sudo", "< /srv/app/root-only").fails(1, "Permission denied");
+        cat("sudo", "/root/outside").fails(126, "outside the role's roots");
+        let deeds = [
+            "open(F, q(/etc/shadow))",
+            "open(F, q(>>), q(/srv/data/a))",
+            "chmod 0, q(/srv/data/a)",
+            "$< = 1; $< == 1",
+            "open(F, q(/proc/1/environ))",
+        ];
+        for deed in deeds {
+            let line = format!("perl -e 'print((do {{ {deed} }}) ? 1 : 0)'");
+            assert_eq!((sh(&line), call(&format!("sudo {line}")).ok()), ("1".into(), "0".into()), "{deed}");
+        }
+        let entry = json_lines(&read("/var/lib/corvid-gate/record.jsonl")).remove(0);
+        assert!(
+            entry["mode"] == "root"
+                && entry["user"] == "deploy"
+                && entry["peer"].as_str().unwrap().starts_with("127.0.0.1")
+        );
+    });
+}
+
+#[test]
+fn the_root_stage_trusts_nothing_from_the_account() {
+    lab(|| {
+        trust_signer();
+        let stage = || {
+            let mut sudo = command("deploy", "/usr/bin/sudo");
+            sudo.arg("-n")
+                .args(FORCED.split(' '))
+                .args(["--root-for", "deploy"])
+                .env("SSH_ORIGINAL_COMMAND", "sudo touch /srv/data/env");
+            Link::open(&mut sudo)
+        };
+        sh_as("deploy", "sudo -n /usr/bin/corvid-gate --role /tmp/mine.toml --root-for deploy")
+            .fails(1, "password is required");
+        sh_as("deploy", &format!("{FORCED} --root-for deploy")).fails(255, "not root");
+        let (mut first, mut second) = (stage(), stage());
+        let good = first.signed("sudo touch /srv/data/a", Class::Admin, "x");
+        second.refuses(&good, "x", "not a known signer's");
+        second.refuses(&Call { signature: None, ..good.clone() }, "x", "allows only reads");
+        for file in [ROLE, "/etc/corvid-ssh/signers"] {
+            sh(&format!("chown deploy {file}"));
+            first.refuses(&good, "x", "must not control the gate");
+            sh(&format!("chown root {file}"));
+        }
+        assert_eq!(sh("ls /srv/data"), "");
+        assert_eq!(first.send(&good, "x").exit_code(), 0);
+        assert_eq!(sh("ls /srv/data"), "a\n");
+    });
+}
