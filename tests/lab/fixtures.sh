@@ -43,6 +43,20 @@ echo 'app[1]: segfault at 0' >kern.log
 echo '2026-03-14 10:00:00 install nginx:amd64 <none> 1.22' >dpkg.log
 touch wtmp /run/utmp
 
+mkdir archive
+bzip2 -c app/app.log >archive/app.log.bz2
+xz -0c app/app.log >archive/app.log.xz
+zstd -qc app/app.log >archive/app.log.zst
+tar -czf archive/app.tar.gz app
+zip -qr archive/app.zip app
+
+mkdir -p /etc/nginx/tls
+cd /etc/nginx/tls
+openssl genpkey -algorithm ed25519 >site.key
+openssl req -new -key site.key -subj /CN=lab >site.csr
+openssl req -x509 -key site.key -subj /CN=lab >site.pem
+cat site.key site.pem >both.pem
+
 usermod -aG adm,systemd-journal deploy
 chgrp -R systemd-journal /run/log/journal
 chmod -R g+rX /run/log/journal
