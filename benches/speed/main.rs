@@ -26,15 +26,15 @@ max_output = "2GiB"
 sudo_reads = true
 
 [commands.confined]
-run = "expr 1"
+run = "basename read"
 class = "read"
 
 [commands.write-confined]
-run = "expr 2"
+run = "basename write"
 class = "write"
 
 [commands.write-unconfined]
-run = "expr 3"
+run = "basename none"
 class = "write"
 confine = "none"
 "#;
@@ -91,10 +91,12 @@ fn ours(arguments: &[&str]) -> Command {
 
 fn warm() {
     let lines = [
-        ("one small command", "uptime"),
+        ("one small command (`uname`)", "uname"),
+        ("`uptime`, which itself takes 1.6 ms", "uptime"),
+        ("one of the role's own templates", "basename read"),
         ("a file's last lines", "tail -n 20 /var/log/nginx/error.log"),
         ("a three-stage pipeline", "grep 502 /var/log/nginx/access.log | cut -d' ' -f1 | sort -u"),
-        ("a signed write", "expr 2"),
+        ("a signed write", "basename write"),
     ];
     for (name, line) in lines {
         compare(&format!("{name}, loopback"), 300, &mut ssh("plain", line), &mut ours(&["web1", line]));
@@ -140,7 +142,8 @@ fn bulk() {
 }
 
 fn confinement() {
-    let times = measure::interleave(1000, &mut ours(&["web1", "expr 3"]), &mut ours(&["web1", "expr 2"]));
+    let times =
+        measure::interleave(1000, &mut ours(&["web1", "basename none"]), &mut ours(&["web1", "basename write"]));
     println!(
         "| confinement, against the same call with none | {:.2} ms | {:.2} ms | adds {:.2} ms |",
         times.0,

@@ -12,7 +12,7 @@ use crate::wire::audit::{self, CURRENT, Event, FORMAT, Head, Record};
 use crate::wire::{CallId, timestamp};
 
 const MAX_SIZE: u64 = 32 << 20;
-/// A signed copy of the newest record's number and hash. It is what shows a cut tail.
+/// An authenticated copy of the newest record's number and hash. It is what shows a cut tail.
 const HEAD: &str = "audit.head";
 /// No record is longer.
 const MAX_RECORD: u64 = 512 * 1024;
@@ -26,9 +26,9 @@ pub struct Audit {
 impl Audit {
     /// Goes on from the furthest point that the log is known to have reached, so that a gap stays a gap.
     pub fn open(state: &Path, key: OwnKey, in_vault: &Head) -> io::Result<Audit> {
-        let signed_head =
-            |line: &str| audit::is_signed(line, &key.public).then(|| serde_json::from_str::<Head>(line).ok()).flatten();
-        let noted = fs::read_to_string(state.join(HEAD)).ok().and_then(|text| signed_head(text.trim_end()));
+        let is_ours = |(head, tag): &(Head, String)| key.tag(&sys::log_line(head)).is_ok_and(|ours| ours == *tag);
+        let noted = fs::read(state.join(HEAD)).ok().and_then(|text| serde_json::from_slice(&text).ok());
+        let noted = noted.filter(is_ours).map(|(head, _)| head);
         let last = last_line(state)?.filter(|line| audit::is_signed(line, &key.public));
         let last = last.and_then(|line| {
             Some(Head { seq: serde_json::from_str::<Record>(&line).ok()?.seq, hash: audit::hash(line.as_bytes()) })
@@ -47,11 +47,10 @@ impl Audit {
     pub fn append(&mut self, mut record: Record) -> io::Result<()> {
         (record.v, record.seq, record.time, record.prev) =
             (FORMAT, self.head.seq + 1, timestamp(), self.head.hash.clone());
-        let sign =
-            |json: &str| audit::signed(json, |body| self.key.sign(body)).ok_or_else(|| io::Error::other("cannot sign"));
-        let line = sign(&sys::log_line(&record))?;
+        let line =
+            audit::signed(&sys::log_line(&record), |body| self.key.sign(body)).ok_or(io::ErrorKind::InvalidData)?;
         let head = Head { seq: record.seq, hash: audit::hash(line.as_bytes()) };
-        let head_line = format!("{:256}", sign(&sys::log_line(&head))?);
+        let head_line = format!("{:256}", sys::log_line(&(&head, self.key.tag(&sys::log_line(&head))?)));
         let is_read = record.class == Some(Class::Read);
         // Opened afresh each time, so that no record goes to a file that has been replaced.
         let path = self.state.join(CURRENT);

@@ -141,10 +141,14 @@ impl Broker {
         };
         let ending = ran.await.unwrap_or_else(|ending| ending);
         call.record.duration_ms = began.elapsed().as_millis() as u64;
-        call.job.finish(self.conclude(call.record, ending));
-        if !call.job.is_held {
-            self.jobs.remove(call.job.id);
+        if call.job.is_held {
+            return call.job.finish(self.conclude(call.record, ending));
         }
+        // A read's start is on record, so its caller is answered first.
+        call.job.finish(self.masked(&call.record, ending.clone()));
+        self.jobs.remove(call.job.id);
+        tokio::task::yield_now().await;
+        self.conclude(call.record, ending);
     }
 
     /// The policy may have changed while the call waited, or while its input arrived.
@@ -161,8 +165,7 @@ impl Broker {
         Ok(permit)
     }
 
-    /// Records how a call ended, and returns the ending as its caller may see it.
-    pub(super) fn conclude(&self, mut record: Record, mut ending: Ending) -> Ending {
+    fn masked(&self, record: &Record, mut ending: Ending) -> Ending {
         if ending.outcome == Outcome::Refused && record.line.contains(REDACTED) {
             // A refusal quotes a part of the line, and a part of a secret is not recognised.
             ending.message = ending.message.map(|message| without_quotations(&message));
@@ -170,6 +173,12 @@ impl Broker {
         for text in ending.notices.iter_mut().chain(&mut ending.message) {
             *text = self.mask(text);
         }
+        ending
+    }
+
+    /// Records how a call ended, and returns the ending as its caller may see it.
+    pub(super) fn conclude(&self, mut record: Record, ending: Ending) -> Ending {
+        let mut ending = self.masked(&record, ending);
         (record.event, record.outcome, record.exit) = (Event::End, Some(ending.outcome), Some(ending.exit_code()));
         record.decision = record.decision.filter(|_| ending.outcome != Outcome::Refused).or(Some(Decision::Refuse));
         let clipped = |text: &String| text.chars().take(2000).collect();

@@ -10,8 +10,11 @@ use std::path::Path;
 use chacha20poly1305::aead::{Aead, Payload};
 use chacha20poly1305::{KeyInit, XChaCha20Poly1305};
 use data_encoding::BASE64;
-use ed25519_dalek::{Signer, SigningKey, VerifyingKey};
+use ed25519_dalek::hazmat::{ExpandedSecretKey, raw_sign};
+use ed25519_dalek::{SigningKey, VerifyingKey};
+use hkdf::Hkdf;
 use serde::{Deserialize, Serialize};
+use sha2::{Sha256, Sha512};
 
 use super::atomic;
 use super::config::{Files, Target};
@@ -167,6 +170,24 @@ impl OwnKey {
     }
 
     pub fn sign(&self, message: &[u8]) -> Option<[u8; 64]> {
-        scrubbed(|| Some(SigningKey::try_from(&self.seed[..]).ok()?.sign(message).to_bytes()))
+        // A `SigningKey` would work out the public key again each time. `open` made ours from this very seed.
+        scrubbed(|| {
+            Some(
+                raw_sign::<Sha512>(
+                    &ExpandedSecretKey::from(<&[u8; 32]>::try_from(&self.seed[..]).ok()?),
+                    message,
+                    &self.public,
+                )
+                .to_bytes(),
+            )
+        })
+    }
+
+    /// A code for `message` that only this broker can make or check. It costs far less than a signature.
+    pub fn tag(&self, message: &str) -> io::Result<String> {
+        let mut tag = [0; 32];
+        scrubbed(|| Hkdf::<Sha256>::new(None, &self.seed).expand(message.as_bytes(), &mut tag))
+            .map_err(io::Error::other)?;
+        Ok(BASE64.encode(&tag))
     }
 }

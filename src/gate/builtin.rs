@@ -12,6 +12,7 @@ use nix::unistd::{AccessFlags, faccessat};
 use super::paths::{extend_lexically, in_home, locate};
 use super::program;
 use super::script::Shell;
+use crate::line::Word;
 use crate::policy::{Arg, Builtin, Test};
 use crate::sys;
 use crate::wire::Ending;
@@ -53,7 +54,11 @@ impl Shell<'_> {
             Builtin::Pwd => Printed::text([self.logical_cwd.as_os_str().as_encoded_bytes(), b"\n"].concat()),
             Builtin::Cd(folder) => self.cd(folder.as_ref(), is_alone)?,
             Builtin::Echo(args) => {
-                let words = args.iter().map(|arg| self.words(arg)).collect::<Result<Vec<_>, _>>()?;
+                // `~` needs no root, and `[ok]` or `why?` is only text in a folder whose names may not be seen.
+                let is_text = |word: &Word| word.glob.is_none() || !word.text.contains(['*', '/']);
+                let as_text = |arg: &Arg| is_text(&arg.word).then(|| vec![self.spelt(&arg.word, 0)]);
+                let words = args.iter().map(|arg| self.words(arg).or_else(|refusal| as_text(arg).ok_or(refusal)));
+                let words = words.collect::<Result<Vec<_>, _>>()?;
                 Printed::text(echo(words.into_iter().flatten().map(OsString::into_vec).collect()))
             }
             Builtin::Test { negated, test } => match self.test(test)? {

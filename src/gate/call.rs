@@ -60,9 +60,9 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller, finish: impl FnOnce(
         confinement: ending.confinement.clone(),
         notices: ending.notices.len(),
     });
-    // The call has run by now. If its end cannot be recorded, its start still shows it.
-    let _ = gate.record.write(&mut entry, false);
+    // The caller need not wait for this: a write's outcome is in its claim, and the start entry shows any call.
     finish(&ending);
+    let _ = gate.record.write(&mut entry, false);
     drop(litter);
 }
 

@@ -13,7 +13,7 @@ use super::sandbox::Sandbox;
 use super::script::Shell;
 use super::temp::TempDir;
 use super::tree::Walk;
-use crate::line::Refusal;
+use crate::line::{Refusal, Word};
 use crate::policy::{Arg, Class, Confine, PROGRAM_FOLDERS, PathUse, Run, Step};
 use crate::sys::{self, Access, Account};
 use crate::wire::Ending;
@@ -47,6 +47,12 @@ impl<'a> Shell<'a> {
         let mut argv = vec![OsString::from(&run.typed)];
         for arg in &run.args {
             argv.extend(self.expand(arg, &template.sees, |checked, path_use| {
+                for name in template.beside.iter().filter(|_| path_use == PathUse::Read) {
+                    let name = name.replace("{}", &checked.real.file_name().unwrap_or_default().to_string_lossy());
+                    let sibling =
+                        self.roots().check(&self.cwd, &checked.real.with_file_name(name), path_use, &template.beside);
+                    sibling.map_or(Ok(false), |sibling| self.grant(&mut sandbox, run, sibling, path_use))?;
+                }
                 walks |= self.grant(&mut sandbox, run, checked, path_use)?;
                 Ok(())
             })?);
@@ -105,7 +111,7 @@ impl<'a> Shell<'a> {
         }
         let is_list = matches.len() > 1;
         if matches.is_empty() {
-            matches.push(if word.home { in_home(&self.gate.account, typed).into() } else { typed.into() });
+            matches.push(self.spelt(word, lead.len()));
         }
         for path in &matches {
             match self.roots().check(&self.cwd, Path::new(path), path_use, sees) {
@@ -118,6 +124,12 @@ impl<'a> Shell<'a> {
             }
         }
         Ok(matches.into_iter().map(|path| [lead.as_ref(), &*path].into_iter().collect()).collect())
+    }
+
+    /// The word from `start` on, with `~` and `$?` filled in and any wildcard left as it is.
+    pub(super) fn spelt(&self, word: &Word, start: usize) -> OsString {
+        let text = &word.with_status(self.status)[start..];
+        if word.home { in_home(&self.gate.account, text).into() } else { text.into() }
     }
 
     /// Whether a path that is not granted is certain to be unreadable for every command of this line.

@@ -3,17 +3,19 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use super::paths::in_home;
 use super::program::{self, Program};
 use crate::policy::{Needs, system_folders};
 use crate::sys::{self, Access, Account, Ruleset};
 
-/// What any program needs to start, and to turn ids into names.
-const BASE: &str = "\
-    /etc/ld.so.cache /etc/ld.so.preload /etc/passwd /etc/group /etc/nsswitch.conf /etc/localtime /etc/locale.alias \
-    /dev/zero /dev/urandom /dev/random /proc/cpuinfo /proc/filesystems /proc/loadavg /proc/meminfo /proc/stat \
-    /proc/uptime /proc/sys/kernel /run/utmp /sys/devices/system/cpu";
+/// What any program needs to start, and to turn ids into names. These are replaced by renaming, so they are opened anew.
+const BASE: &str = "/etc/ld.so.cache /etc/ld.so.preload /etc/passwd /etc/group /etc/nsswitch.conf /etc/localtime \
+    /etc/locale.alias /run/utmp";
+/// The rest of the base, which stays the same file while the machine is up.
+const LASTING_BASE: &str = "/dev/zero /dev/urandom /dev/random /proc/cpuinfo /proc/filesystems /proc/loadavg \
+    /proc/meminfo /proc/stat /proc/uptime /proc/sys/kernel /sys/devices/system/cpu";
 
 /// The kernel runs one of these for every dynamically linked program.
 #[cfg(target_arch = "x86_64")]
@@ -36,10 +38,26 @@ impl Sandbox {
     }
 
     pub fn allow_base(&mut self, any_program: bool) -> io::Result<()> {
-        let system = if any_program { Access::Execute } else { Access::Read };
-        system_folders().try_for_each(|folder| self.allow_named(Path::new(folder), system))?;
+        static LASTING: LazyLock<Vec<(&str, File, bool)>> = LazyLock::new(|| {
+            let open = |path| {
+                let file = sys::open_path(None, Path::new(path), true).ok()?;
+                file.metadata().ok().map(|found| (path, file, found.is_dir()))
+            };
+            system_folders().chain(LASTING_BASE.split(' ')).chain(["/dev/null"]).filter_map(open).collect()
+        });
+        for (path, file, is_folder) in LASTING.iter() {
+            let access = match *path {
+                "/dev/null" => Access::Write,
+                _ if any_program && system_folders().any(|folder| folder == *path) => Access::Execute,
+                _ => Access::Read,
+            };
+            self.note(path.into(), access);
+            self.allow_file(file, *is_folder, access)?;
+        }
+        if self.ruleset.is_none() {
+            return Ok(());
+        }
         BASE.split(' ').try_for_each(|path| self.allow_named(Path::new(path), Access::Read))?;
-        self.allow_named(Path::new("/dev/null"), Access::Write)?;
         // Not noted, since running the loader by name would run any readable file.
         let mut loaders = LOADERS.iter().filter_map(|path| sys::open_path(None, Path::new(path), true).ok());
         loaders.try_for_each(|loader| self.allow_file(&loader, false, Access::Execute))
@@ -73,6 +91,10 @@ impl Sandbox {
 
     pub fn note(&mut self, path: PathBuf, access: Access) {
         self.granted.push((path, access));
+    }
+
+    pub fn grants_file_in(&self, folder: &Path) -> bool {
+        self.granted.iter().any(|(path, _)| path.parent() == Some(folder))
     }
 
     pub fn grants(&self, path: &Path, wanted: Access) -> bool {

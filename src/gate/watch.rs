@@ -95,7 +95,7 @@ impl<'a> Watch<'a> {
             Syscall::Connect { fd, address, length } => return self.connect(asked, fd, address, length),
             Syscall::Bind if needs.network || needs.netlink => Reply::Continue,
             Syscall::Listen if needs.network => Reply::Continue,
-            Syscall::Bind | Syscall::Listen => self.deny("listening on a socket", &need("network"), EACCES),
+            Syscall::Bind | Syscall::Listen => self.deny_socket("listening on a socket", &need("network")),
             Syscall::Signal { signal: 0, .. } => Reply::Continue,
             Syscall::Signal { pid, .. } if self.is_own(pid) => Reply::Continue,
             Syscall::Signal { .. } | Syscall::Steer if needs.signals => Reply::Continue,
@@ -131,7 +131,9 @@ impl<'a> Watch<'a> {
                 && !real.starts_with(format!("/proc/{}", std::process::id()))
                 && self.account_may(&real, AccessFlags::R_OK)
             {
-                self.deny_path("reading", "read", &real);
+                // gzip, for one, tries to open its file's folder.
+                let matters = !(is_folder && self.is_well_known() && sandbox.grants_file_in(&real));
+                self.deny_path("reading", "read", &real, matters);
             }
         }
         Ok(Reply::Continue)
@@ -153,7 +155,7 @@ impl<'a> Watch<'a> {
             // `mkdir -p` asks for every folder on its way.
             let is_on_the_way = self.command.writable.iter().any(|root| root != &path && root.starts_with(&path));
             if !is_on_the_way && path.ancestors().take(2).any(|place| self.account_may(place, AccessFlags::W_OK)) {
-                self.deny_path("writing", "write", &path);
+                self.deny_path("writing", "write", &path, !self.is_well_known());
             }
         }
         if goes_on { Reply::Continue } else { Reply::Fail(EACCES) }
@@ -273,7 +275,7 @@ impl<'a> Watch<'a> {
                 (true, _) => {}
                 (_, true) if self.command.account.uid != 0 => {}
                 (_, true) => return Ok(Some(Reply::Fail(EACCES))),
-                _ => return Ok(Some(self.deny_path("connecting to", "socket", &real))),
+                _ => return Ok(Some(self.deny_path("connecting to", "socket", &real, true))),
             }
             address.splice(2.., format!("/proc/self/fd/{}", file.as_raw_fd()).into_bytes());
             pinned = Some(file);
@@ -297,11 +299,12 @@ impl<'a> Watch<'a> {
         Ok(None)
     }
 
-    fn deny_path(&mut self, doing: &str, kind: &str, path: &Path) -> Reply {
+    fn deny_path(&mut self, doing: &str, kind: &str, path: &Path, matters: bool) -> Reply {
         if INCIDENTAL.iter().any(|incidental| path.starts_with(incidental)) {
             return Reply::Fail(EACCES);
         }
-        self.deny(&format!("{doing} {}", path.display()), &need(&format!("{kind}:{}", path.display())), EACCES)
+        let (what, grant) = (format!("{doing} {}", path.display()), need(&format!("{kind}:{}", path.display())));
+        self.note(Withheld { what, grant, matters }, EACCES)
     }
 
     /// What the account could not do anyway is not withheld.
@@ -309,11 +312,14 @@ impl<'a> Watch<'a> {
         self.command.account.act(|| faccessat(AT_FDCWD, path, access, AtFlags::AT_EACCESS).is_ok())
     }
 
-    /// The packs' programs are known to open sockets that they then do without. Other commands are not.
-    fn deny_socket(&mut self, what: &str, grant: &str) -> Reply {
+    /// The packs' reading programs are known to try writes and sockets that they then do without.
+    fn is_well_known(&self) -> bool {
         let template = &self.command.run.template;
-        let matters = !template.is_of_pack() || template.takes_script();
-        self.note(Withheld { what: what.into(), grant: grant.into(), matters }, EACCES)
+        template.is_of_pack() && template.class == Class::Read && !template.takes_script()
+    }
+
+    fn deny_socket(&mut self, what: &str, grant: &str) -> Reply {
+        self.note(Withheld { what: what.into(), grant: grant.into(), matters: !self.is_well_known() }, EACCES)
     }
 
     fn deny(&mut self, what: &str, grant: &str, errno: i32) -> Reply {

@@ -42,6 +42,9 @@ pub fn visible(text: &str) -> Cow<'_, str> {
 }
 
 fn is_deceptive(c: char) -> bool {
+    if c.is_ascii() {
+        return c.is_ascii_control();
+    }
     c.is_control()
         || (c.is_whitespace() && c != ' ')
         || matches!(

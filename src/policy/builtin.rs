@@ -57,7 +57,7 @@ impl Builtin {
             }
             ("cd", _) => Err(wrong("cd FOLDER")),
             ("echo", _) => {
-                let is_path = |word: &Word| word.home || (word.glob.is_some() && word.text.contains(['*', '/']));
+                let is_path = |word: &Word| word.home || word.glob.is_some();
                 let arg = |word: &Word| {
                     if is_path(word) { Arg { in_list: true, ..look(word) } } else { Arg::new(word.clone()) }
                 };

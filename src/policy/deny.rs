@@ -13,6 +13,8 @@ const DEFAULTS: &str = "\
     .vault-token .*_history credentials credentials.* secrets.* wp-config.php \
     /etc/shadow* /etc/gshadow* /etc/ssl/private /etc/mysql/debian.cnf /run/secrets /run/credentials \
     /proc/*/environ /proc/*/mem /proc/*/task/*/environ /proc/*/task/*/mem /proc/kcore";
+/// Certificates that, by every convention, hold no key.
+const DEFAULT_EXCEPTIONS: &str = "fullchain*.pem chain*.pem /etc/ssl/certs/*.pem";
 
 /// A role's patterns. One without a leading slash matches at any depth, and a match denies everything below it.
 #[derive(Debug, Clone)]
@@ -35,7 +37,12 @@ impl Deny {
         let defaults = DEFAULTS.split(' ').map(|text| Pattern::new(text, true));
         Deny {
             patterns: custom.iter().map(|text| Pattern::new(text, false)).chain(defaults).collect(),
-            exceptions: exceptions.iter().map(|text| Pattern::new(text, false)).collect(),
+            exceptions: exceptions
+                .iter()
+                .map(String::as_str)
+                .chain(DEFAULT_EXCEPTIONS.split(' '))
+                .map(|text| Pattern::new(text, false))
+                .collect(),
         }
     }
 

@@ -49,16 +49,16 @@ pub struct Run {
 
 /// Judges a whole line before any of it starts. Paths are judged later, on the server.
 pub fn judge(role: &Arc<Role>, line: &str) -> Result<Permit, Refusal> {
-    let script = line::parse(line)?.try_map(|command| judge_command(role, command))?;
-    for pipeline in &script.pipelines {
-        for (position, step) in pipeline.commands.iter().enumerate() {
-            if let Action::Run(run) = &step.action
-                && !run.template.stdin
-                && (position > 0 || step.streams.input.is_some())
-            {
+    let mut script = line::parse(line)?.try_map(|command| judge_command(role, command))?;
+    for (position, step) in script.pipelines.iter_mut().flat_map(|pipeline| pipeline.commands.iter_mut().enumerate()) {
+        let Action::Run(run) = &mut step.action else { continue };
+        if position > 0 || step.streams.input.is_some() {
+            if !run.template.stdin {
                 return Err(Refusal::new(&run.typed, "its template does not take standard input")
                     .hint(format!("{}, with no | or < before it", run.template.run)));
             }
+            // Given input, it reads that in place of the current folder.
+            run.cwd = None;
         }
     }
     Ok(Permit { role: role.clone(), script })

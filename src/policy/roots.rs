@@ -19,7 +19,7 @@ const PUBLIC: &str = "\
     /sys/block /sys/class /sys/devices /sys/fs/cgroup /sys/kernel/mm";
 
 /// What may be named under `/proc/PID`. Not `environ`, `mem`, `cwd` or `root`.
-const PUBLIC_OF_PROCESS: &str = "cgroup cmdline comm fd io limits maps mountinfo mounts net oom_adj oom_score \
+const PUBLIC_OF_PROCESS: &str = "attr cgroup cmdline comm fd io limits maps mountinfo mounts net oom_adj oom_score \
     oom_score_adj sched smaps_rollup stat statm status task wchan";
 
 /// What controls the account, the gate or the machine. `~` is the account's home folder.

@@ -66,6 +66,7 @@ pub struct TemplateSpec {
     #[serde(default)]
     pub needs: Vec<Text>,
     pub sees: Option<Vec<String>>,
+    pub beside: Option<Vec<String>>,
     pub confine: Option<Confine>,
     pub timeout: Option<Text>,
     pub approval: Option<bool>,

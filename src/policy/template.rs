@@ -39,6 +39,8 @@ pub struct Template {
     pub needs: Needs,
     /// Default `deny` patterns that do not hold for it, because it prints nothing secret from such files.
     pub sees: Vec<String>,
+    /// Files next to a `read_path` that it reads too. `{}` stands for that path's name.
+    pub beside: Vec<String>,
     pub confine: Confine,
     pub timeout: Option<Duration>,
     pub approval: bool,
@@ -151,6 +153,7 @@ impl Template {
             env: inherited().flat_map(|spec| spec.env.clone()).collect(),
             needs,
             sees: specs.iter().find_map(|spec| spec.sees.clone()).unwrap_or_default(),
+            beside: specs.iter().find_map(|spec| spec.beside.clone()).unwrap_or_default(),
             confine: specs.iter().find_map(|spec| spec.confine).unwrap_or_default(),
             timeout: (specs.iter().find_map(|spec| spec.timeout.as_ref()))
                 .map(|timeout| Problem::check(timeout, |text| parse_duration(text)))

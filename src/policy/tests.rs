@@ -203,7 +203,13 @@ fn every_pack_holds_to_its_examples() {
                 template.programs.iter().all(|program| pack.programs.contains(&&**program)),
                 "{name} is not indexed"
             );
-            let harmless = template.class == Class::Read && !template.sudo && template.needs.write.is_empty();
+            let harmless = template.class == Class::Read
+                && !template.sudo
+                && template
+                    .needs
+                    .write
+                    .iter()
+                    .all(|path| path == "/var/tmp" && template.name.starts_with("packages.dnf"));
             assert!(harmless || !pack.in_inspect, "{name} is no read");
             template.params.values().for_each(|param| param.validate().unwrap());
         }

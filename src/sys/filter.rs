@@ -78,7 +78,7 @@ impl Filter {
         }
         let mut program = vec![load(4), jump(BPF_JEQ, AUDIT_ARCH, 1, 0), ret(SECCOMP_RET_KILL_PROCESS), load(0)];
         search(&ranges(&allowed, special), &mut program);
-        program
+        share_returns(&program)
     }
 }
 
@@ -105,6 +105,26 @@ fn search(ranges: &[(u32, Code)], program: &mut Code) {
     search(low, program);
     program[branch].jt = (program.len() - branch - 1).try_into().expect("half of the filter fits one jump");
     search(high, program);
+}
+
+/// Moves every `ret` that is jumped to onto one copy at the end. Installing costs about a microsecond an instruction.
+fn share_returns(program: &[sock_filter]) -> Code {
+    let is = |class, at: usize| u32::from(program[at].code) & 7 == class;
+    let is_moved = |at: usize| is(BPF_RET, at) && (is(BPF_RET, at - 1) || is(BPF_JMP, at - 1));
+    let kept: Vec<_> = (0..program.len()).filter(|&at| !is_moved(at)).collect();
+    let mut actions: Vec<_> = (0..program.len()).filter(|&at| is_moved(at)).map(|at| program[at].k).collect();
+    actions.sort_unstable();
+    actions.dedup();
+    let place = |at: usize| {
+        kept.binary_search(&at).unwrap_or_else(|_| kept.len() + actions.partition_point(|&k| k < program[at].k))
+    };
+    let relocated = kept.iter().map(|&at| {
+        let distance =
+            |old: u8| u8::try_from(place(at + 1 + usize::from(old)) - place(at) - 1).expect("the filter fits one jump");
+        let old = program[at];
+        if is(BPF_JMP, at) { sock_filter { jt: distance(old.jt), jf: distance(old.jf), ..old } } else { old }
+    });
+    relocated.chain(actions.iter().copied().map(ret)).collect()
 }
 
 fn among(index: u32, values: &[u32], then: u32, otherwise: u32) -> Code {

@@ -227,12 +227,13 @@ fn answers_that_a_naive_sandbox_gets_quietly_wrong_are_right_or_noted() {
             "cat /srv/app/big | tac | cksum",
             "grep -R port /srv/app/enabled",
             "ls -l /srv/app",
+            "awk '{print | \"sort\"}' /srv/app/config.yml",
             "git -C /srv/app status --short",
         ];
         assert_same_as_plain_ssh(lines);
         assert!(call("ls -l /srv/app/config.yml").ok().contains("deploy deploy"));
         let noted = [
-            ("awk '{print | \"sort\"}' /srv/app/config.yml", "starting /bin/sh"),
+            ("awk '{print | \"rev\"}' /srv/app/config.yml", "starting /usr/bin/rev"),
             ("awk 'BEGIN { getline l < \"/srv/app/config.yml\"; print l }'", "reading /srv/app/config.yml"),
             ("sed '1r /srv/app/package.json' /srv/app/config.yml", "reading /srv/app/package.json"),
             ("grep -R . /srv/app/links", "a link that leaves the roots"),

@@ -19,7 +19,7 @@ fn lines_give_the_output_and_status_that_bash_gives() {
             "cat /var/log/absent 2>&1; echo between; cat /srv/app/config.yml",
             "seq 10000000 | head -1; echo $?",
             "seq 10000000 | true",
-            "echo a | echo b | cat",
+            "echo a | echo b | cat; echo [ok] why? [$?] ~",
             "echo -n a; echo -e 'b\\tc\\x41\\0101\\u00e9\\q\\\\' -n; echo -E -- '\\n'; echo -ne 'a\\cb'; echo",
             "cd /srv/app/g; echo *.log ?.log [ab].log [!a]* .h* */ */*.log no*match '[x]' \\[x]*",
             "cd /srv/app/g && ls -d {a,b}.log x{1..2} 2>/dev/null",

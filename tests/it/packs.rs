@@ -96,6 +96,14 @@ fn examples_about_the_machine_match_plain_ssh() {
     compare_examples(&["system", "processes", "disks", "systemd", "network", "packages", "containers"]);
 }
 
+/// These lines range wider than the samples, and many need a shell. The share that is accepted must not fall.
+#[test]
+fn lines_from_other_incidents_stay_accepted() {
+    let (role, lines) = (role(INSPECT), lines_of(include_str!("../cases/incidents.jsonl")));
+    let accepted = lines.iter().filter(|line| judge(&role, line).is_ok()).count();
+    assert!(accepted >= 300, "{accepted} of {}", lines.len());
+}
+
 #[test]
 fn ordinary_lines_are_accepted_and_match_plain_ssh() {
     lab(|| {

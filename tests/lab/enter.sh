@@ -33,6 +33,7 @@ for folder in /home /root /srv /var/log; do
   mount -t tmpfs -o mode=755 tmpfs "$folder"
 done
 mount -t tmpfs tmpfs /tmp
+mount -t tmpfs tmpfs /var/tmp
 
 mkdir /run/dev
 mount -t tmpfs -o mode=755 tmpfs /run/dev

@@ -57,6 +57,8 @@ openssl req -new -key site.key -subj /CN=lab >site.csr
 openssl req -x509 -key site.key -subj /CN=lab >site.pem
 cat site.key site.pem >both.pem
 
+(exec -a 'node server.js' sleep 600) </dev/null >/dev/null 2>&1 &
+
 usermod -aG adm,systemd-journal deploy
 chgrp -R systemd-journal /run/log/journal
 chmod -R g+rX /run/log/journal
