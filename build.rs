@@ -1,31 +1,51 @@
-//! Embeds the packs, each with the programs it describes, so that a call parses only the packs it needs.
+//! Embeds the packs, and for each program the part of its pack that a call to it needs.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 use std::{env, fs};
 
+const TABLE: &str = "\n[commands.";
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut table = String::from("&[\n");
+    let (mut parts, mut packs, mut count) = (String::new(), String::new(), 0);
     for folder in ["inspect", "extra"] {
         println!("cargo::rerun-if-changed=policy/{folder}");
-        let entries = fs::read_dir(Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("policy").join(folder))?;
+        let entries = fs::read_dir(Path::new("policy").join(folder))?;
         let paths = entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<BTreeSet<_>>>()?;
         for path in paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "toml")) {
             let text = fs::read_to_string(path)?;
-            let programs: BTreeSet<_> = text
-                .lines()
-                .filter_map(|line| line.strip_prefix("run = \"")?.split([' ', '"']).find(|&word| word != "sudo"))
-                .flat_map(|names| names.split('|'))
-                .collect();
-            writeln!(
-                table,
-                "Pack {{ name: {:?}, in_inspect: {}, programs: &{:?}, text: include_str!({path:?}) }},",
-                path.file_stem().unwrap_or_default(),
-                folder == "inspect",
-                Vec::from_iter(programs),
-            )?;
+            let programs = by_program(&text);
+            write!(parts, "static PARTS_{count}: [(&str, &str, OnceLock<Contents>); {}] = [", programs.len())?;
+            programs.iter().try_for_each(|(name, part)| writeln!(parts, "({name:?}, {part:?}, OnceLock::new()),"))?;
+            parts += "];\n";
+            let (name, in_inspect) = (path.file_stem().unwrap_or_default(), folder == "inspect");
+            write!(packs, "Pack {{ name: {name:?}, in_inspect: {in_inspect}, text: {text:?}, ")?;
+            writeln!(packs, "parsed: OnceLock::new(), programs: &PARTS_{count} }},")?;
+            count += 1;
         }
     }
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("packs.rs"), table + "]")?)
+    let code = format!("{parts}pub static PACKS: [Pack; {count}] = [{packs}];");
+    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("packs.rs"), code)?)
+}
+
+/// For each program, a pack of just its tables and those that they are `like`.
+fn by_program(pack: &str) -> BTreeMap<&str, String> {
+    let tables: BTreeMap<_, _> = pack.split(TABLE).skip(1).filter_map(|table| table.split_once(']')).collect();
+    let mut wanted: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for (&name, table) in &tables {
+        let programs = value(table, "run").and_then(|run| run.split(' ').find(|&word| word != "sudo"));
+        let lineage = std::iter::successors(Some(name), |name| value(tables.get(name)?, "like")).take(tables.len());
+        for program in programs.unwrap_or_default().split('|') {
+            wanted.entry(program).or_default().extend(lineage.clone());
+        }
+    }
+    let part = |names: BTreeSet<&str>| {
+        names.iter().fold("about = ''".into(), |part, name| format!("{part}{TABLE}{name}]{}", tables[name]))
+    };
+    wanted.into_iter().map(|(program, names)| (program, part(names))).collect()
+}
+
+fn value<'a>(table: &'a str, key: &str) -> Option<&'a str> {
+    table.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(" = \"")?.split('"').next())
 }

@@ -87,7 +87,6 @@ pub fn main() -> ExitCode {
 impl Gate {
     fn open(options: Options) -> Result<Gate, String> {
         sys::prefer_as_oom_victim();
-        sys::use_utf8_wildcards();
         let text = |error: std::io::Error| error.to_string();
         sys::forbid_inspection().and_then(|()| sys::raise_file_limit()).map_err(text)?;
         let own = Account::current().map_err(text)?;

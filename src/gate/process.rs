@@ -13,7 +13,7 @@ use super::script::Shell;
 use super::temp::TempDir;
 use super::watch::Watch;
 use crate::policy::{Class, Confine, Limits, Step};
-use crate::sys::{self, Child, Filter, Launch, Privilege, Ruleset};
+use crate::sys::{self, Child, Filter, Launch, Privilege, Watched};
 use crate::wire::Ending;
 
 /// How often a read's memory, processes and temporary files are added up.
@@ -39,10 +39,15 @@ impl<'a> Process<'a> {
     pub fn start(shell: &Shell<'a>, step: &Step, mut prepared: Prepared<'a>, stdio: [&OwnedFd; 3]) -> io::Result<Self> {
         let (run, limits) = (prepared.run, shell.permit.role().limits);
         let is_read = run.template.class == Class::Read;
-        let ruleset = prepared.sandbox.ruleset.take().map(Ruleset::into_fd).transpose()?;
+        let ruleset = prepared.sandbox.ruleset.take();
         let landlock_abi = if ruleset.is_some() { shell.gate.landlock_abi } else { 0 };
         let filter = (run.template.confine != Confine::None).then(|| Filter {
-            watch_reads: ruleset.is_some() && (!prepared.walks || run.template.takes_script()),
+            reads: match ruleset {
+                Some(_) if run.template.takes_script() => Watched::All,
+                Some(_) if !prepared.walks && run.template.is_of_pack() => Watched::AllButLoading,
+                Some(_) if !prepared.walks => Watched::All,
+                _ => Watched::None,
+            },
             free_forks: !is_read || run.needs.starts_programs(),
             writer: !is_read,
         });

@@ -86,7 +86,7 @@ impl Sandbox {
     }
 
     pub fn allow_file(&mut self, file: &File, is_folder: bool, access: Access) -> io::Result<()> {
-        self.ruleset.iter_mut().try_for_each(|ruleset| ruleset.allow(file, is_folder, access))
+        self.ruleset.iter().try_for_each(|ruleset| ruleset.allow(file, is_folder, access))
     }
 
     pub fn note(&mut self, path: PathBuf, access: Access) {

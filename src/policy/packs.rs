@@ -1,19 +1,22 @@
-//! The built-in packs. Each is parsed when a line first names one of its programs.
+//! The built-in packs. A program's templates are parsed when a line first names it, since a one-shot gate has no time for more.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use super::spec::PackSpec;
-use super::{Diagnostic, Source, Template, template};
+use super::{Source, Template, template};
 
 #[derive(Debug)]
 pub struct Pack {
     pub name: &'static str,
     pub in_inspect: bool,
-    pub programs: &'static [&'static str],
     pub text: &'static str,
+    parsed: OnceLock<Contents>,
+    /// Each program, and the part of `text` that describes it.
+    programs: &'static [(&'static str, &'static str, OnceLock<Contents>)],
 }
 
+#[derive(Debug)]
 pub struct Contents {
     #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "only --list shows it"))]
     pub about: String,
@@ -21,7 +24,8 @@ pub struct Contents {
     pub templates: Vec<Arc<Template>>,
 }
 
-pub static PACKS: &[Pack] = include!(concat!(env!("OUT_DIR"), "/packs.rs"));
+// It defines `PACKS`.
+include!(concat!(env!("OUT_DIR"), "/packs.rs"));
 
 /// The packs that a role means by `name`.
 pub fn named(name: &str) -> Result<Vec<&'static Pack>, String> {
@@ -35,22 +39,24 @@ pub fn named(name: &str) -> Result<Vec<&'static Pack>, String> {
 }
 
 impl Pack {
+    /// The whole pack.
     pub fn contents(&'static self) -> &'static Contents {
-        static PARSED: LazyLock<BTreeMap<&str, OnceLock<Contents>>> =
-            LazyLock::new(|| PACKS.iter().map(|pack| (pack.name, OnceLock::new())).collect());
-        PARSED[self.name]
-            .get_or_init(|| self.parse().unwrap_or_else(|error| panic!("a built-in pack is broken: {error}")))
-    }
-
-    fn parse(&self) -> Result<Contents, Diagnostic> {
-        let source = Source::new(self.name, self.text);
-        let PackSpec { about, instead, commands } = source.parse()?;
-        let templates = template::compile_all(&commands, Some(self.name)).map_err(|problem| source.explain(problem))?;
-        Ok(Contents { about, instead, templates })
+        self.parsed.get_or_init(|| self.parse(self.text))
     }
 
     pub fn templates_for<'a>(&'static self, program: &'a str) -> impl Iterator<Item = &'a Arc<Template>> + use<'a> {
-        let templates = self.programs.contains(&program).then(|| &self.contents().templates);
+        let found = self.programs.iter().find(|(name, ..)| *name == program);
+        let templates = found.map(|(_, part, parsed)| &parsed.get_or_init(|| self.parse(part)).templates);
         templates.into_iter().flatten().filter(move |template| template.programs.iter().any(|name| name == program))
+    }
+
+    fn parse(&self, text: &str) -> Contents {
+        let source = Source::new(self.name, text);
+        let compile = |PackSpec { about, instead, commands }| {
+            let templates =
+                template::compile_all(&commands, Some(self.name)).map_err(|problem| source.explain(problem))?;
+            Ok(Contents { about, instead, templates })
+        };
+        source.parse().and_then(compile).unwrap_or_else(|error| panic!("a built-in pack is broken: {error}"))
     }
 }

@@ -192,7 +192,7 @@ fn the_digest_ignores_how_the_file_was_saved() {
 #[test]
 fn every_pack_holds_to_its_examples() {
     let mut report = check::Report::default();
-    for pack in PACKS {
+    for pack in &PACKS {
         let lists = "urls = ['http://127.0.0.1:8080/']\nservices = ['nginx', 'app']";
         let role = role(&format!("packs = ['inspect', '{}']\n{lists}", pack.name));
         for template in &pack.contents().templates {
@@ -200,7 +200,7 @@ fn every_pack_holds_to_its_examples() {
             let name = &template.name;
             assert!(!template.accepts.is_empty(), "{name} has no example");
             assert!(
-                template.programs.iter().all(|program| pack.programs.contains(&&**program)),
+                template.programs.iter().all(|program| pack.templates_for(program).any(|found| found.name == *name)),
                 "{name} is not indexed"
             );
             let harmless = template.class == Class::Read

@@ -2,10 +2,11 @@
 
 use std::ffi::{CString, OsStr};
 use std::fs::{self, File};
-use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{io, ptr};
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat};
@@ -52,12 +53,17 @@ pub fn bytes_waiting(pipe: &impl AsRawFd) -> usize {
 /// Whether one name matches a shell wildcard pattern.
 pub fn wildcard_matches(pattern: &str, name: &OsStr) -> bool {
     let (Ok(pattern), Ok(name)) = (CString::new(pattern), CString::new(name.as_bytes())) else { return false };
-    // SAFETY: both are NUL-terminated strings that outlive the call.
-    unsafe { libc::fnmatch(pattern.as_ptr(), name.as_ptr(), 0) == 0 }
+    let is_ascii = pattern.as_bytes().is_ascii() && name.as_bytes().is_ascii();
+    // SAFETY: the strings outlive the call, and the locale is null (no change) or one that is never freed.
+    unsafe {
+        let before = libc::uselocale(if is_ascii { ptr::null_mut() } else { *UTF8 as libc::locale_t });
+        let matches = libc::fnmatch(pattern.as_ptr(), name.as_ptr(), 0) == 0;
+        libc::uselocale(before);
+        matches
+    }
 }
 
-/// Makes `?` match a character, not a byte. Call it before any thread starts.
-pub fn use_utf8_wildcards() {
-    // SAFETY: the name is a NUL-terminated string, and no other thread is using the locale yet.
-    unsafe { libc::setlocale(libc::LC_CTYPE, c"C.UTF-8".as_ptr()) };
-}
+/// The locale in which `?` is a character, not a byte. Loading it reads files, so that waits until it is needed.
+// SAFETY: the name is a NUL-terminated string, and there is no base locale.
+static UTF8: LazyLock<usize> =
+    LazyLock::new(|| unsafe { libc::newlocale(libc::LC_CTYPE_MASK, c"C.UTF-8".as_ptr(), ptr::null_mut()) as usize });

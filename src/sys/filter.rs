@@ -26,11 +26,19 @@ const BARRED_PRCTLS: &[u32] = &[PR_SET_PDEATHSIG as u32, PR_SET_DUMPABLE as u32,
 
 #[derive(Debug, Clone, Copy)]
 pub struct Filter {
-    /// Pass on opens for reading too, so that the gate can say what Landlock is about to deny.
-    pub watch_reads: bool,
+    pub reads: Watched,
     /// Let processes start without asking. Shells take an interrupted `fork` for a failure, so they need this.
     pub free_forks: bool,
     pub writer: bool,
+}
+
+/// Which opens for reading are passed on too, so that the gate can say what Landlock is about to deny.
+#[derive(Debug, Clone, Copy)]
+pub enum Watched {
+    All,
+    /// Not those with the exact flags that the C library loads with. They are most of a short command's.
+    AllButLoading,
+    None,
 }
 
 type Code = Vec<sock_filter>;
@@ -71,11 +79,11 @@ impl Filter {
             allowed.extend(FORKS);
             special.push((SYS_clone, without_bits(0, ESCAPING)));
         }
-        if !self.watch_reads {
-            special.extend(
-                OPENS.iter().map(|&(number, flags)| (number, without_bits(flags, O_ACCMODE | O_CREAT | O_TRUNC))),
-            );
-        }
+        special.extend(OPENS.iter().filter_map(|&(number, flags)| match self.reads {
+            Watched::All => None,
+            Watched::AllButLoading => Some((number, among(flags, &[(O_RDONLY | O_CLOEXEC) as u32], ALLOW, ASK))),
+            Watched::None => Some((number, without_bits(flags, O_ACCMODE | O_CREAT | O_TRUNC))),
+        }));
         let mut program = vec![load(4), jump(BPF_JEQ, AUDIT_ARCH, 1, 0), ret(SECCOMP_RET_KILL_PROCESS), load(0)];
         search(&ranges(&allowed, special), &mut program);
         share_returns(&program)
@@ -188,8 +196,12 @@ mod tests {
 
     #[test]
     fn only_listed_calls_pass_in_every_variant() {
-        for bits in 0..8 {
-            let filter = Filter { watch_reads: bits & 1 != 0, free_forks: bits & 2 != 0, writer: bits & 4 != 0 };
+        for bits in 0..12 {
+            let filter = Filter {
+                reads: [Watched::All, Watched::AllButLoading, Watched::None][bits / 4],
+                free_forks: bits & 2 != 0,
+                writer: bits & 1 != 0,
+            };
             let program = filter.compile(0x1234_5678_9abc_def0);
             for number in (0..700).chain([0x4000_0000 | SYS_read]) {
                 let listed = HARMLESS.contains(&number)

@@ -1,12 +1,11 @@
 //! Landlock rulesets for an exact ABI. Nothing is dropped as "best effort": a right that is asked for is enforced.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
-use landlock::{
-    ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, RulesetAttr, RulesetCreated,
-    RulesetCreatedAttr, Scope,
-};
+use landlock::{ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, RulesetAttr, Scope};
+
+use super::checked;
 
 /// What a rule grants on a file, or on everything under a folder.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -19,7 +18,7 @@ pub enum Access {
 }
 
 pub struct Ruleset {
-    created: RulesetCreated,
+    fd: OwnedFd,
     abi: ABI,
 }
 
@@ -43,10 +42,11 @@ impl Ruleset {
             let ruleset = if ports.is_empty() { ruleset } else { ruleset.handle_access(ports)? };
             if scopes.is_empty() { ruleset } else { ruleset.scope(scopes)? }.create()
         };
-        Ok(Ruleset { created: build().map_err(io::Error::other)?, abi })
+        let fd = Option::from(build().map_err(io::Error::other)?);
+        Ok(Ruleset { fd: fd.ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))?, abi })
     }
 
-    pub fn allow(&mut self, file: impl AsFd, is_folder: bool, access: Access) -> io::Result<()> {
+    pub fn allow(&self, file: impl AsFd, is_folder: bool, access: Access) -> io::Result<()> {
         use AccessFs::*;
         let rights = match access {
             Access::List => ReadDir.into(),
@@ -67,13 +67,22 @@ impl Ruleset {
             }
         };
         let rights = rights & if is_folder { AccessFs::from_all(self.abi) } else { AccessFs::from_file(self.abi) };
-        if !rights.is_empty() {
-            (&mut self.created).add_rule(PathBeneath::new(file, rights)).map_err(io::Error::other)?;
-        }
-        Ok(())
+        if rights.is_empty() { Ok(()) } else { self.add(file.as_fd().as_raw_fd(), rights) }
     }
 
-    pub fn into_fd(self) -> io::Result<OwnedFd> {
-        Option::from(self.created).ok_or_else(|| io::Error::other("the kernel made no Landlock ruleset"))
+    /// The crate's own call examines the file again, and allocates, which a child that shares our memory must not.
+    pub(super) fn add(&self, fd: RawFd, rights: BitFlags<AccessFs>) -> io::Result<()> {
+        #[repr(C, packed)]
+        struct PathBeneath(u64, RawFd);
+        let rule = PathBeneath(rights.bits(), fd);
+        // SAFETY: `rule` has the layout of rule type 1, and outlives the call.
+        checked(unsafe { libc::syscall(libc::SYS_landlock_add_rule, self.fd.as_raw_fd(), 1, &raw const rule, 0) })
+            .map(drop)
+    }
+
+    /// Confines the calling thread, and all that it starts.
+    pub(super) fn enforce(&self) -> io::Result<()> {
+        // SAFETY: the call takes only numbers.
+        checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, self.fd.as_raw_fd(), 0) }).map(drop)
     }
 }

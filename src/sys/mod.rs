@@ -16,8 +16,8 @@ mod syscalls;
 use std::io;
 
 pub use self::account::Account;
-pub use self::files::{bytes_waiting, fd_path, open_path, real_path, use_utf8_wildcards, wildcard_matches, write_all};
-pub use self::filter::Filter;
+pub use self::files::{bytes_waiting, fd_path, open_path, real_path, wildcard_matches, write_all};
+pub use self::filter::{Filter, Watched};
 pub use self::landlock::{Access, Ruleset, landlock_abi};
 pub use self::log::{log_line, system_log};
 pub use self::memory::{Locked, WipingAllocator, forbid_inspection};

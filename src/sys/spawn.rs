@@ -7,7 +7,7 @@ use std::{io, ptr};
 
 use nix::sys::resource::Resource;
 
-use super::{Account, Filter, Listener, checked, random};
+use super::{Account, Filter, Listener, Ruleset, checked, random};
 
 /// Which of root's powers a command keeps. An ordinary account has none to keep.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,7 +29,7 @@ pub struct Launch<'a> {
     pub privilege: Privilege,
     /// Soft and hard limits.
     pub limits: &'a [(Resource, u64, u64)],
-    pub ruleset: Option<OwnedFd>,
+    pub ruleset: Option<Ruleset>,
     pub filter: Option<Filter>,
     /// Kill the command if the thread that starts it ends.
     pub dies_with_gate: bool,
@@ -56,12 +56,6 @@ struct Prepared<'a> {
     pass: u64,
     listener: c_int,
     failure: Option<(&'static str, i32)>,
-}
-
-#[repr(C, packed)]
-struct PathBeneath {
-    access: u64,
-    fd: c_int,
 }
 
 impl Launch<'_> {
@@ -132,16 +126,13 @@ impl Prepared<'_> {
                 step("set no_new_privs", prctl(PR_SET_NO_NEW_PRIVS, 1 as c_ulong, 0usize, 0usize, 0usize).into())?;
             }
             if let Some(ruleset) = &launch.ruleset {
-                // Only the child can name its own /proc entry. 12 is reading files and folders.
+                // Only the child can name its own /proc entry.
                 let fd = step("open /proc/self", open(c"/proc/self".as_ptr(), O_PATH | O_CLOEXEC).into())? as c_int;
-                let rule = PathBeneath { access: 12, fd };
-                let added = step(
-                    "grant /proc/self",
-                    syscall(SYS_landlock_add_rule, ruleset.as_raw_fd(), 1, &raw const rule, 0),
-                );
+                let added = ruleset.add(fd, landlock::AccessFs::ReadFile | landlock::AccessFs::ReadDir);
                 close(fd);
-                added?;
-                step("apply Landlock", syscall(SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0))?;
+                added
+                    .and_then(|()| ruleset.enforce())
+                    .map_err(|error| ("apply Landlock", error.raw_os_error().unwrap_or(0)))?;
             }
             if launch.filter.is_some() {
                 let program = sock_fprog { len: self.program.len() as u16, filter: self.program.as_mut_ptr() };
