@@ -8,7 +8,6 @@ mod measure;
 
 use std::hint::black_box;
 use std::process::Command;
-use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -39,12 +38,17 @@ class = "write"
 confine = "none"
 "#;
 
+const PROFILE_TEXT: &str = "[agents.bench]\nuser = 'root'\nhosts = ['*']\nmax_upload = '1GiB'\n[agents.bot]";
+
 const ROWS: &[(&str, fn())] = &[
     ("warm", warm),
     ("distant", distant),
     ("first", first),
     ("parallel", parallel),
     ("bulk", bulk),
+    ("files", files),
+    ("fleet", fleet),
+    ("plain", without_gate),
     ("confinement", confinement),
     ("tree", tree),
     ("one-shot", one_shot),
@@ -83,9 +87,9 @@ fn ssh(alias: &str, line: &str) -> Command {
 /// As root, like `ssh` above: changing user would make both pay for a fork.
 fn ours(arguments: &[&str]) -> Command {
     static PROFILE: std::sync::Once = std::sync::Once::new();
-    PROFILE.call_once(|| drop(admin("agent add bench --user root --host '*'").ok()));
+    PROFILE.call_once(|| configure("[agents.bot]", PROFILE_TEXT));
     let mut command = Command::new("/usr/bin/corvid-ssh");
-    command.env("CORVID_SSH_HOME", HOME).args(arguments);
+    command.env("CORVID_SSH_HOME", HOME).current_dir("/tmp").args(arguments);
     command
 }
 
@@ -139,6 +143,85 @@ fn bulk() {
         &mut ours(&["web1", "cat /srv/data/512"]),
     );
     sh("rm /srv/data/{64,512}");
+}
+
+fn files() {
+    sh("cd /tmp; head -c 4K /dev/urandom >4K; head -c 40M /dev/urandom >40M; head -c 64M /dev/urandom >64M
+        for n in $(seq 8); do cat 64M; done >512M; install -o deploy 64M 512M /srv/data/");
+    let scp = |from: &str, to: &str| {
+        let mut command = Command::new("/usr/bin/scp");
+        command.args([from, to]);
+        command
+    };
+    let rows = [
+        ("put", "4K", "far", 10),
+        ("get", "64M", "far", 3),
+        ("put", "40M", "far", 3),
+        ("get", "512M", "plain", 3),
+        ("put", "512M", "plain", 3),
+    ];
+    for (verb, size, alias, rounds) in rows {
+        let (host, distance) = if alias == "far" { ("far", "50 ms") } else { ("web1", "loopback") };
+        let (local, remote) = (format!("/tmp/{size}"), format!("/srv/data/{size}"));
+        let (from, to, mut theirs) = match verb {
+            "put" => (&local, &remote, scp(&local, &format!("{alias}:{remote}"))),
+            _ => (&remote, &local, scp(&format!("{alias}:{remote}"), &local)),
+        };
+        measure::time(&mut ssh(alias, "true"));
+        compare(
+            &format!("{verb} of {size}iB against scp, {distance}"),
+            rounds,
+            &mut theirs,
+            &mut ours(&[&format!("--{verb}"), "--overwrite", host, from, to]),
+        );
+    }
+    let small = || median_of((0..15).map(|_| measure::time(&mut ours(&["far", "uname"]))).collect());
+    let usual = small();
+    for words in [["--get", "far", "/srv/data/512M", "/tmp/copy"], ["--put", "far", "/tmp/64M", "/srv/data/copy"]] {
+        let transfer = ours(&words).start();
+        std::thread::sleep(std::time::Duration::from_millis(400));
+        measure::report(
+            &format!("a command during a large {}, against its usual time, 50 ms", &words[0][2..]),
+            usual,
+            small(),
+        );
+        finish(transfer).ok();
+    }
+    sh("rm /tmp/{4K,40M,64M,512M,copy} /srv/data/*");
+}
+
+fn fleet() {
+    let key = admin("credential add fleet").ok();
+    append(KEYS, &format!("restrict,command=\"{FORCED}\" {}\n", key.lines().last().unwrap()));
+    let pin = fingerprint("/run/lab/host.pub");
+    let host = |n| {
+        format!(
+            "[hosts.h{n}]\naddress = '127.0.0.1'\nuser = 'deploy'\nhost_key = '{pin}'\nrole = 'web'\ncredential = 'fleet'\ntags = ['many']\n"
+        )
+    };
+    configure("[agents.bot]", &((0..100).map(host).collect::<String>() + "[agents.bot]"));
+    let each = "ssh -o ControlPath=/run/lab/many-{} plain uname";
+    sh(&format!("seq 100 | xargs -P 2 -I{{}} {each}"));
+    let mut theirs = Command::new("/bin/sh");
+    theirs.args(["-c", &format!("seq 100 | xargs -P 64 -I{{}} {each}")]);
+    compare(
+        "one command on 100 hosts, against parallel ssh",
+        7,
+        &mut theirs,
+        &mut ours(&["--each", "tag:many", "uname"]),
+    );
+}
+
+fn without_gate() {
+    add_host("bare", "--plain");
+    for line in ["uname", "tail -n 20 /var/log/nginx/error.log"] {
+        compare(
+            &format!("`{line}` on a plain host, loopback"),
+            200,
+            &mut ssh("plain", line),
+            &mut ours(&["bare", line]),
+        );
+    }
 }
 
 fn confinement() {
@@ -203,7 +286,7 @@ fn judging() {
 fn masking() {
     let secrets =
         (0..100).map(|n| format!("{:x}-secret-{n}", 0x9e37_79b9_7f4a_7c15u64.wrapping_mul(n + 1)).into_bytes());
-    let masker = Rc::new(Masker::new(secrets.collect()).unwrap());
+    let masker = Arc::new(Masker::new(secrets.collect()).unwrap());
     let logs = sh("cat /var/log/nginx/*.log /var/lib/dpkg/status");
     for (name, text) in [("log text", logs), ("base64", sh("head -c 8M /dev/urandom | base64"))] {
         let (mut stream, began) = (MaskedStream::new(masker.clone()), Instant::now());

@@ -46,6 +46,9 @@ pub enum Command {
     /// Add, disable and remove agent profiles
     #[command(subcommand)]
     Agent(AgentCommand),
+    /// Save credentials that several hosts share
+    #[command(subcommand)]
+    Credential(CredentialCommand),
     /// Print the signer's public key, a line for a server's /etc/corvid-ssh/signers
     Signer,
     /// Change the passphrase (in a script: CORVID_SSH_NEW_PASSPHRASE_FILE)
@@ -100,6 +103,21 @@ pub enum HostCommand {
         destination: String,
         #[command(flatten)]
         pin: PinArguments,
+        #[command(flatten)]
+        settings: SettingArguments,
+        #[command(flatten)]
+        credential: CredentialArguments,
+    },
+    /// Add the hosts of an ssh configuration, pinned from its known_hosts
+    Import {
+        /// The hosts to take [default: all that it names]
+        names: Vec<String>,
+        /// [default: ~/.ssh/config]
+        #[arg(long, value_name = "FILE")]
+        config: Option<PathBuf>,
+        /// Import each host's IdentityFile, in place of making it a new key
+        #[arg(long, conflicts_with = "credential")]
+        with_keys: bool,
         #[command(flatten)]
         settings: SettingArguments,
         #[command(flatten)]
@@ -178,6 +196,15 @@ pub struct SettingArguments {
     /// Which classes ask for approval [default: approve-writes]
     #[arg(long)]
     pub safety: Option<Safety>,
+    /// It has no gate: only the broker judges, and nothing confines
+    #[arg(long, conflicts_with = "gated")]
+    pub plain: bool,
+    /// Undo --plain
+    #[arg(long)]
+    pub gated: bool,
+    /// Reach it through this other host; '' for directly
+    #[arg(long, value_name = "HOST")]
+    pub jump: Option<String>,
     /// Add a command to the host's role, such as 'tail -n {int} {read_path}'
     #[arg(long, value_name = "TEMPLATE")]
     pub allow: Vec<String>,
@@ -209,9 +236,26 @@ pub struct CredentialArguments {
     /// Make a new Ed25519 key in the vault, as `add` does by default
     #[arg(long, group = "credential")]
     pub generate_key: bool,
+    /// Use a credential that was saved with `credential add`
+    #[arg(long = "credential", value_name = "NAME", group = "credential")]
+    pub shared: Option<String>,
     /// Attach the present credential to the new address, port, user or pin
     #[arg(long, group = "credential")]
     pub keep_credential: bool,
+}
+
+#[derive(Subcommand)]
+pub enum CredentialCommand {
+    /// Save a key or a password under a name; by default a new key
+    Add {
+        name: String,
+        #[command(flatten)]
+        credential: CredentialArguments,
+    },
+    /// List them, with each key's public line
+    List,
+    /// Delete one that no host uses
+    Remove { name: String },
 }
 
 #[derive(Subcommand)]

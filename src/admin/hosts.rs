@@ -5,7 +5,7 @@ use std::process::Command;
 use std::{fs, io};
 
 use super::broker::Broker;
-use super::cli::{CredentialArguments, HostCommand, PinArguments, SettingArguments};
+use super::cli::{CredentialArguments, CredentialCommand, HostCommand, PinArguments, SettingArguments};
 use super::terminal::{self, say, show};
 use crate::sys::Account;
 use crate::wire::home::Home;
@@ -17,12 +17,10 @@ pub fn run(home: &Home, command: HostCommand) -> Result<(), Failure> {
         HostCommand::Add { name, destination, pin, settings, credential } => {
             let (user, address, port) = parse_destination(&destination)?;
             let user = user.ok_or("name the account on the server: USER@ADDRESS")?;
-            let host_key = Some(choose_pin(broker, pin, &address, port.unwrap_or(22), true)?);
+            let host_key = Some(choose_pin(broker, pin, (&address, port.unwrap_or(22), settings.jump.clone()), true)?);
             let settings = HostSettings { user: Some(user), address: Some(address), port, host_key, ..settings.into() };
-            change(broker, settings, credential, |settings, confirmed_role| Request::HostAdd {
-                name: name.clone(),
-                settings,
-                confirmed_role,
+            change(broker, HostSettings { credential: credential.read()?, ..settings }, |settings, confirmed_role| {
+                Request::HostAdd { name: name.clone(), settings, confirmed_role }
             })
         }
         HostCommand::Set {
@@ -42,25 +40,25 @@ pub fn run(home: &Home, command: HostCommand) -> Result<(), Failure> {
                 parsed.map_or((user, address, port), |(user, address, port)| (user, Some(address), port));
             let disabled = (disable || enable).then_some(disable);
             let settings = HostSettings { user, address, port, withdraw_from: no_agent, disabled, ..settings.into() };
-            change(broker, settings, credential, |settings, confirmed_role| Request::HostSet {
-                name: name.clone(),
-                settings,
-                confirmed_role,
+            change(broker, HostSettings { credential: credential.read()?, ..settings }, |settings, confirmed_role| {
+                Request::HostSet { name: name.clone(), settings, confirmed_role }
             })
         }
         HostCommand::Repin { name, pin, mut credential } => {
             let host = find(broker, &name)?;
             say(format!("pinned until now: {}", host.host_key))?;
-            let host_key = Some(choose_pin(broker, pin, &host.info.address, host.info.port, false)?);
+            let host_key = Some(choose_pin(broker, pin, (&host.info.address, host.info.port, host.jump), false)?);
             if !credential.is_given() {
                 credential.keep_credential = terminal::confirm("Use the same credential with the new key?")?;
             }
             let settings = HostSettings { host_key, ..HostSettings::default() };
-            change(broker, settings, credential, |settings, confirmed_role| Request::HostSet {
-                name: name.clone(),
-                settings,
-                confirmed_role,
+            change(broker, HostSettings { credential: credential.read()?, ..settings }, |settings, confirmed_role| {
+                Request::HostSet { name: name.clone(), settings, confirmed_role }
             })
+        }
+        HostCommand::Import { names, config, with_keys, settings, credential } => {
+            let settings = HostSettings { credential: credential.read()?, ..settings.into() };
+            super::import::run(broker, names, config, with_keys, settings)
         }
         HostCommand::List { json: true } => terminal::json(&broker.ask::<Vec<HostView>>(&Request::HostList)?),
         HostCommand::List { json: false } => table(&broker.ask::<Vec<HostView>>(&Request::HostList)?),
@@ -68,6 +66,29 @@ pub fn run(home: &Home, command: HostCommand) -> Result<(), Failure> {
         HostCommand::Test { name } => show(broker.ask(&Request::HostTest { name })?),
         HostCommand::Key { name } => {
             say(find(broker, &name)?.public_key.ok_or_else(|| format!("{name} logs in with a password"))?)
+        }
+    }
+}
+
+pub fn credential(home: &Home, command: CredentialCommand) -> Result<(), Failure> {
+    let broker = &mut Broker::reach(home)?;
+    match command {
+        CredentialCommand::Add { name, credential } => {
+            let settings = HostSettings { credential: credential.read()?, ..HostSettings::default() };
+            change(broker, settings, |settings, _| Request::CredentialAdd {
+                name: name.clone(),
+                credential: settings.credential.unwrap_or(Credential::Generate),
+            })
+        }
+        CredentialCommand::Remove { name } => show(broker.ask(&Request::CredentialRemove { name })?),
+        CredentialCommand::List => {
+            let saved: std::collections::BTreeMap<String, Option<String>> = broker.ask(&Request::CredentialList)?;
+            terminal::table(
+                &saved
+                    .into_iter()
+                    .map(|(name, public)| vec![name, public.unwrap_or("(a password)".into())])
+                    .collect::<Vec<_>>(),
+            )
         }
     }
 }
@@ -80,6 +101,9 @@ pub fn table(hosts: &[HostView]) -> Result<(), Failure> {
         let (info, abi) = (&host.info, host.landlock_abi.unwrap_or(0));
         let state = match (host.disabled, host.connected, host.role_drift) {
             (true, ..) => "disabled".into(),
+            (_, connected, _) if info.plain => {
+                format!("no gate, {}", if connected { "connected" } else { "not connected" })
+            }
             (_, true, Some(true)) => "linked, but the server's role differs".into(),
             (_, true, _) => format!("linked, Landlock ABI {abi}"),
             _ => "no link".into(),
@@ -110,13 +134,11 @@ fn find(broker: &mut Broker, name: &str) -> Result<HostView, Failure> {
 }
 
 /// Sends a change, and supplies what the broker finds missing: a key's passphrase, or a look at a new role.
-fn change(
+pub fn change(
     broker: &mut Broker,
     mut settings: HostSettings,
-    credential: CredentialArguments,
     request: impl Fn(HostSettings, Option<String>) -> Request,
 ) -> Result<(), Failure> {
-    settings.credential = credential.read()?;
     let mut confirmed = None;
     loop {
         match (broker.ask::<Done>(&request(settings.clone(), confirmed.clone())), &mut settings.credential) {
@@ -155,8 +177,7 @@ fn parse_destination(text: &str) -> Result<(Option<String>, String, Option<u16>)
 fn choose_pin(
     broker: &mut Broker,
     pin: PinArguments,
-    address: &str,
-    port: u16,
+    (address, port, jump): (&str, u16, Option<String>),
     try_own_file: bool,
 ) -> Result<String, Failure> {
     if let Some(given) = pin.host_key {
@@ -174,7 +195,8 @@ fn choose_pin(
             None => {}
         }
     }
-    let presented: String = broker.ask(&Request::Probe { address: address.into(), port })?;
+    let presented: String =
+        broker.ask(&Request::Probe { address: address.into(), port, jump: jump.filter(|jump| !jump.is_empty()) })?;
     let check = "compare it with what `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints on the server";
     if !terminal::is_interactive() {
         return Err(format!("{address} presents {presented}: {check}, then give it with --host-key").into());
@@ -184,7 +206,7 @@ fn choose_pin(
 }
 
 /// ssh-keygen does the look-up, so that hashed names, patterns and markers mean what they mean to ssh.
-fn known_key(file: &Path, address: &str, port: u16) -> Result<Option<String>, Failure> {
+pub fn known_key(file: &Path, address: &str, port: u16) -> Result<Option<String>, Failure> {
     let name = if port == 22 { address.into() } else { format!("[{address}]:{port}") };
     let text = fs::read_to_string(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     let (input, mut feed) = io::pipe()?;
@@ -206,10 +228,24 @@ fn known_key(file: &Path, address: &str, port: u16) -> Result<Option<String>, Fa
 }
 
 impl From<SettingArguments> for HostSettings {
-    fn from(SettingArguments { role, agent, label, tag, safety, allow, class, read, write }: SettingArguments) -> Self {
+    fn from(
+        SettingArguments { role, agent, label, tag, safety, plain, gated, jump, allow, class, read, write }: SettingArguments,
+    ) -> Self {
         let allow = allow.into_iter().map(|template| (template, class)).collect();
         let tags = tag.map(|tags| tags.into_iter().filter(|tag| !tag.is_empty()).collect());
-        HostSettings { role, grant_to: agent, label, tags, safety, allow, read, write, ..HostSettings::default() }
+        HostSettings {
+            role,
+            grant_to: agent,
+            label,
+            tags,
+            safety,
+            plain: (plain || gated).then_some(plain),
+            jump,
+            allow,
+            read,
+            write,
+            ..HostSettings::default()
+        }
     }
 }
 
@@ -220,6 +256,7 @@ impl CredentialArguments {
             || self.ask_password
             || self.generate_key
             || self.keep_credential
+            || self.shared.is_some()
     }
 
     fn read(self) -> Result<Option<Credential>, Failure> {
@@ -239,6 +276,10 @@ impl CredentialArguments {
                 "The server's password: ",
             )?)));
         }
-        Ok(self.generate_key.then_some(Credential::Generate).or(self.keep_credential.then_some(Credential::Keep)))
+        Ok(self
+            .shared
+            .map(Credential::Named)
+            .or(self.generate_key.then_some(Credential::Generate))
+            .or(self.keep_credential.then_some(Credential::Keep)))
     }
 }

@@ -5,6 +5,7 @@ mod audit;
 mod broker;
 mod cli;
 mod hosts;
+mod import;
 mod policy;
 mod terminal;
 mod verify;
@@ -56,6 +57,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Agent(AgentCommand::Remove { name }) => request(Request::AgentRemove { name }),
         Command::Agent(AgentCommand::Enable { name }) => request(Request::AgentEnable { name, enabled: true }),
         Command::Agent(AgentCommand::Disable { name }) => request(Request::AgentEnable { name, enabled: false }),
+        Command::Credential(command) => hosts::credential(home, command),
         Command::Signer => say(Broker::reach(home)?.ask::<String>(&Request::Signer)?),
         Command::Passphrase => {
             let (mut broker, kdf) = (Broker::reach(home)?, Kdf::fresh());

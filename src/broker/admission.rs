@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::Broker;
 use super::config::{Host, Policy, Profile, Rate, user_name};
 use crate::line::{Refusal, visible};
-use crate::policy::{Class, Permit, Step, judge};
+use crate::policy::{Action, Class, Permit, Step, judge};
 use crate::wire::agent::Destination;
 use crate::wire::operator::Safety;
 use crate::wire::{Ending, audit};
@@ -69,6 +69,7 @@ pub fn judge_for(profile: &Profile, host: &Host, line: &str) -> Result<Permit, R
     let permit = judge(&host.role, line)?;
     for step in permit.script().commands() {
         let name = step.template();
+        step.run().filter(|_| host.plain).map_or(Ok(()), super::plain::check_safe_unconfined)?;
         if profile.only_reads && step.class() > Class::Read {
             return Err(Refusal::new(
                 &step.argv[0],
@@ -77,8 +78,10 @@ pub fn judge_for(profile: &Profile, host: &Host, line: &str) -> Result<Permit, R
         }
         let is_listed =
             |listed: &String| listed == name || listed.strip_suffix('*').is_some_and(|start| name.starts_with(start));
-        if let Some(listed) =
-            profile.templates.as_ref().filter(|list| step.run().is_some() && !list.iter().any(is_listed))
+        if let Some(listed) = profile
+            .templates
+            .as_ref()
+            .filter(|list| !matches!(step.action, Action::Builtin(_)) && !list.iter().any(is_listed))
         {
             let reason = format!("its template is {name}, and profile {} is held to others", profile.name);
             return Err(Refusal::new(&step.argv[0], reason).hint(format!("a command of: {}", listed.join(", "))));
@@ -113,7 +116,11 @@ impl Broker {
             .get(&profile.name)
             .filter(same_caller)
             .ok_or_else(|| refuse("this profile has been removed"))?;
-        let now = store.policy.host(&host.name).ok().filter(|now| profile.sees(now) && now.target == host.target);
+        let now = store
+            .policy
+            .host(&host.name)
+            .ok()
+            .filter(|now| profile.sees(now) && (&now.target, now.plain) == (&host.target, host.plain));
         let host = now.ok_or_else(|| refuse("the operator has removed, changed or withdrawn this host"))?;
         match (profile.disabled, host.disabled) {
             (true, _) => Err(refuse(&format!("the operator has disabled profile {}", profile.name))),

@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::io;
+use std::rc::Rc;
 use std::time::Duration;
 
 use tokio::io::{AsyncWriteExt, BufReader, Interest};
@@ -12,8 +13,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Broker;
 use super::config::{Profile, user_name};
+use super::input::{Spool, Stdin};
 use super::job::Reader;
-use super::pipeline::Stdin;
+use super::pipeline::{Entered, Order};
 use crate::line::{MAX_LINE, Refusal};
 use crate::policy::Class;
 use crate::wire::agent::{Ask, Destination, Patience, Request, ToBroker, ToClient, VERSION};
@@ -24,6 +26,8 @@ use crate::wire::{CallId, Ending, Outcome, Stream};
 
 /// How long a caller may take over its request, or stay silent in the middle of input that must be complete.
 const PATIENCE: Duration = Duration::from_secs(60);
+
+const PROGRESS_STEP: u64 = 1 << 20;
 
 pub struct Caller<'a> {
     from: BufReader<ReadHalf<'a>>,
@@ -60,59 +64,41 @@ impl Broker {
         Request { token, task, ask }: Request,
     ) -> io::Result<Answer> {
         let profile = self.policy().identify(uid, token.as_deref());
-        let clip = |text: &str, most| self.mask(text).chars().take(most).collect::<String>();
-        let (ask, profile) = match (ask, profile) {
-            (Ask::Run { to, line, patience }, profile) => {
-                let id = CallId::random();
-                let mut record = Record {
-                    id: Some(id),
-                    profile: profile
-                        .as_ref()
-                        .map_or_else(|_| format!("user {}", user_name(uid)), |profile| profile.name.clone()),
-                    task: task.map(|task| clip(&task, 200)),
-                    host: Some(clip(&to.host, 200)),
-                    line: clip(&line, MAX_LINE),
-                    ..Record::default()
-                };
-                let ran = match profile {
-                    Ok(profile) => self.run_for(caller, &profile, (id, &to, &line), patience, &mut record).await,
-                    Err(refusal) => Err(refusal.into()),
-                };
-                return ran.unwrap_or_else(|ending| Ok((Some(id), self.conclude(record, ending))));
+        let (host, line, patience) = match &ask {
+            Ask::Run { to, line, patience } => (&to.host, line, *patience),
+            Ask::Each { targets, line, patience, .. } => (targets, line, *patience),
+            Ask::File { to, path, patience, .. } => (&to.host, path, *patience),
+            _ => return self.look(caller, profile, ask).await,
+        };
+        let mut record = Record {
+            id: Some(CallId::random()),
+            profile: profile
+                .as_ref()
+                .map_or_else(|_| format!("user {}", user_name(uid)), |profile| profile.name.clone()),
+            task: task.map(|task| self.for_record(&task, 200)),
+            host: Some(self.for_record(host, 200)),
+            line: self.for_record(line, MAX_LINE),
+            ..Record::default()
+        };
+        let (may_leave, mut live_input) = (patience.for_running.is_some(), None);
+        let order = |line| Order { line, may_leave, ..Order::default() };
+        let entered = match (profile, ask) {
+            (Err(refusal), _) => Err(refusal.into()),
+            (Ok(profile), Ask::Run { to, line, .. }) => {
+                self.enter_line(caller, &profile, &to, order(line), &mut live_input, &mut record).await
             }
-            (_, Err(refusal)) => return Ok((None, refusal.into())),
-            (ask, Ok(profile)) => (ask, profile),
+            (Ok(profile), Ask::Each { targets, line, parallel, .. }) => {
+                self.enter_fleet(caller, &profile, &targets, order(line), parallel, &mut record).await
+            }
+            (Ok(profile), Ask::File { to, path, action, .. }) => {
+                self.enter_file(caller, &profile, &to, (&path, action), may_leave, &mut record).await
+            }
+            (profile, ask) => return self.look(caller, profile, ask).await,
         };
-        let ending = match ask {
-            Ask::Result { id, patience } => return self.result(caller, &profile, id, patience).await,
-            Ask::Cancel { id } => return Ok((Some(id), self.cancel(&profile, id).await)),
-            Ask::List { host, program, tag } => self.list(&profile, host, program, tag, &mut caller.to),
-            Ask::Explain { to, line } | Ask::Run { to, line, .. } => self.explain(&profile, &to, &line, &mut caller.to),
+        let (reader, start) = match entered {
+            Ok(entered) => entered,
+            Err(ending) => return Ok((record.id, self.conclude(record, ending))),
         };
-        Ok((None, ending.unwrap_or_else(|ending| ending)))
-    }
-
-    /// The outer error is an ending that has yet to be recorded.
-    async fn run_for(
-        &'static self,
-        caller: &mut Caller<'_>,
-        profile: &Profile,
-        (id, to, line): (CallId, &Destination, &str),
-        patience: Patience,
-        record: &mut Record,
-    ) -> Result<io::Result<Answer>, Ending> {
-        let admitted = self.admit(profile, to, line, record)?;
-        let may_leave = patience.for_running.is_some();
-        let is_live = admitted.permit.class() == Class::Read && admitted.asking.is_empty() && !may_leave;
-        let (sender, pieces) = mpsc::channel(4);
-        let stdin = match admitted.permit.takes_input() {
-            false => Stdin::None,
-            true if is_live => Stdin::Streamed(pieces),
-            true => Stdin::spooled(caller.spool().await?),
-        };
-        let sender = matches!(stdin, Stdin::Streamed(_)).then_some(sender);
-        sender.iter().for_each(|_| caller.to.queue(&ToClient::SendInput));
-        let (reader, start) = self.enter(admitted, id, line, stdin, may_leave, record)?;
         if reader.job.is_held {
             caller.to.queue(&ToClient::Committed(reader.job.id));
             if caller.to.flush().await.is_err() && start.is_some() {
@@ -120,11 +106,54 @@ impl Broker {
             }
         }
         drop(start);
-        Ok(caller.follow(reader, patience, sender).await)
+        caller.follow(reader, patience, live_input).await
+    }
+
+    /// The requests that start nothing.
+    async fn look(
+        &'static self,
+        caller: &mut Caller<'_>,
+        profile: Result<Rc<Profile>, Refusal>,
+        ask: Ask,
+    ) -> io::Result<Answer> {
+        let ending = match (profile, ask) {
+            (Err(refusal), _) => Err(refusal.into()),
+            (Ok(profile), Ask::Result { id, patience }) => return self.result(caller, &profile, id, patience).await,
+            (Ok(profile), Ask::Cancel { id }) => return Ok((Some(id), self.cancel(&profile, id).await)),
+            (Ok(profile), Ask::List { host, program, tag }) => self.list(&profile, host, program, tag, &mut caller.to),
+            (Ok(profile), Ask::Explain { to, line }) => self.explain(&profile, &to, &line, &mut caller.to),
+            (Ok(_), Ask::Run { .. } | Ask::Each { .. } | Ask::File { .. }) => {
+                return Err(io::ErrorKind::InvalidInput.into());
+            }
+        };
+        Ok((None, ending.unwrap_or_else(|ending| ending)))
+    }
+
+    /// Sets `live_input` if the line reads its input as it runs.
+    async fn enter_line(
+        &'static self,
+        caller: &mut Caller<'_>,
+        profile: &Profile,
+        to: &Destination,
+        mut order: Order,
+        live_input: &mut Option<mpsc::Sender<Vec<u8>>>,
+        record: &mut Record,
+    ) -> Result<Entered, Ending> {
+        let admitted = self.admit_typed(profile, to, &order.line, record)?;
+        if admitted.permit.takes_input() {
+            if admitted.permit.class() == Class::Read && admitted.asking.is_empty() && !order.may_leave {
+                let (sender, pieces) = mpsc::channel(4);
+                (order.stdin, *live_input) = (Stdin::Streamed(pieces), Some(sender));
+                caller.to.queue(&ToClient::SendInput);
+            } else {
+                order.stdin = Stdin::Spooled(caller.spool(MAX_SPOOLED, 0).await?.into());
+            }
+        }
+        self.enter(admitted, order, record)
     }
 
     async fn result(
-        &self,
+        &'static self,
         caller: &mut Caller<'_>,
         profile: &Profile,
         id: CallId,
@@ -174,14 +203,15 @@ async fn read_request(from: &mut BufReader<ReadHalf<'_>>) -> io::Result<Request>
 }
 
 impl Caller<'_> {
-    async fn spool(&mut self) -> Result<Vec<u8>, Ending> {
+    /// All of the caller's input. `expected` is only a hint of its size.
+    pub async fn spool(&mut self, limit: u64, expected: u64) -> Result<Spool, Ending> {
         self.to.queue(&ToClient::SendInput);
         self.to.flush().await.map_err(Ending::not_started)?;
-        let mut bytes = Vec::new();
+        let mut spool = Spool::with_room(expected.min(limit))?;
         loop {
             let open = |_| {
                 Ending::not_started(
-                    "this command reads standard input, which must be complete first and stayed open: use -n for none",
+                    "this call reads standard input, which must be complete first and stayed open: use -n for none",
                 )
             };
             match timeout(PATIENCE, frame::read_async(&mut self.from, MAX_FRAME))
@@ -189,17 +219,11 @@ impl Caller<'_> {
                 .map_err(open)?
                 .map_err(Ending::not_started)?
             {
-                ToBroker::Input(piece) if (bytes.len() + piece.len()) as u64 <= MAX_SPOOLED => {
-                    bytes.extend_from_slice(&piece)
-                }
+                ToBroker::Input(piece) if (spool.bytes.len() + piece.len()) as u64 <= limit => spool.push(&piece)?,
                 ToBroker::Input(_) => {
-                    return Err(Refusal::new(
-                        "(standard input)",
-                        format!("it is over the limit of {MAX_SPOOLED} bytes"),
-                    )
-                    .into());
+                    return Err(Refusal::new("(input)", format!("it is over the limit of {limit} bytes")).into());
                 }
-                ToBroker::InputEnd => return Ok(bytes),
+                ToBroker::InputEnd => return Ok(spool),
             }
         }
     }
@@ -239,7 +263,10 @@ async fn hung_up(from: &ReadHalf<'_>) -> io::Error {
 impl Replies<'_> {
     async fn relay(&mut self, reader: &Reader, patience: Patience) -> io::Result<Ending> {
         let (id, began) = (reader.job.id, Instant::now());
-        let mut announced = false;
+        let (mut announced, mut sent) = (false, 0);
+        if !reader.job.fleet.is_empty() {
+            self.queue(&ToClient::Fleet);
+        }
         loop {
             let waiting = reader.job.state.borrow().waiting;
             let limit = if waiting { Some(patience.for_approval) } else { patience.for_running };
@@ -260,11 +287,15 @@ impl Replies<'_> {
             if waiting && !std::mem::replace(&mut announced, true) {
                 self.queue(&ToClient::Progress(format!("waiting for the operator: corvid-admin approve {id}")));
             }
+            if reader.job.state.borrow().sent >= sent + PROGRESS_STEP {
+                sent = reader.job.state.borrow().sent;
+                self.queue(&ToClient::Sent(sent));
+            }
             self.flush().await?;
             tokio::select! {
                 biased;
                 () = reader.news(waiting), if streams => {}
-                () = reader.job.until(|state| state.ending.is_some() || state.waiting != waiting) => {}
+                () = reader.job.until(|state| state.ending.is_some() || state.waiting != waiting || state.sent >= sent + PROGRESS_STEP) => {}
                 () = async { if let Some(at) = leave_at { sleep_until(at).await } else { pending().await } } => {}
             }
         }

@@ -39,7 +39,7 @@ impl Broker {
                 Err("the files changed after you saw them, so nothing was applied: run apply again".into())
             }
             Some(_) => {
-                let hosts = draft.policy.hosts.values().filter(|host| changed.contains(&host.role.name));
+                let hosts = draft.policy.hosts.values().filter(|host| !host.plain && changed.contains(&host.role.name));
                 let names: Vec<_> = hosts.map(|host| host.name.clone()).collect();
                 self.commit(draft)?;
                 let copy =
@@ -48,9 +48,11 @@ impl Broker {
             }
             None => {
                 let text = |files: &Files, name: &String| files.roles.get(name).cloned().unwrap_or_default();
-                let mut messages = vec![diff("corvid.toml", &old.config, &new.config)];
+                let mut messages = vec![diff("applied", "corvid.toml", &old.config, &new.config)];
                 messages.extend(
-                    changed.iter().map(|name| diff(&format!("roles/{name}.toml"), &text(&old, name), &text(new, name))),
+                    changed.iter().map(|name| {
+                        diff("applied", &format!("roles/{name}.toml"), &text(&old, name), &text(new, name))
+                    }),
                 );
                 messages.retain(|shown| !shown.is_empty());
                 messages.extend(warnings.into_iter().chain(consequences(&before, &draft.policy)));
@@ -126,15 +128,19 @@ impl Broker {
     }
 }
 
-pub fn diff(name: &str, old: &str, new: &str) -> String {
+pub fn diff(old_name: &str, name: &str, old: &str, new: &str) -> String {
     let lines = similar::TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(old, new);
-    lines.unified_diff().context_radius(3).header(&format!("applied/{name}"), name).to_string().trim_end().into()
+    lines.unified_diff().context_radius(3).header(old_name, name).to_string().trim_end().into()
 }
 
 /// What happens to credentials, which the text does not show.
 fn consequences(before: &Policy, after: &Policy) -> Vec<String> {
     let names: BTreeSet<_> = before.hosts.keys().chain(after.hosts.keys()).collect();
     let consequence = |name: &String| match (before.hosts.get(name), after.hosts.get(name)) {
+        (None, Some(new)) if new.credential.is_some() => None,
+        (Some(old), Some(new)) if old.credential != new.credential => {
+            Some(format!("{name} gets another credential, and any of its own is deleted"))
+        }
         (None, _) => Some(format!("{name} is new, and gets a generated key: corvid-admin host key {name}")),
         (_, None) => Some(format!("{name} is removed, and its secrets are deleted")),
         (Some(old), Some(new)) => (old.target != new.target)

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::config::{Host, Profile};
 use super::job::Job;
+use super::pipeline::{Filter, Order};
 use super::{Broker, admission};
 use crate::policy::Permit;
 use crate::wire::link::Input;
@@ -30,7 +31,7 @@ pub struct Approvals {
 struct Waiting {
     view: Pending,
     job: Rc<Job>,
-    input: Input,
+    handling: (Input, Filter),
     /// The names under which its commands could be granted.
     asking: Vec<String>,
     expires: Instant,
@@ -66,19 +67,19 @@ impl Approvals {
     }
 
     /// The waiting call that is the same as this one.
-    pub fn twin(&self, profile: &Profile, host: &Host, line: &str, input: Input) -> Option<Rc<Job>> {
-        let wanted = (&profile.name, &host.name, line, input);
+    pub fn twin(&self, profile: &Profile, hosts: &String, order: &Order) -> Option<Rc<Job>> {
+        let wanted = (&profile.name, hosts, &*order.line, (order.stdin.describe(), order.filter));
         let waiting = self.waiting.borrow();
         waiting
             .iter()
-            .find(|call| (&call.view.profile, &call.view.host, &*call.view.line, call.input) == wanted)
+            .find(|call| (&call.view.profile, &call.view.host, &*call.view.line, call.handling) == wanted)
             .map(|call| call.job.clone())
     }
 
-    pub fn enter(&self, job: &Rc<Job>, view: Pending, input: Input, asking: Vec<String>) -> Ticket {
+    pub fn enter(&self, job: &Rc<Job>, view: Pending, handling: (Input, Filter), asking: Vec<String>) -> Ticket {
         let (decide, verdict) = oneshot::channel();
         let expires = Instant::now() + Duration::from_secs(view.expires_in);
-        self.waiting.borrow_mut().push(Waiting { view, job: job.clone(), input, asking, expires, decide });
+        self.waiting.borrow_mut().push(Waiting { view, job: job.clone(), handling, asking, expires, decide });
         self.revision.send_modify(|revision| *revision += 1);
         job.update(|state| state.waiting = true);
         Ticket(verdict, expires)
@@ -106,9 +107,11 @@ impl Approvals {
     /// Decides a call. An approval with `grant_for` also grants its templates to its profile.
     pub fn decide(&self, id: CallId, verdict: Verdict, grant_for: Option<Duration>) -> Result<Vec<Grant>, String> {
         let call = self.withdraw(id).ok_or_else(|| format!("no call {id} is waiting: see corvid-admin pending"))?;
-        let grant =
-            |template: &String| Some(self.grant(&call.job.host, template, Some(call.view.profile.clone()), grant_for?));
-        let grants = call.asking.iter().filter_map(grant).collect();
+        let wanted = call.job.hosts().iter().flat_map(|host| call.asking.iter().map(move |template| (host, template)));
+        let grant = |(host, template): (_, &String)| {
+            Some(self.grant(host, template, Some(call.view.profile.clone()), grant_for?))
+        };
+        let grants = wanted.filter_map(grant).collect();
         let _ = call.decide.send(verdict);
         Ok(grants)
     }

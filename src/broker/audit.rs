@@ -15,7 +15,7 @@ const MAX_SIZE: u64 = 32 << 20;
 /// An authenticated copy of the newest record's number and hash. It is what shows a cut tail.
 const HEAD: &str = "audit.head";
 /// No record is longer.
-const MAX_RECORD: u64 = 512 * 1024;
+const MAX_RECORD: u64 = 1 << 20;
 
 pub struct Audit {
     state: PathBuf,

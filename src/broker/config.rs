@@ -9,10 +9,13 @@ use nix::unistd::User;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use super::input::MAX_HELD_INPUT;
 use super::pin::Pin;
-use crate::policy::{Problem, Role, Source, parse_duration};
+use crate::policy::{Problem, Role, Source, parse_duration, parse_size};
 use crate::wire::home::Home;
 use crate::wire::operator::Safety;
+
+const MAX_HOPS: usize = 4;
 
 type Text = Spanned<String>;
 
@@ -51,6 +54,10 @@ struct HostSpec {
     #[serde(default)]
     disabled: bool,
     rate: Option<Text>,
+    #[serde(default)]
+    plain: bool,
+    jump: Option<Text>,
+    credential: Option<Text>,
 }
 
 #[derive(Deserialize)]
@@ -67,6 +74,8 @@ struct AgentSpec {
     disabled: bool,
     rate: Option<Text>,
     max_waiting: Option<usize>,
+    local_folders: Option<Vec<Text>>,
+    max_upload: Option<Text>,
 }
 
 #[derive(Default)]
@@ -92,6 +101,11 @@ pub struct Host {
     pub waive_admin: bool,
     pub disabled: bool,
     pub rate: Option<Rate>,
+    pub plain: bool,
+    /// The host that it is reached through.
+    pub jump: Option<String>,
+    /// The name of a shared credential.
+    pub credential: Option<String>,
 }
 
 /// Whom a credential is shown to. If any of this changes, the credential is detached.
@@ -115,6 +129,9 @@ pub struct Profile {
     pub disabled: bool,
     pub rate: Option<Rate>,
     pub max_waiting: usize,
+    /// Full paths, `~/...`, or `.` for the caller's working folder.
+    pub local_folders: Vec<String>,
+    pub max_upload: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -160,6 +177,16 @@ impl Policy {
                 host.label.iter().chain([&host.target.address]).map(|alias| alias.to_lowercase()).collect();
             aliases.into_iter().for_each(|alias| policy.aliases.entry(alias).or_default().push(host.clone()));
         }
+        for jump in spec.hosts.values().filter_map(|host| host.jump.as_ref()) {
+            let mut hops =
+                std::iter::successors(Some(jump.get_ref().to_lowercase()), |name| policy.hosts.get(name)?.jump.clone());
+            if !hops.by_ref().take(MAX_HOPS).all(|name| policy.hosts.contains_key(&name)) || hops.next().is_some() {
+                return Err(Problem::at(
+                    jump,
+                    format!("`jump` must name another host, with no cycle and at most {MAX_HOPS} hops"),
+                ));
+            }
+        }
         for (name, spec) in spec.agents {
             let profile = policy.profile_from(&name, spec)?;
             let twin = |other: &&Rc<Profile>| {
@@ -203,6 +230,9 @@ impl Policy {
             waive_admin: spec.waive_admin,
             disabled: spec.disabled,
             rate: optional(&spec.rate, parse_rate)?,
+            plain: spec.plain,
+            jump: spec.jump.as_ref().map(|name| name.get_ref().to_lowercase()),
+            credential: optional(&spec.credential, check_name)?,
         })
     }
 
@@ -215,6 +245,17 @@ impl Policy {
             true => Ok(text.to_ascii_lowercase()),
             false => Err("write the token's SHA-256 as 64 hex digits, not the token".to_string()),
         };
+        let folder = |text: &String| match text == "." || text == "~" || text.starts_with('/') || text.starts_with("~/")
+        {
+            true => Ok(text.clone()),
+            false => {
+                Err("write a full path, one that starts with ~/, or \".\" for the agent's working folder".to_string())
+            }
+        };
+        let upload = |text: &str| match parse_size(text)? {
+            size @ ..=MAX_HELD_INPUT => Ok(size),
+            _ => Err("an upload is held in memory until it is sent, so the most is 2GiB".to_string()),
+        };
         Ok(Profile {
             name: Problem::check(name, |name| check_name(name))?,
             uid: uid_of(spec.user.get_ref()),
@@ -225,6 +266,10 @@ impl Policy {
             disabled: spec.disabled,
             rate: optional(&spec.rate, parse_rate)?,
             max_waiting: spec.max_waiting.unwrap_or(20),
+            local_folders: spec
+                .local_folders
+                .map_or(Ok(vec![".".into()]), |list| list.iter().map(|text| Problem::check(text, folder)).collect())?,
+            max_upload: optional(&spec.max_upload, upload)?.unwrap_or(50_000_000),
         })
     }
 

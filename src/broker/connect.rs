@@ -6,6 +6,7 @@ use std::time::Duration;
 use russh::client::{Config, Handle, Handler, KeyboardInteractiveAuthResponse};
 use russh::keys::{Algorithm, HashAlg, PublicKey, PublicKeyOrCertificate};
 use russh::{MethodKind, cipher, kex};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use super::config::{Host, Target};
@@ -51,6 +52,10 @@ pub struct Checker {
     presented: Arc<Mutex<Option<Pin>>>,
 }
 
+trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
 enum Shake {
     Pinned(Connection),
     OtherKey(Pin),
@@ -58,9 +63,9 @@ enum Shake {
 }
 
 /// Connects, checks the pin and logs in.
-pub async fn log_in(host: &Host, credential: Opened) -> Result<Connection, Failed> {
+pub async fn log_in(host: &Host, via: Option<&Connection>, credential: Opened) -> Result<Connection, Failed> {
     let Target { address, port, user, pin } = &host.target;
-    let mut connection = connect_pinned(host).await?;
+    let mut connection = connect_pinned(host, via).await?;
     let accepted = match &credential.public {
         Some(public) => with_key(&mut connection, user, public, credential.secret).await,
         None => with_password(&mut connection, user, &String::from_utf8_lossy(&credential.secret)).await,
@@ -87,11 +92,11 @@ pub async fn log_in(host: &Host, credential: Opened) -> Result<Connection, Faile
     }
 }
 
-async fn connect_pinned(host: &Host) -> Result<Connection, Failed> {
+async fn connect_pinned(host: &Host, via: Option<&Connection>) -> Result<Connection, Failed> {
     let Target { address, port, pin, .. } = &host.target;
     let mut presented = None;
     for offer in pin.offers() {
-        match shake_hands(address, *port, offer, Some(pin)).await? {
+        match shake_hands(address, *port, via, offer, Some(pin)).await? {
             Shake::Pinned(connection) => return Ok(connection),
             Shake::OtherKey(other) => presented = presented.or(Some(other)),
             Shake::NoSuchKind => {}
@@ -99,7 +104,7 @@ async fn connect_pinned(host: &Host) -> Result<Connection, Failed> {
     }
     let presented = match presented {
         Some(presented) => presented,
-        None => probe(address, *port).await?,
+        None => probe(address, *port, via).await?,
     };
     Err(penalised(format!(
         "the host key of {name} has changed, so nothing was sent to it\n  pinned:    {pin}\n  presented: {presented}\n  \
@@ -109,20 +114,36 @@ async fn connect_pinned(host: &Host) -> Result<Connection, Failed> {
 }
 
 /// The key that a server presents. The connection ends there.
-pub async fn probe(address: &str, port: u16) -> Result<Pin, Failed> {
-    match shake_hands(address, port, Pin::any_algorithm(), None).await? {
+pub async fn probe(address: &str, port: u16, via: Option<&Connection>) -> Result<Pin, Failed> {
+    match shake_hands(address, port, via, Pin::any_algorithm(), None).await? {
         Shake::OtherKey(pin) => Ok(pin),
         _ => Err(penalised(format!("{address} port {port} has no Ed25519, ECDSA or RSA-SHA-2 host key"))),
     }
 }
 
-async fn shake_hands(address: &str, port: u16, offer: Vec<Algorithm>, expected: Option<&Pin>) -> Result<Shake, Failed> {
+async fn shake_hands(
+    address: &str,
+    port: u16,
+    via: Option<&Connection>,
+    offer: Vec<Algorithm>,
+    expected: Option<&Pin>,
+) -> Result<Shake, Failed> {
     let failed = |error: &dyn std::fmt::Display| Failed {
         message: format!("cannot connect to {address} port {port}: {error}"),
         penalised: false,
     };
-    let stream = TcpStream::connect((address, port)).await.map_err(|error| failed(&error))?;
-    stream.set_nodelay(true).map_err(|error| failed(&error))?;
+    let stream = match via {
+        Some(jump) => {
+            let channel = jump.channel_open_direct_tcpip(address, port.into(), "127.0.0.1", 0).await;
+            let refused = |error| failed(&format!("its jump host could not, or may not, forward to it ({error})"));
+            Box::new(channel.map_err(refused)?.into_stream()) as Box<dyn Transport>
+        }
+        None => {
+            let stream = TcpStream::connect((address, port)).await.map_err(|error| failed(&error))?;
+            stream.set_nodelay(true).map_err(|error| failed(&error))?;
+            Box::new(stream)
+        }
+    };
     let mut config = Config::default();
     (config.preferred.kex, config.preferred.key, config.preferred.cipher) =
         (KEY_EXCHANGES.into(), offer.into(), CIPHERS.into());

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use toml_edit::{Array, DocumentMut, Item, Table};
 
+use super::Broker;
 use super::config::{Host, Policy, check_name};
 use super::edit::{self, Change, normalised};
 use super::pin::Pin;
 use super::vault::{Kind, Login};
-use super::{Broker, keys};
 use crate::policy::Class;
 use crate::wire::audit::hash;
 use crate::wire::operator::{Credential, Done, Failure, HostSettings, HostView};
@@ -32,27 +32,35 @@ impl Broker {
         if done.confirm.is_none() {
             let policy = self.policy();
             let host = policy.host(name)?;
-            let role = &host.role.name;
-            done.messages
-                .push(format!("added {name}, pinned to {}, with role {role}. On the server:", host.target.pin));
-            done.messages
-                .push(format!("  copy {} to /etc/corvid-ssh/roles/{role}.toml", self.home.role_file(role).display()));
-            let forced = format!("/usr/bin/corvid-gate --role /etc/corvid-ssh/roles/{role}.toml");
-            done.messages.push(match &self.store.borrow().login(host)?.secret.public {
-                Some(public) => format!(
-                    "  add to {}'s authorized_keys:\n  restrict,command=\"{forced}\" {public}",
-                    host.target.user
-                ),
-                None => format!(
-                    "  add to sshd_config:\n  Match User {}\n    ForceCommand {forced}\n    DisableForwarding yes",
-                    host.target.user
-                ),
-            });
+            done.messages.push(format!("added {name}, pinned to {}, with role {}", host.target.pin, host.role.name));
+            done.messages.extend(self.server_steps(host)?);
             if !is_granted && policy.profiles.values().all(|profile| !profile.sees(host)) {
                 done.messages.push(format!("no agent can see it yet: corvid-admin host set {name} --agent default"));
             }
         }
         Ok(done)
+    }
+
+    fn server_steps(&self, host: &Host) -> Result<Vec<String>, Failure> {
+        let (role, user, public) =
+            (&host.role.name, &host.target.user, self.store.borrow().login(host)?.secret.public.clone());
+        let forced = format!("/usr/bin/corvid-gate --role /etc/corvid-ssh/roles/{role}.toml");
+        let copy =
+            format!("on the server, copy {} to /etc/corvid-ssh/roles/{role}.toml", self.home.role_file(role).display());
+        let plain = "it has no gate, so only this broker judges its calls, and nothing confines them".to_string();
+        Ok(match (host.plain, public) {
+            (true, Some(public)) => vec![plain, format!("add to {user}'s authorized_keys:\n  restrict {public}")],
+            (true, None) => vec![plain],
+            (false, Some(public)) => {
+                vec![copy, format!("add to {user}'s authorized_keys:\n  restrict,command=\"{forced}\" {public}")]
+            }
+            (false, None) => vec![
+                copy,
+                format!(
+                    "add to sshd_config:\n  Match User {user}\n    ForceCommand {forced}\n    DisableForwarding yes"
+                ),
+            ],
+        })
     }
 
     pub(super) fn set_host(
@@ -131,7 +139,7 @@ impl Broker {
         }
         let Some(text) = on_disk? else { return Ok(Done::default()) };
         let digest = hash(text.as_bytes());
-        let shown = super::apply::diff(&format!("roles/{role}.toml"), "", &text);
+        let shown = super::apply::diff("applied", &format!("roles/{role}.toml"), "", &text);
         change.contents.files.roles.insert(role.into(), text);
         Policy::compile(&change.contents.files, &self.home)?;
         Ok(if confirmed.as_ref() == Some(&digest) {
@@ -143,19 +151,19 @@ impl Broker {
 
     fn attach(&self, change: &mut Change, name: &str, credential: Credential) -> Result<(), Failure> {
         let target = Policy::compile(&change.contents.files, &self.home)?.host(name)?.target.clone();
-        let (vault_keys, comment) = (self.store.borrow().keys.clone(), format!("corvid-ssh:{name}"));
-        let logins = &mut change.contents.logins;
-        let secret = match credential {
-            Credential::Generate => keys::generate(&vault_keys, &comment)?,
+        let (logins, shared) = (&mut change.contents.logins, &change.contents.shared);
+        let (secret, shared) = match credential {
             Credential::Keep => {
-                logins.get(&name.to_lowercase()).ok_or("this host has no credential to keep")?.secret.clone()
+                let present = logins.get(&name.to_lowercase()).ok_or("this host has no credential to keep")?;
+                (present.secret.clone(), present.shared.clone())
             }
-            Credential::Key { text, passphrase } => {
-                keys::import(&vault_keys, &text, passphrase.as_ref().map(|text| text.as_str()), &comment)?
+            Credential::Named(name) => {
+                let missing = || format!("there is no credential `{name}`: see corvid-admin credential list");
+                (shared.get(&name).ok_or_else(missing)?.clone(), Some(name))
             }
-            Credential::Password(password) => keys::password(&vault_keys, &password)?,
+            new => (self.seal_credential(new, name)?, None),
         };
-        logins.insert(name.to_lowercase(), Login { secret, target: Some(target) });
+        logins.insert(name.to_lowercase(), Login { secret, shared, target: Some(target) });
         Ok(())
     }
 
@@ -207,10 +215,11 @@ impl Broker {
                     .map(|profile| profile.name.clone())
                     .collect(),
                 disabled: host.disabled,
-                credential: credential.into(),
+                credential: login.shared.clone().filter(|_| login.target.is_some()).unwrap_or(credential.into()),
+                jump: host.jump.clone(),
                 public_key: login.secret.public.clone(),
                 connected: link.is_some(),
-                landlock_abi: link.as_ref().map(|link| link.hello.landlock_abi),
+                landlock_abi: link.as_ref().filter(|_| !host.plain).map(|link| link.hello.landlock_abi),
                 role_drift: link
                     .and_then(|link| link.role_digest.borrow().as_ref().map(|digest| *digest != host.role.digest())),
             }
@@ -243,6 +252,17 @@ fn write_host(document: &mut DocumentMut, name: &str, settings: &HostSettings, i
         .for_each(|(key, text)| edit::set(host, key, text));
     settings.tags.iter().for_each(|tags| edit::set(host, "tags", Array::from_iter(tags)));
     settings.disabled.iter().for_each(|&disabled| edit::set(host, "disabled", disabled));
+    settings.plain.iter().for_each(|&plain| edit::set(host, "plain", plain));
+    match settings.jump.as_deref() {
+        Some("") => _ = host.remove("jump"),
+        Some(jump) => edit::set(host, "jump", jump),
+        None => {}
+    }
+    match &settings.credential {
+        Some(Credential::Named(shared)) => edit::set(host, "credential", shared),
+        Some(Credential::Keep) | None => {}
+        Some(_) => _ = host.remove("credential"),
+    }
     for agent in &settings.grant_to {
         edit::member(document, "agents", agent).into_iter().for_each(|agent| edit::add_to_list(agent, "hosts", name));
     }

@@ -31,7 +31,10 @@ pub struct Jobs {
 pub struct Job {
     pub id: CallId,
     pub profile: Rc<Profile>,
+    /// For a fleet, its first host.
     pub host: Rc<Host>,
+    /// The hosts of an `--each`, whose calls are jobs of their own.
+    pub fleet: Vec<Rc<Host>>,
     /// Its result is held for `--result`, and it goes on when its caller leaves.
     pub is_held: bool,
     pub state: RefCell<State>,
@@ -42,6 +45,8 @@ pub struct Job {
 #[derive(Default)]
 pub struct State {
     pub waiting: bool,
+    /// How much of its spooled input has gone to the server.
+    pub sent: u64,
     /// How it should end, if it has been told to stop.
     pub stop: Option<Ending>,
     pub ending: Option<Ending>,
@@ -65,7 +70,14 @@ pub struct Reader {
 }
 
 impl Jobs {
-    pub fn add(&self, id: CallId, profile: Rc<Profile>, host: Rc<Host>, is_held: bool) -> Rc<Job> {
+    pub fn add(
+        &self,
+        id: CallId,
+        profile: Rc<Profile>,
+        host: Rc<Host>,
+        fleet: Vec<Rc<Host>>,
+        is_held: bool,
+    ) -> Rc<Job> {
         if is_held {
             self.expire();
         }
@@ -73,6 +85,7 @@ impl Jobs {
             id,
             profile,
             host,
+            fleet,
             is_held,
             state: RefCell::default(),
             changed: Notify::new(),
@@ -134,6 +147,10 @@ impl Jobs {
 }
 
 impl Job {
+    pub fn hosts(&self) -> &[Rc<Host>] {
+        if self.fleet.is_empty() { std::slice::from_ref(&self.host) } else { &self.fleet }
+    }
+
     pub fn update(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.borrow_mut());
         self.changed.notify_waiters();
@@ -223,6 +240,28 @@ impl Drop for Job {
 }
 
 impl Reader {
+    /// Reads to the end. Past `limit` bytes the rest is dropped, and a call that was done counts as truncated.
+    pub async fn collect(&self, limit: usize) -> ([Vec<u8>; 2], Ending) {
+        let (mut streams, mut size) = ([Vec::new(), Vec::new()], 0);
+        loop {
+            let taken = self.take(|stream, bytes| {
+                streams[stream as usize].extend(&bytes[..limit.saturating_sub(size).min(bytes.len())]);
+                size += bytes.len();
+            });
+            match taken {
+                Some(ending) if size > limit && ending.outcome == Outcome::Done => {
+                    let message = format!(
+                        "truncated: it ended with status {}, and its output passed {limit} bytes",
+                        ending.exit_code()
+                    );
+                    return (streams, Ending { outcome: Outcome::Truncated, message: Some(message), ..ending });
+                }
+                Some(ending) => return (streams, ending),
+                None => self.news(false).await,
+            }
+        }
+    }
+
     /// Hands over some output that this reader has not seen. Returns the ending once there is no more.
     pub fn take(&self, mut each: impl FnMut(Stream, &[u8])) -> Option<Ending> {
         let state = &mut *self.job.state.borrow_mut();

@@ -6,8 +6,8 @@ use std::io;
 use std::rc::{Rc, Weak};
 
 use russh::{ChannelMsg, ChannelReadHalf};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::sync::{Notify, mpsc};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::spawn_local;
 
 use super::connect::Connection;
@@ -65,32 +65,19 @@ impl Link {
         channel.exec(false, format!("{OPEN} {VERSION}{}", if root { " root" } else { "" })).await.map_err(refused)?;
         let (mut from, to) = channel.split();
         let rest = await_greeting(&mut from, root).await?;
-        let (outgoing, mut queue) = mpsc::unbounded_channel::<Vec<u8>>();
-        let (opened, link) = tokio::sync::oneshot::channel();
+        let (opened, link) = oneshot::channel();
         spawn_local(async move {
-            let mut from = io::Cursor::new(rest).chain(from.make_reader());
-            let Ok(FromGate::Hello(hello)) = frame::read_async(&mut from, MAX_FRAME).await else { return };
-            let link = Rc::new(Link {
-                hello,
-                outgoing,
-                role_digest: None.into(),
-                calls: RefCell::default(),
-                closed: None.into(),
-            });
-            let weak = Rc::downgrade(&link);
-            let _ = opened.send(link);
-            let mut writer = to.make_writer();
-            let write = async {
-                while let Some(frame) = queue.recv().await {
-                    writer.write_all(&frame).await?;
-                }
-                Ok(())
-            };
-            let result = tokio::select! { result = write => result, result = receive(&weak, &mut from) => result };
-            weak.upgrade().iter().for_each(|link| link.close(result.as_ref().err()));
+            carry(io::Cursor::new(rest).chain(from.make_reader()), to.make_writer(), opened).await;
             let _ = connection.disconnect(russh::Disconnect::ByApplication, "", "").await;
         });
         link.await.map_err(|_| "the gate closed the link as it opened".into())
+    }
+
+    /// A link to a stand-in for the gate, inside this process.
+    pub async fn over(stream: DuplexStream) -> Result<Rc<Link>, String> {
+        let ((from, to), (opened, link)) = (tokio::io::split(stream), oneshot::channel());
+        spawn_local(carry(from, to, opened));
+        link.await.map_err(|_| "the connection closed as it opened".into())
     }
 
     pub fn is_open(&self) -> bool {
@@ -146,6 +133,24 @@ impl Link {
         self.calls.take().values().for_each(|inbox| inbox.push(Event::Lost(reason.clone())));
         self.closed.replace(Some(reason));
     }
+}
+
+/// Makes the link from the gate's first message, and carries its frames until either end is gone.
+async fn carry(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, opened: oneshot::Sender<Rc<Link>>) {
+    let Ok(FromGate::Hello(hello)) = frame::read_async(&mut from, MAX_FRAME).await else { return };
+    let (outgoing, mut queue) = mpsc::unbounded_channel::<Vec<u8>>();
+    let link =
+        Rc::new(Link { hello, outgoing, role_digest: None.into(), calls: RefCell::default(), closed: None.into() });
+    let weak = Rc::downgrade(&link);
+    let _ = opened.send(link);
+    let write = async {
+        while let Some(frame) = queue.recv().await {
+            to.write_all(&frame).await?;
+        }
+        Ok(())
+    };
+    let result = tokio::select! { result = write => result, result = receive(&weak, &mut from) => result };
+    weak.upgrade().iter().for_each(|link| link.close(result.as_ref().err()));
 }
 
 async fn receive(link: &Weak<Link>, from: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {

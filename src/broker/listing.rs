@@ -40,6 +40,12 @@ impl Broker {
             Some(_) => {}
             None => {
                 to.queue(&ToClient::Host(self.info(&host)));
+                lines.push("files: --ls, --stat, --read, --get; under the write roots --put, --write, --edit".into());
+                lines.extend(
+                    host.plain.then(|| {
+                        "no gate, so no sandbox: awk, sed, jq, git, grep -r and find -exec are refused".into()
+                    }),
+                );
                 lines.extend(profile.only_reads.then(|| "this profile is held to reads".into()));
                 lines.extend(
                     profile.templates.iter().map(|list| format!("this profile is held to: {}", list.join(" "))),
@@ -58,7 +64,7 @@ impl Broker {
         line: &str,
         to: &mut Replies,
     ) -> Result<Ending, Ending> {
-        let admitted = self.admit(profile, host, line, &mut Record::default())?;
+        let admitted = self.admit_typed(profile, host, line, &mut Record::default())?;
         let steps = admitted.permit.script().commands().map(|step| {
             let asks = if admission::asks(&admitted.host, step) { ", needs approval" } else { "" };
             format!("{}  [{}, {}{asks}]", quote_all(&step.argv), step.template(), step.class())
@@ -79,6 +85,7 @@ impl Broker {
             role: host.role.name.clone(),
             safety: host.safety.to_string(),
             tags: host.tags.clone(),
+            plain: host.plain,
             last_reached: self.pool.last_reached(host),
         }
     }

@@ -10,19 +10,26 @@ mod atomic;
 mod audit;
 mod config;
 mod connect;
+mod credentials;
 mod edit;
+mod files;
+mod fleet;
 mod hosts;
+mod input;
 mod job;
 mod keys;
 mod link;
 mod listing;
+mod local;
 pub mod mask;
 mod operator;
 mod pem;
 mod pin;
 mod pipeline;
+mod plain;
 mod pool;
 mod profiles;
+mod scan;
 mod settle;
 mod start;
 mod store;
@@ -67,6 +74,11 @@ impl Broker {
         self.store.borrow().masker.text(text)
     }
 
+    /// Masked first, since a secret that is cut in two would not be recognised.
+    fn for_record(&self, text: &str, most: usize) -> String {
+        self.mask(text).chars().take(most).collect()
+    }
+
     /// Checks changed contents, and shows what they would make live.
     fn draft(&self, contents: Contents) -> Result<Store, Failure> {
         Store::build(&self.home, self.store.borrow().keys.clone(), contents)
@@ -83,17 +95,14 @@ impl Broker {
     fn install(&self, store: Store) {
         self.store.replace(store);
         let Store { contents, policy, .. } = &*self.store.borrow();
-        self.pool.retain(|name, login| {
-            !contents.halted
-                && contents.logins.get(name) == Some(login)
-                && policy.host(name).is_ok_and(|host| !host.disabled)
-        });
+        self.pool
+            .retain(|route| !contents.halted && self.store.borrow().route(&route[0].0).is_ok_and(|now| now == *route));
         // A grant is for a template as it was, on the host as it was.
         self.approvals.retain_grants(|host| {
             let is_same = |now: &Rc<config::Host>| now.target == host.target && now.role.digest() == host.role.digest();
             !contents.halted && policy.host(&host.name).is_ok_and(is_same)
         });
-        self.jobs.revoke(|job| self.still_allowed(&job.profile, &job.host).err());
+        self.jobs.revoke(|job| job.hosts().iter().find_map(|host| self.still_allowed(&job.profile, host).err()));
     }
 
     /// Text in `record` is masked where it is first taken, before anything is cut from it.

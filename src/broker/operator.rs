@@ -92,12 +92,14 @@ impl Broker {
             }
             Request::HostRemove { name } => json(self.remove_host(&name)?),
             Request::HostTest { name } => json(self.test_host(&name).await?),
-            Request::Probe { address, port } => json(
-                self.within_connect_timeout(connect::probe(&address, port))
-                    .await
-                    .map_err(|failed| failed.message)?
-                    .to_string(),
-            ),
+            Request::Probe { address, port, jump } => {
+                let probe =
+                    async { connect::probe(&address, port, self.tunnel(jump.as_deref()).await?.as_deref()).await };
+                json(self.within_connect_timeout(probe).await.map_err(|failed| failed.message)?.to_string())
+            }
+            Request::CredentialAdd { name, credential } => json(self.add_credential(&name, credential)?),
+            Request::CredentialRemove { name } => json(self.remove_credential(&name)?),
+            Request::CredentialList => json(self.credential_list()),
             Request::AgentAdd { name, user, hosts, token, only_reads } => {
                 json(self.add_agent(&name, &user, &hosts, token, only_reads)?)
             }
@@ -177,14 +179,16 @@ impl Broker {
         let policy = self.policy();
         let host = policy.host(host)?;
         let bare = template.strip_prefix("sudo ").unwrap_or(template);
-        let found = host.role.templates().find(|known| known.name == bare);
+        let found = host.role.templates().find(|known| known.name == bare).map(|known| known.sudo);
+        let found =
+            found.or(["file.put", "file.get", "file.list", "file.stat", "builtin"].contains(&bare).then_some(false));
         let found = found.ok_or_else(|| {
             format!("role {} has no template `{bare}`: corvid-ssh --explain shows a line's", host.role.name)
         })?;
         if let Some(name) = profile.as_ref().filter(|name| !policy.profiles.contains_key(*name)) {
             return Err(format!("there is no profile `{name}`").into());
         }
-        let name = if found.sudo { &format!("sudo {bare}") } else { template };
+        let name = if found { &format!("sudo {bare}") } else { template };
         Ok(self.approvals.grant(host, name, profile, Duration::from_secs(seconds)))
     }
 
@@ -210,9 +214,11 @@ impl Broker {
         Ok(Done::saying(message))
     }
 
-    async fn gate_record(&self, name: &str) -> Result<String, Failure> {
+    async fn gate_record(&'static self, name: &str) -> Result<String, Failure> {
         let (policy, id) = (self.policy(), CallId::random());
-        let exchange = self.link(policy.host(name)?, false).await?.begin(id, &ToGate::Record(id));
+        let host =
+            Some(policy.host(name)?).filter(|host| !host.plain).ok_or("a plain host has no gate, and so no record")?;
+        let exchange = self.link(host, false).await?.begin(id, &ToGate::Record(id));
         let mut text = Vec::new();
         while text.len() < MAX_MESSAGE / 3 {
             match timeout(policy.connect_timeout, exchange.next()).await? {
@@ -242,14 +248,16 @@ fn describe(request: &Request) -> Option<String> {
         | Request::SecretList
         | Request::GrantList
         | Request::AuditHead => return None,
-        Request::Apply { digest: None } | Request::Pending { .. } => return None,
+        Request::CredentialList | Request::Apply { digest: None } | Request::Pending { .. } => return None,
         Request::Stop => "stop".into(),
         Request::Apply { digest: Some(digest) } => format!("apply {digest}"),
         Request::HostAdd { name, settings, .. } => format!("host add {name} {}", settings.summary()),
         Request::HostSet { name, settings, .. } => format!("host set {name} {}", settings.summary()),
         Request::HostRemove { name } => format!("host remove {name}"),
         Request::HostTest { name } => format!("host test {name}"),
-        Request::Probe { address, port } => format!("probe {address} port {port}"),
+        Request::Probe { address, port, .. } => format!("probe {address} port {port}"),
+        Request::CredentialAdd { name, .. } => format!("credential add {name}"),
+        Request::CredentialRemove { name } => format!("credential remove {name}"),
         Request::AgentAdd { name, user, hosts, .. } => format!("agent add {name} for {user}: {}", hosts.join(" ")),
         Request::AgentRemove { name } => format!("agent remove {name}"),
         Request::AgentEnable { name, enabled } => {

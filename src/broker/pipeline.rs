@@ -1,9 +1,8 @@
 //! The one path that every call takes: judge, approve, record, send, mask, record.
 
+use std::pin::Pin;
 use std::rc::Rc;
 
-use sha2::{Digest, Sha256};
-use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio::time::Instant;
 
@@ -11,13 +10,13 @@ use super::Broker;
 use super::admission::judge_for;
 use super::approvals::Ticket;
 use super::config::{Host, Profile};
+use super::input::Stdin;
 use super::job::{Job, MAX_LIVE_PER_PROFILE, Reader};
 use super::mask::REDACTED;
 use crate::line::Refusal;
 use crate::policy::{Class, Permit};
 use crate::wire::agent::Destination;
 use crate::wire::audit::{Decision, Event, Record};
-use crate::wire::link::Input;
 use crate::wire::operator::Pending;
 use crate::wire::{CallId, Ending, Outcome, timestamp};
 
@@ -31,11 +30,29 @@ pub struct Admitted {
     grants: Vec<CallId>,
 }
 
-pub enum Stdin {
+/// What is to be done with an admitted line.
+#[derive(Default)]
+pub struct Order {
+    pub line: String,
+    pub stdin: Stdin,
+    pub filter: Filter,
+    /// What the operator is shown beside the line, in place of the start of its input.
+    pub details: Option<Vec<String>>,
+    /// Its caller may leave, and fetch the result later.
+    pub may_leave: bool,
+    /// Set for a part of a larger call, which is not asked about again.
+    pub approved_by: Option<String>,
+}
+
+/// What becomes of a secret in the output.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Filter {
+    #[default]
+    Masked,
+    /// A saved secret ends the call.
+    Exact,
+    /// Only for output that stays inside the broker.
     None,
-    Streamed(mpsc::Receiver<Vec<u8>>),
-    /// Complete before anyone is asked, so that what is approved is what is sent.
-    Spooled(Vec<u8>, [u8; 32]),
 }
 
 /// A call on its way through the pipeline.
@@ -44,8 +61,12 @@ pub struct Call {
     pub line: String,
     pub permit: Permit,
     pub stdin: Stdin,
+    pub filter: Filter,
     pub record: Record,
 }
+
+/// A job, and what starts it. That is absent if the same call was already waiting.
+pub type Entered = (Reader, Option<Start>);
 
 impl Broker {
     /// Judges a line, and notes what is learnt on the way in `record`. It sends and counts nothing.
@@ -66,21 +87,77 @@ impl Broker {
         Ok(Admitted { profile, host, permit, asking, grants })
     }
 
+    /// As `admit`, for a line that an agent wrote. A file operation has checks of its own, and cannot be typed.
+    pub(super) fn admit_typed(
+        &self,
+        profile: &Profile,
+        to: &Destination,
+        line: &str,
+        record: &mut Record,
+    ) -> Result<Admitted, Ending> {
+        let admitted = self.admit(profile, to, line, record)?;
+        if admitted.permit.file().is_some() { Err(crate::policy::not_a_command().into()) } else { Ok(admitted) }
+    }
+
     /// Gives an admitted call a job, or the job of the same call if that is already waiting.
     pub(super) fn enter(
         &'static self,
         admitted: Admitted,
-        id: CallId,
-        line: &str,
-        stdin: Stdin,
-        may_leave: bool,
+        order: Order,
         record: &mut Record,
-    ) -> Result<(Reader, Option<Start>), Ending> {
+    ) -> Result<Entered, Ending> {
         let Admitted { profile, host, permit, asking, grants } = admitted;
-        let asks = !asking.is_empty();
-        if let Some(job) = self.approvals.twin(&profile, &host, line, stdin.describe()).filter(|_| asks) {
+        let approved_by = order.approved_by.clone().filter(|_| !asking.is_empty());
+        let asks = !asking.is_empty() && approved_by.is_none();
+        let twin = self.approvals.twin(&profile, &host.name, &order);
+        if let Some(job) = twin.filter(|job| asks && job.fleet.is_empty()) {
             return Ok((job.follow(), None));
         }
+        self.check_room(&profile, &order.line, asks)?;
+        self.rates.admit(&profile, &host)?;
+        record.decision = Some(if approved_by.is_some() { Decision::Approve } else { Decision::Allow });
+        record.approved_by = approved_by.or(grants.first().filter(|_| !asks).map(|grant| format!("grant {grant}")));
+        let is_held = order.may_leave || asks || permit.class() > Class::Read;
+        let job = self.jobs.add(record.id.unwrap_or_else(CallId::random), profile, host, Vec::new(), is_held);
+        let ticket = asks.then(|| self.ask(&job, &permit, &order, asking, record)).transpose()?;
+        let call = Call {
+            job: job.clone(),
+            line: order.line,
+            permit,
+            stdin: order.stdin,
+            filter: order.filter,
+            record: record.clone(),
+        };
+        Ok((job.follow(), Some(Start(Some(Box::pin(self.run(call, ticket)))))))
+    }
+
+    /// Runs a part of a larger call to its end, with records of its own.
+    pub(super) async fn run_part(
+        &'static self,
+        admitted: Admitted,
+        order: Order,
+        mut record: Record,
+        limit: usize,
+        whole: Option<&Job>,
+    ) -> ([Vec<u8>; 2], Ending) {
+        let reader = match self.enter(admitted, order, &mut record) {
+            Ok((reader, _start)) => reader,
+            Err(ending) => return (Default::default(), self.conclude(record, ending)),
+        };
+        let pass_on_stop = async {
+            if let Some(whole) = whole {
+                reader.job.stop(whole.stopped().await);
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            never = pass_on_stop => never,
+            collected = reader.collect(limit) => collected,
+        }
+    }
+
+    pub(super) fn check_room(&self, profile: &Profile, line: &str, asks: bool) -> Result<(), Refusal> {
         let own = |job: &Job| job.profile.name == profile.name;
         let (count, most, kind) = match asks {
             true => (
@@ -90,50 +167,59 @@ impl Broker {
             ),
             false => (self.jobs.count_live(own), MAX_LIVE_PER_PROFILE, "under way"),
         };
-        if count >= most {
-            let reason = format!("profile {} already has {most} calls {kind}", profile.name);
-            return Err(Refusal::new(line, reason).hint("wait for one to end, or corvid-ssh --cancel ID").into());
-        }
-        self.rates.admit(&profile, &host)?;
-        record.decision = Some(if asks { Decision::Ask } else { Decision::Allow });
-        record.approved_by = grants.first().filter(|_| !asks).map(|grant| format!("grant {grant}"));
-        if asks {
-            self.record(Record { event: Event::Wait, outcome: Some(Outcome::Waiting), ..record.clone() })
-                .map_err(Ending::not_started)?;
-        }
-        let job = self.jobs.add(id, profile, host, may_leave || asks || permit.class() > Class::Read);
-        let call = Call { job: job.clone(), line: line.into(), permit, stdin, record: record.clone() };
-        let ticket = asks.then(|| self.ask(&call, asking));
-        Ok((job.follow(), Some(Start { broker: self, call: Some((call, ticket)) })))
+        let full = || Refusal::new(line, format!("profile {} already has {most} calls {kind}", profile.name));
+        if count < most { Ok(()) } else { Err(full().hint("wait for one to end, or corvid-ssh --cancel ID")) }
     }
 
-    fn ask(&'static self, call: &Call, asking: Vec<String>) -> Ticket {
+    /// Records that a job waits, and puts it before the operator.
+    pub(super) fn ask(
+        &'static self,
+        job: &Rc<Job>,
+        permit: &Permit,
+        order: &Order,
+        asking: Vec<String>,
+        record: &mut Record,
+    ) -> Result<Ticket, Ending> {
+        record.decision = Some(Decision::Ask);
+        let recorded = self.record(Record { event: Event::Wait, outcome: Some(Outcome::Waiting), ..record.clone() });
+        recorded.map_err(Ending::not_started).inspect_err(|_| self.jobs.remove(job.id))?;
         let view = Pending {
-            id: call.job.id,
+            id: job.id,
             time: timestamp(),
             expires_in: self.policy().approval_timeout.as_secs(),
-            profile: call.job.profile.name.clone(),
-            task: call.record.task.clone(),
-            host: call.job.host.name.clone(),
-            class: call.permit.class(),
-            line: call.line.clone(),
-            argv: call.permit.argv(),
-            template: call.permit.templates(),
-            details: call.stdin.details(),
+            profile: job.profile.name.clone(),
+            task: record.task.clone(),
+            host: record.host.clone().unwrap_or_default(),
+            class: permit.class(),
+            line: order.line.clone(),
+            argv: permit.argv(),
+            template: permit.templates(),
+            details: order.details.clone().unwrap_or_else(|| order.stdin.details()),
         };
         self.notify(&view);
-        self.approvals.enter(&call.job, view, call.stdin.describe(), asking)
+        Ok(self.approvals.enter(job, view, (order.stdin.describe(), order.filter), asking))
     }
 
-    async fn run(&self, mut call: Call, ticket: Option<Ticket>) {
+    /// Waits for the operator, if there is a ticket, and notes the decision.
+    pub(super) async fn await_approval(
+        &self,
+        job: &Job,
+        ticket: Option<Ticket>,
+        record: &mut Record,
+    ) -> Result<(), Ending> {
+        if let Some(ticket) = ticket {
+            let heard = self.approvals.hear(job, ticket).await;
+            record.decision = Some(if heard.is_ok() { Decision::Approve } else { Decision::Deny });
+            record.approved_by = Some(heard?);
+        }
+        Ok(())
+    }
+
+    async fn run(&'static self, mut call: Call, ticket: Option<Ticket>) {
         let mut began = Instant::now();
         let ran = async {
-            if let Some(ticket) = ticket {
-                let heard = self.approvals.hear(&call.job, ticket).await;
-                call.record.decision = Some(if heard.is_ok() { Decision::Approve } else { Decision::Deny });
-                call.record.approved_by = Some(heard?);
-                began = Instant::now();
-            }
+            self.await_approval(&call.job, ticket, &mut call.record).await?;
+            began = Instant::now();
             call.permit = self.judge_afresh(&call)?;
             let deadline = began + call.permit.timeout();
             self.record(Record { event: Event::Start, ..call.record.clone() }).map_err(Ending::not_started)?;
@@ -198,38 +284,10 @@ fn without_quotations(refusal: &str) -> String {
 }
 
 /// Starts a call when it is dropped, which lets its caller be told the id before anything is sent.
-pub struct Start {
-    broker: &'static Broker,
-    call: Option<(Call, Option<Ticket>)>,
-}
+pub struct Start(pub Option<Pin<Box<dyn Future<Output = ()>>>>);
 
 impl Drop for Start {
     fn drop(&mut self) {
-        self.call.take().into_iter().for_each(|(call, ticket)| drop(spawn_local(self.broker.run(call, ticket))));
-    }
-}
-
-impl Stdin {
-    pub fn spooled(bytes: Vec<u8>) -> Stdin {
-        let sha256 = Sha256::digest(&bytes).into();
-        Stdin::Spooled(bytes, sha256)
-    }
-
-    pub fn describe(&self) -> Input {
-        match self {
-            Stdin::None => Input::None,
-            Stdin::Streamed(_) => Input::Streamed,
-            Stdin::Spooled(bytes, sha256) => Input::Hashed { length: bytes.len() as u64, sha256: *sha256 },
-        }
-    }
-
-    fn details(&self) -> Vec<String> {
-        let Stdin::Spooled(bytes, sha256) = self else { return Vec::new() };
-        let (start, hash) =
-            (String::from_utf8_lossy(&bytes[..bytes.len().min(2000)]), data_encoding::HEXLOWER.encode(sha256));
-        let mut details = vec![format!("input: {} bytes, sha256 {hash}", bytes.len())];
-        details.extend(start.lines().take(20).map(|line| format!("| {line}")));
-        details.extend((bytes.len() > 2000 || start.lines().count() > 20).then(|| "(the input goes on)".into()));
-        details
+        self.0.take().map(spawn_local);
     }
 }

@@ -1,34 +1,40 @@
 //! The open links, one for each host and one for its root stage, reopened when they have closed.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Broker;
 use super::config::Host;
 use super::connect::{self, Connection, Failed, penalised};
 use super::link::Link;
-use super::vault::Login;
+use super::plain;
+use super::store::Route;
 
 /// sshd charges five seconds for a failed login and blocks at fifteen. Two at once, then one in six seconds, stay under.
 const FREE_FAILURES: u32 = 2;
 const FAILURE_SPACING: Duration = Duration::from_secs(6);
+/// sshd starts to drop connections when ten have yet to log in.
+const LOGINS_AT_ONCE: usize = 8;
 /// A root process is not kept waiting for work.
 const ROOT_IDLE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Pool {
     slots: RefCell<HashMap<(String, bool), Rc<Slot>>>,
+    /// Turns to log in, by address and port.
+    turns: RefCell<HashMap<(String, u16), Rc<Semaphore>>>,
     reached: RefCell<HashMap<String, SystemTime>>,
 }
 
 struct Slot {
-    /// The credential and target that it was made for.
-    login: Login,
+    route: Route,
+    /// The connection that other hosts are reached through, if this is a jump host.
+    tunnel: Mutex<Option<Rc<Connection>>>,
     link: RefCell<Option<Rc<Link>>>,
     used: Cell<Instant>,
     /// Held while connecting, so that many calls make one connection.
@@ -42,8 +48,8 @@ struct Attempts {
 }
 
 impl Broker {
-    pub(super) async fn link(&self, host: &Host, root: bool) -> Result<Rc<Link>, String> {
-        let slot = self.pool.slot(host, root, self.store.borrow().login(host)?);
+    pub(super) async fn link(&'static self, host: &Host, root: bool) -> Result<Rc<Link>, String> {
+        let slot = self.slot(host, root && !host.plain)?;
         let asked = Instant::now();
         slot.used.set(asked);
         let mut attempts = slot.attempts.lock().await;
@@ -56,7 +62,10 @@ impl Broker {
             _ => {}
         }
         let opening = async {
-            Link::open(self.log_in(host).await?, root).await.map_err(|message| Failed { message, penalised: false })
+            let connection = self.log_in(host).await?;
+            let link =
+                if host.plain { plain::open(self, host, connection).await } else { Link::open(connection, root).await };
+            link.map_err(|message| Failed { message, penalised: false })
         };
         match self.within_connect_timeout(opening).await {
             Ok(link) => {
@@ -73,10 +82,46 @@ impl Broker {
     }
 
     pub(super) async fn log_in(&self, host: &Host) -> Result<Connection, Failed> {
+        let via = self.tunnel(host.jump.as_deref()).await?;
+        let place = (host.target.address.clone(), host.target.port);
+        let turns =
+            self.pool.turns.borrow_mut().entry(place).or_insert_with(|| Semaphore::new(LOGINS_AT_ONCE).into()).clone();
+        let _turn = turns.acquire().await;
         let credential = self.store.borrow().open_login(host).map_err(penalised)?;
-        let connection = connect::log_in(host, credential).await?;
+        let connection = connect::log_in(host, via.as_deref(), credential).await?;
         self.pool.note_reached(host);
         Ok(connection)
+    }
+
+    /// The one connection to a jump host that all the hosts behind it share.
+    pub(super) async fn tunnel(&self, jump: Option<&str>) -> Result<Option<Rc<Connection>>, Failed> {
+        let Some(name) = jump else { return Ok(None) };
+        let host = self.policy().host(name).map_err(penalised)?.clone();
+        let slot = self.slot(&host, false).map_err(penalised)?;
+        let mut tunnel = slot.tunnel.lock().await;
+        if tunnel.as_ref().is_none_or(|connection| connection.is_closed()) {
+            let said =
+                |failed: Failed| Failed { message: format!("jump host {}: {}", host.name, failed.message), ..failed };
+            *tunnel = Some(Box::pin(self.log_in(&host)).await.map_err(said)?.into());
+        }
+        Ok(tunnel.clone())
+    }
+
+    fn slot(&self, host: &Host, root: bool) -> Result<Rc<Slot>, String> {
+        let store = self.store.borrow();
+        store.login(host)?;
+        let mut slots = self.pool.slots.borrow_mut();
+        Ok(match slots.entry((host.name.to_lowercase(), root)) {
+            Entry::Occupied(slot) => slot.get().clone(),
+            Entry::Vacant(place) => {
+                let (route, used) = (store.route(&host.name)?, Instant::now().into());
+                place
+                    .insert(
+                        Slot { route, used, tunnel: None.into(), link: None.into(), attempts: Mutex::default() }.into(),
+                    )
+                    .clone()
+            }
+        })
     }
 
     pub(super) async fn within_connect_timeout<T>(
@@ -90,25 +135,13 @@ impl Broker {
 }
 
 impl Pool {
-    fn slot(&self, host: &Host, root: bool, login: &Login) -> Rc<Slot> {
-        let fresh = || {
-            Rc::new(Slot {
-                login: login.clone(),
-                link: None.into(),
-                used: Instant::now().into(),
-                attempts: Mutex::default(),
-            })
-        };
-        self.slots.borrow_mut().entry((host.name.to_lowercase(), root)).or_insert_with(fresh).clone()
-    }
-
     pub fn open_link(&self, host: &Host) -> Option<Rc<Link>> {
         self.slots.borrow().get(&(host.name.to_lowercase(), false))?.open_link()
     }
 
     /// Forgets links for which `is_current` is false. Each closes when its last call has ended.
-    pub fn retain(&self, is_current: impl Fn(&str, &Login) -> bool) {
-        self.slots.borrow_mut().retain(|(host, _), slot| is_current(host, &slot.login));
+    pub fn retain(&self, is_current: impl Fn(&Route) -> bool) {
+        self.slots.borrow_mut().retain(|_, slot| is_current(&slot.route));
     }
 
     /// Makes the next call open a new link, because this one has gone quiet.

@@ -19,7 +19,7 @@ const ASK_EVERY: Duration = Duration::from_millis(250);
 
 impl Broker {
     /// Follows a write whose link has just been lost, until it ends or cannot be followed.
-    pub(super) async fn settle_lost(&self, job: &Job, root: bool, deadline: Instant) -> Ending {
+    pub(super) async fn settle_lost(&'static self, job: &Job, root: bool, deadline: Instant) -> Ending {
         tokio::select! {
             biased;
             _ = job.stopped() => unknown(job.id, "it was told to stop, and the gate did not confirm that"),
@@ -31,7 +31,12 @@ impl Broker {
     }
 
     /// What is known of a call that is no longer in memory, or whose outcome is unknown.
-    pub(super) async fn recall(&self, profile: &Profile, id: CallId, until: Option<Instant>) -> Result<Ending, Ending> {
+    pub(super) async fn recall(
+        &'static self,
+        profile: &Profile,
+        id: CallId,
+        until: Option<Instant>,
+    ) -> Result<Ending, Ending> {
         let state = self.home.state.clone();
         let found = tokio::task::spawn_blocking(move || audit::find(&state, id)).await.map_err(Ending::not_started)?;
         let record = found.map_err(|error| unknown(id, &format!("the audit log cannot be read: {error}")))?;
@@ -47,6 +52,9 @@ impl Broker {
             (log::Event::End, Some(outcome)) if outcome != Outcome::Unknown => return Ok(from_record(record, outcome)),
             (log::Event::Wait, _) => {
                 Ending::not_started("it was dropped while it waited for approval, and did not run")
+            }
+            _ if record.fleet => {
+                return Ok(unknown(id, "it went to several hosts, and the audit log has each one's outcome"));
             }
             _ if record.class == Some(Class::Read) => {
                 return Ok(Ending::new(Outcome::Unknown, "its result was lost; a read is safe to repeat"));
@@ -64,7 +72,7 @@ impl Broker {
         })
     }
 
-    async fn await_end(&self, host: &Host, root: bool, id: CallId, until: Option<Instant>) -> Ending {
+    async fn await_end(&'static self, host: &Host, root: bool, id: CallId, until: Option<Instant>) -> Ending {
         loop {
             let mut ending = match self.query(host, root, id).await {
                 Ok(ending) => ending,
@@ -84,7 +92,7 @@ impl Broker {
         }
     }
 
-    async fn query(&self, host: &Host, root: bool, id: CallId) -> Result<Ending, String> {
+    async fn query(&'static self, host: &Host, root: bool, id: CallId) -> Result<Ending, String> {
         let link = self.link(host, root).await?;
         match timeout(self.policy().connect_timeout, link.begin(id, &ToGate::Query(id)).next()).await {
             Ok(Event::End(ending)) => Ok(ending),

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::config::{Host, Policy};
 use super::connect::Opened;
@@ -11,11 +12,14 @@ use super::vault::{self, Contents, Keys, Kind, Login};
 use crate::wire::home::Home;
 use crate::wire::operator::Failure;
 
+/// Each hop's name and credential, and whether it is plain.
+pub type Route = Vec<(String, Login, bool)>;
+
 pub struct Store {
     pub keys: Rc<Keys>,
     pub contents: Contents,
     pub policy: Rc<Policy>,
-    pub masker: Rc<Masker>,
+    pub masker: Arc<Masker>,
 }
 
 impl Store {
@@ -24,14 +28,33 @@ impl Store {
         let policy = Policy::compile(&contents.files, home)?;
         contents.logins.retain(|name, _| policy.hosts.contains_key(name));
         for (name, host) in &policy.hosts {
-            if let Some(login) = contents.logins.get_mut(name) {
-                login.target.take_if(|target| *target != host.target);
-            } else {
-                let secret = keys::generate(&keys, &format!("corvid-ssh:{}", host.name))?;
-                contents.logins.insert(name.clone(), Login { secret, target: Some(host.target.clone()) });
+            let missing = |shared| {
+                format!(
+                    "host {} names the credential `{shared}`: save it first, with `corvid-admin credential add`",
+                    host.name
+                )
+            };
+            let shared = host
+                .credential
+                .as_ref()
+                .map(|shared| contents.shared.get(shared).cloned().ok_or_else(|| missing(shared)))
+                .transpose()?;
+            match contents.logins.get_mut(name).filter(|login| login.shared == host.credential) {
+                Some(login) => {
+                    login.target.take_if(|target| *target != host.target);
+                    shared.into_iter().for_each(|secret| login.secret = secret);
+                }
+                None => {
+                    let secret =
+                        shared.map_or_else(|| keys::generate(&keys, &format!("corvid-ssh:{}", host.name)), Ok)?;
+                    contents.logins.insert(
+                        name.clone(),
+                        Login { secret, shared: host.credential.clone(), target: Some(host.target.clone()) },
+                    );
+                }
             }
         }
-        let masker = Rc::new(masker(&keys, &contents)?);
+        let masker = Arc::new(masker(&keys, &contents)?);
         Ok(Store { keys, contents, policy: Rc::new(policy), masker })
     }
 
@@ -51,6 +74,16 @@ impl Store {
         })
     }
 
+    /// How a host is reached now: itself first, then each jump host. A link lasts only while this stays the same.
+    pub fn route(&self, name: &str) -> Result<Route, String> {
+        let names = std::iter::successors(Some(name.to_lowercase()), |name| self.policy.hosts.get(name)?.jump.clone());
+        let hop = |name: String| match self.policy.host(&name)? {
+            host if host.disabled => Err(format!("the operator has disabled {}", host.name)),
+            host => Ok((name, self.login(host)?.clone(), host.plain)),
+        };
+        names.map(hop).collect()
+    }
+
     pub fn open_login(&self, host: &Host) -> Result<Opened, String> {
         let secret = &self.login(host)?.secret;
         Ok(Opened {
@@ -62,7 +95,8 @@ impl Store {
 
 fn masker(keys: &Keys, contents: &Contents) -> io::Result<Masker> {
     let mut secrets = Vec::new();
-    for secret in contents.logins.values().map(|login| &login.secret) {
+    let own = contents.logins.values().filter(|login| login.shared.is_none()).map(|login| &login.secret);
+    for secret in own.chain(contents.shared.values()) {
         match secret.kind {
             // It has never left the vault, so no server can print it.
             Kind::GeneratedKey => {}

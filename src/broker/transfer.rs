@@ -7,13 +7,15 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Broker;
+use super::input::Stdin;
 use super::job::Job;
 use super::link::{Event, Exchange, Link};
 use super::mask::{MaskedStream, REDACTED};
-use super::pipeline::{Call, Stdin};
+use super::pipeline::{Call, Filter};
+use crate::line::Refusal;
 use crate::policy::Class;
 use crate::wire::link::{self, ToGate};
-use crate::wire::{Ending, Outcome, Stream};
+use crate::wire::{CHUNK, Ending, Outcome, Stream};
 
 /// How long past the deadline, or past a cancel, the gate may take to report.
 const GRACE: Duration = Duration::from_secs(4);
@@ -25,6 +27,7 @@ struct Outflow<'a> {
     job: &'a Job,
     streams: [(MaskedStream, u64); 2],
     limit: u64,
+    filter: Filter,
 }
 
 enum Broken {
@@ -33,12 +36,18 @@ enum Broken {
 }
 
 impl Broker {
-    pub(super) async fn transfer(&self, call: &mut Call, deadline: Instant) -> Ending {
+    pub(super) async fn transfer(&'static self, call: &mut Call, deadline: Instant) -> Ending {
         let (job, masker) = (call.job.clone(), self.store.borrow().masker.clone());
-        let streams = [(); 2].map(|()| (MaskedStream::new(masker.clone()), 0));
-        let mut outflow = Outflow { job: &job, streams, limit: call.permit.role().limits.output };
+        let mut streams = [(); 2].map(|()| (MaskedStream::new(masker.clone()), 0));
+        streams[0].0.known_formats = call.filter == Filter::Masked;
+        let mut outflow = Outflow { job: &job, streams, limit: call.permit.role().limits.output, filter: call.filter };
         let mut ending = self.send(call, &mut outflow, deadline).await;
         outflow.flush().await;
+        if outflow.holds_secret() {
+            return Refusal::new(&call.line, "the file holds a saved secret, and a get never alters bytes")
+                .hint("--read, which masks it")
+                .into();
+        }
         let [(stdout, stdout_bytes), (stderr, stderr_bytes)] = outflow.streams;
         (call.record.stdout_bytes, call.record.stderr_bytes) = (stdout_bytes, stderr_bytes);
         if let masks @ 1.. = stdout.masks + stderr.masks {
@@ -51,7 +60,7 @@ impl Broker {
         ending
     }
 
-    async fn send(&self, call: &mut Call, outflow: &mut Outflow<'_>, deadline: Instant) -> Ending {
+    async fn send(&'static self, call: &mut Call, outflow: &mut Outflow<'_>, deadline: Instant) -> Ending {
         let (job, class) = (call.job.clone(), call.permit.class());
         let mut may_retry = !matches!(call.stdin, Stdin::Streamed(_));
         loop {
@@ -117,7 +126,7 @@ impl Broker {
         tokio::select! {
             biased;
             result = outflow.receive(&exchange, deadline) => result,
-            () = feed(&exchange, &mut call.stdin, &mut call.record.stdin_bytes) => Err(Broken::Silent),
+            () = feed(&exchange, job, &mut call.stdin, &mut call.record.stdin_bytes) => Err(Broken::Silent),
             () = cancel => Err(Broken::Silent),
         }
     }
@@ -142,12 +151,15 @@ impl Broker {
 }
 
 /// Sends the input, and then waits for ever.
-async fn feed(exchange: &Exchange, stdin: &mut Stdin, sent: &mut u64) {
+async fn feed(exchange: &Exchange, job: &Job, stdin: &mut Stdin, sent: &mut u64) {
     match stdin {
         Stdin::None => return pending().await,
-        Stdin::Spooled(bytes, _) => {
-            *sent = bytes.len() as u64;
-            exchange.send_input(bytes).await;
+        Stdin::Spooled(spool) => {
+            for piece in spool.bytes.chunks(CHUNK) {
+                exchange.send_input(piece).await;
+                *sent += piece.len() as u64;
+                job.update(|state| state.sent = *sent);
+            }
         }
         Stdin::Streamed(pieces) => {
             while let Some(piece) = pieces.recv().await {
@@ -166,7 +178,8 @@ impl Outflow<'_> {
         let mut patience = deadline + GRACE;
         let mut flush_at = None;
         loop {
-            let is_holding = self.streams.iter().any(|(stream, _)| stream.is_holding());
+            let is_holding =
+                self.filter == Filter::Masked && self.streams.iter().any(|(stream, _)| stream.is_holding());
             flush_at = is_holding.then(|| flush_at.unwrap_or_else(|| Instant::now() + FLUSH_AFTER));
             let event = tokio::select! {
                 biased;
@@ -185,7 +198,12 @@ impl Outflow<'_> {
             let fits = &bytes[..(self.limit - self.total()).min(bytes.len() as u64) as usize];
             let (masked, count) = &mut self.streams[stream as usize];
             *count += fits.len() as u64;
-            let (released, waited_from) = (masked.push(fits, false), Instant::now());
+            let (released, waited_from) =
+                (if self.filter == Filter::None { fits.to_vec() } else { masked.push(fits, false) }, Instant::now());
+            if self.holds_secret() {
+                exchange.cancel();
+                return Ok(Ending::done(1));
+            }
             flush_at = flush_at.filter(|_| released.is_empty());
             self.job.push(stream, released).await;
             patience += waited_from.elapsed();
@@ -200,9 +218,16 @@ impl Outflow<'_> {
     }
 
     async fn flush(&mut self) {
-        for (stream, (masked, _)) in [Stream::Stdout, Stream::Stderr].into_iter().zip(&mut self.streams) {
-            self.job.push(stream, masked.push(&[], true)).await;
+        for stream in [Stream::Stdout, Stream::Stderr] {
+            let released = self.streams[stream as usize].0.push(&[], true);
+            if !self.holds_secret() {
+                self.job.push(stream, released).await;
+            }
         }
+    }
+
+    fn holds_secret(&self) -> bool {
+        self.filter == Filter::Exact && self.streams[0].0.masks > 0
     }
 
     fn total(&self) -> u64 {

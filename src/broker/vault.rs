@@ -37,6 +37,8 @@ pub struct Contents {
     pub files: Files,
     /// Each host's credential, by the host's name in lower case.
     pub logins: BTreeMap<String, Login>,
+    /// Credentials that several hosts can use, by name.
+    pub shared: BTreeMap<String, Secret>,
     /// Secrets that are saved only to be masked.
     pub masked: BTreeMap<String, Sealed>,
     /// Signs `write` and `admin` calls.
@@ -51,6 +53,8 @@ pub struct Contents {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Login {
     pub secret: Secret,
+    /// The shared credential that `secret` is a copy of.
+    pub shared: Option<String>,
     /// None once it is detached.
     pub target: Option<Target>,
 }
@@ -108,10 +112,11 @@ impl Keys {
 impl Contents {
     pub fn new(keys: &Keys, files: Files) -> io::Result<Contents> {
         let fresh_key = || scrubbed(|| keys.seal(&sys::random::<32>()));
-        let (logins, masked) = Default::default();
+        let (logins, shared, masked) = Default::default();
         Ok(Contents {
             files,
             logins,
+            shared,
             masked,
             signer: fresh_key()?,
             auditor: fresh_key()?,
@@ -122,7 +127,8 @@ impl Contents {
 
     /// Seals every secret under other keys.
     pub fn reseal(&mut self, old: &Keys, new: &Keys) -> io::Result<()> {
-        let logins = self.logins.values_mut().map(|login| &mut login.secret.sealed);
+        let logins = self.logins.values_mut().map(|login| &mut login.secret).chain(self.shared.values_mut());
+        let logins = logins.map(|secret| &mut secret.sealed);
         for sealed in logins.chain(self.masked.values_mut()).chain([&mut self.signer, &mut self.auditor]) {
             *sealed = new.seal(&old.open(sealed)?)?;
         }

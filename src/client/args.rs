@@ -1,6 +1,7 @@
 //! ssh's own argument grammar, and our long options beside it. No option widens anything.
 
 use crate::line::Refusal;
+use crate::policy::file::Part;
 use crate::wire::agent::Destination;
 use crate::wire::{CallId, Ending};
 
@@ -8,6 +9,13 @@ pub const USAGE: &str = "\
 usage: corvid-ssh [ssh options] HOST COMMAND...
        corvid-ssh --list [HOST [PROGRAM]]   the hosts, what one allows, or one program's options
        corvid-ssh --explain HOST LINE       judge only: exit 0 would run, 75 would ask, 126 refused
+       corvid-ssh --each TARGETS LINE       on a,b or tag:web or all [--parallel N]
+       corvid-ssh --ls HOST PATH            one line of JSON a name; also --stat
+       corvid-ssh --read HOST PATH          masked [--lines 10-20 | --bytes 0-99]
+       corvid-ssh --get HOST REMOTE LOCAL   exact [--overwrite]
+       corvid-ssh --put HOST LOCAL REMOTE   [--overwrite] [--mode 644]
+       corvid-ssh --write HOST PATH         the text on standard input [--overwrite] [--mode 644]
+       corvid-ssh --edit HOST PATH [FIND REPLACE]   [--count N]; with neither, the whole text on standard input
        corvid-ssh --result ID               wait for a call, then behave as it would have
        corvid-ssh --cancel ID
 
@@ -51,6 +59,11 @@ pub struct Arguments {
     pub wait: Option<u32>,
     pub task: Option<String>,
     pub tag: Option<String>,
+    pub overwrite: bool,
+    pub file_mode: Option<String>,
+    pub part: Option<Part>,
+    pub count: Option<usize>,
+    pub parallel: Option<u16>,
     /// The first user and port given win, as in ssh.
     user: Option<String>,
     port: Option<u16>,
@@ -62,6 +75,14 @@ pub enum Mode {
     Run,
     List,
     Explain,
+    Each,
+    Ls,
+    Stat,
+    Read,
+    Get,
+    Put,
+    Write,
+    Edit,
     Result(CallId),
     Cancel(CallId),
     Help,
@@ -76,13 +97,17 @@ impl Arguments {
         let (mut words, mut host, mut options_ended) = (words.iter(), None, false);
         while let Some(word) = words.next() {
             match word.strip_prefix('-').filter(|rest| !options_ended && !rest.is_empty()) {
+                // The text of an edit may start with a dash.
+                Some(_) if self.mode == Mode::Edit && matches!(self.command.len(), 1 | 2) && !is_edit_option(word) => {
+                    self.command.push(word.clone())
+                }
                 Some("-") => options_ended = true,
                 Some(rest) if rest.starts_with('-') => self.long(word, &mut words)?,
                 Some(letters) => self.short(letters, &mut words)?,
                 None if host.is_none() => host = Some(self.host(word)?),
                 None => {
                     self.command.push(word.clone());
-                    options_ended |= self.mode != Mode::List;
+                    options_ended |= matches!(self.mode, Mode::Run | Mode::Explain | Mode::Each);
                 }
             }
         }
@@ -102,6 +127,29 @@ impl Arguments {
             "--cancel" => self.mode = Mode::Cancel(value()?.parse().map_err(Ending::not_started)?),
             "--help" => self.mode = Mode::Help,
             "--version" => self.mode = Mode::Version,
+            "--each" => self.mode = Mode::Each,
+            "--ls" => self.mode = Mode::Ls,
+            "--stat" => self.mode = Mode::Stat,
+            "--read" => self.mode = Mode::Read,
+            "--get" => self.mode = Mode::Get,
+            "--put" => self.mode = Mode::Put,
+            "--write" => self.mode = Mode::Write,
+            "--edit" => self.mode = Mode::Edit,
+            "--overwrite" => self.overwrite = true,
+            "--mode" => self.file_mode = Some(value()?.into()),
+            "--lines" => {
+                self.part = Some(
+                    Part::lines(value()?).ok_or_else(|| usage("--lines takes 10-20, 10- or 10, counting from 1"))?,
+                )
+            }
+            "--bytes" => {
+                self.part =
+                    Some(Part::bytes(value()?).ok_or_else(|| usage("--bytes takes 0-99 or 100-, counting from 0"))?)
+            }
+            "--count" => self.count = Some(value()?.parse().map_err(|_| usage("--count takes a whole number"))?),
+            "--parallel" => {
+                self.parallel = Some(value()?.parse().map_err(|_| usage("--parallel takes a whole number"))?)
+            }
             "--json" => self.json = true,
             "--detach" => self.detach = true,
             "--wait" => {
@@ -183,6 +231,10 @@ impl Arguments {
         }
         Ok(host.trim_matches(['[', ']']).into())
     }
+}
+
+fn is_edit_option(word: &str) -> bool {
+    ["--", "--count", "--json", "--wait", "--detach", "--task"].contains(&word.split('=').next().unwrap_or(word))
 }
 
 fn refused(option: &str, reason: &str) -> Ending {

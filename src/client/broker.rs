@@ -7,7 +7,8 @@ use std::{env, thread};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::wire::agent::{Ask, HostInfo, Request, ToBroker, ToClient, VERSION};
+use super::fleet::Results;
+use crate::wire::agent::{Ask, HostInfo, HostResult, Request, ToBroker, ToClient, VERSION};
 use crate::wire::frame::{self, MAX_FRAME};
 use crate::wire::home::Home;
 use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
@@ -20,6 +21,9 @@ pub trait Receiver {
     fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()>;
     fn host(&mut self, host: HostInfo);
     fn progress(&mut self, _message: &str) {}
+    fn sent(&mut self, _bytes: u64) {}
+    /// One host's result of an `--each`.
+    fn result(&mut self, _result: HostResult) {}
     /// A descriptor that reports an error once nobody wants the output.
     fn audience(&self) -> Option<BorrowedFd<'_>> {
         None
@@ -69,7 +73,7 @@ fn receive(
     receiver: &mut impl Receiver,
     committed: &mut Option<CallId>,
 ) -> io::Result<(Option<CallId>, Ending)> {
-    let mut from = BufReader::new(stream);
+    let (mut from, mut fleet) = (BufReader::new(stream), None);
     // What a shell reports for a program that wrote to a closed pipe.
     let unwanted = || Ok((None, Ending::done(141)));
     loop {
@@ -84,6 +88,11 @@ fn receive(
             ToClient::SendInput => {
                 let (to, input) = (stream.try_clone()?, input.take());
                 thread::spawn(move || send_input(&to, input).or_else(|_| to.shutdown(std::net::Shutdown::Write)));
+            }
+            ToClient::Sent(bytes) => receiver.sent(bytes),
+            ToClient::Fleet => fleet = Some(Results::default()),
+            ToClient::Output(_, bytes) if fleet.is_some() => {
+                fleet.get_or_insert_default().push(&bytes)?.into_iter().for_each(|result| receiver.result(result))
             }
             ToClient::Progress(message) => receiver.progress(&message),
             ToClient::Output(stream, bytes) => match receiver.output(stream, &bytes) {

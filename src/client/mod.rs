@@ -2,35 +2,55 @@
 
 mod args;
 mod broker;
+mod files;
+mod fleet;
 mod present;
 
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use self::args::{Arguments, Mode};
+use self::broker::Input;
+use self::files::Transfer;
 use self::present::{Json, Present, Terminal};
+use crate::policy::file::Part;
 use crate::wire::Ending;
-use crate::wire::agent::{Ask, Patience};
+use crate::wire::agent::{Ask, FileAction, Patience};
+
+const DEFAULT_PARALLEL: u16 = 64;
 
 pub fn main() -> ExitCode {
     let words: Result<Vec<_>, _> = std::env::args_os().skip(1).map(|word| word.into_string()).collect();
     let not_text = |_| Ending::not_started("an argument is not UTF-8: use a wildcard for the bytes that are not");
     let mut arguments = Arguments::default();
-    let ask = words.map_err(not_text).and_then(|words| arguments.parse(&words)).and_then(|()| request(&arguments));
-    let input = (!arguments.no_input).then(|| Box::new(io::stdin()) as Box<dyn io::Read + Send>);
-    let task = arguments.task.clone();
-    let exit = match ask {
-        Ok(None) => 0,
-        Ok(Some(ask)) if arguments.json => Json::default().run(ask, task, input),
-        Ok(Some(ask)) => Terminal::default().run(ask, task, input),
-        Err(ending) if arguments.json => Json::default().finish(None, &ending),
-        Err(ending) => Terminal::default().finish(None, &ending),
-    };
-    ExitCode::from(exit)
+    let parsed = words.map_err(not_text).and_then(|words| arguments.parse(&words));
+    ExitCode::from(if arguments.json {
+        run(Json::default(), parsed, &arguments)
+    } else {
+        run(Terminal::default(), parsed, &arguments)
+    })
 }
 
-/// None if the answer needs no broker, and has been printed.
-fn request(arguments: &Arguments) -> Result<Option<Ask>, Ending> {
+fn run(shown: impl Present, parsed: Result<(), Ending>, arguments: &Arguments) -> u8 {
+    let mut input = (!arguments.no_input).then(|| Box::new(io::stdin()) as _);
+    let task = arguments.task.clone();
+    let ask = match parsed.and_then(|()| request(arguments, &mut input)) {
+        Ok(Some(ask)) => ask,
+        Ok(None) => return 0,
+        Err(ending) => return shown.finish(None, &ending),
+    };
+    match &ask {
+        Ask::File { action: FileAction::Put { from, .. }, .. } => Transfer::put(shown, from.size).run(ask, task, input),
+        Ask::File { action: FileAction::Get { into, overwrite }, .. } => {
+            Transfer::get(shown, into.clone(), *overwrite).run(ask, task, input)
+        }
+        _ => shown.run(ask, task, input),
+    }
+}
+
+/// None if the answer needs no broker, and has been printed. For a put, `input` becomes the file.
+fn request(arguments: &Arguments, input: &mut Input) -> Result<Option<Ask>, Ending> {
     let at_terminal =
         || io::stdin().is_terminal() && io::stderr().is_terminal() && !arguments.json && !arguments.detach;
     let for_approval = arguments.wait.unwrap_or_else(|| if at_terminal() { u32::MAX } else { 0 });
@@ -42,9 +62,39 @@ fn request(arguments: &Arguments) -> Result<Option<Ask>, Ending> {
         Mode::Help => return print(args::USAGE),
         Mode::Version => return print(&format!("corvid-ssh {}\n", env!("CARGO_PKG_VERSION"))),
         Mode::Run => Ask::Run { to: to()?, line, patience },
+        Mode::Each => {
+            Ask::Each { targets: to()?.host, line, parallel: arguments.parallel.unwrap_or(DEFAULT_PARALLEL), patience }
+        }
         Mode::Explain => Ask::Explain { to: to()?, line },
         Mode::List => Ask::List { host, program: arguments.command.first().cloned(), tag: arguments.tag.clone() },
         Mode::Result(id) => Ask::Result { id, patience },
         Mode::Cancel(id) => Ask::Cancel { id },
+        _ => {
+            let (path, action) = file_action(arguments, input)?;
+            Ask::File { to: to()?, path: path.clone(), action, patience }
+        }
     }))
+}
+
+fn file_action<'a>(arguments: &'a Arguments, input: &mut Input) -> Result<(&'a String, FileAction), Ending> {
+    let (mode, overwrite) = (arguments.file_mode.clone(), arguments.overwrite);
+    Ok(match (arguments.mode, &arguments.command[..]) {
+        (Mode::Ls, [path]) => (path, FileAction::List),
+        (Mode::Stat, [path]) => (path, FileAction::Stat),
+        (Mode::Read, [path]) => (path, FileAction::Read(arguments.part.unwrap_or(Part::Whole))),
+        (Mode::Get, [remote, local]) => {
+            (remote, FileAction::Get { into: files::destination(Path::new(local), remote)?, overwrite })
+        }
+        (Mode::Put, [local, remote]) => {
+            let from;
+            (from, *input) = files::source(Path::new(local))?;
+            (remote, FileAction::Put { from, mode, overwrite })
+        }
+        (Mode::Write, [path]) => (path, FileAction::Write { mode, overwrite }),
+        (Mode::Edit, [path]) => (path, FileAction::Rewrite),
+        (Mode::Edit, [path, find, with]) => {
+            (path, FileAction::Replace { find: find.clone(), with: with.clone(), count: arguments.count.unwrap_or(1) })
+        }
+        _ => return Err(args::usage("this file operation was given too few or too many arguments")),
+    })
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::broker::{self, Input, Receiver};
 use crate::line::visible;
-use crate::wire::agent::{Ask, HostInfo};
+use crate::wire::agent::{Ask, HostInfo, HostResult};
 use crate::wire::{CallId, Ending, Outcome, Stream};
 
 pub trait Present: Receiver + Sized {
@@ -24,17 +24,19 @@ pub struct Terminal {
     stdout: io::Stdout,
     /// What was last written to stderr left a line unfinished.
     mid_line: bool,
+    results: Vec<HostResult>,
 }
 
 #[derive(Default)]
 pub struct Json {
     streams: [Vec<u8>; 2],
     hosts: Vec<HostInfo>,
+    has_results: bool,
 }
 
 impl Default for Terminal {
     fn default() -> Self {
-        Terminal { stdout: io::stdout(), mid_line: false }
+        Terminal { stdout: io::stdout(), mid_line: false, results: Vec::new() }
     }
 }
 
@@ -52,10 +54,15 @@ impl Receiver for Terminal {
     fn host(&mut self, host: HostInfo) {
         let HostInfo { name, user, address, port, role, safety, .. } = &host;
         let mut line = format!("{name}  {user}@{address}:{port}  role {role}  {safety}");
+        line += if host.plain { "  no gate" } else { "" };
         host.label.iter().for_each(|label| line += &format!("  \"{label}\""));
         host.tags.iter().for_each(|tag| line += &format!("  tag:{tag}"));
         host.last_reached.iter().for_each(|time| line += &format!("  reached {time}"));
         let _ = writeln!(self.stdout, "{}", visible(&line));
+    }
+
+    fn result(&mut self, result: HostResult) {
+        self.results.push(result);
     }
 
     fn progress(&mut self, message: &str) {
@@ -71,6 +78,7 @@ impl Receiver for Terminal {
 
 impl Present for Terminal {
     fn finish(self, _: Option<CallId>, ending: &Ending) -> u8 {
+        let _ = crate::sys::write_all(&self.stdout, &super::fleet::grouped(self.results));
         let report = ending.report("corvid-ssh");
         let _ = write!(io::stderr(), "{}{report}", if self.mid_line && !report.is_empty() { "\n" } else { "" });
         ending.exit_code()
@@ -85,9 +93,21 @@ impl Receiver for Json {
     fn host(&mut self, host: HostInfo) {
         self.hosts.push(host);
     }
+
+    fn result(&mut self, result: HostResult) {
+        self.has_results = true;
+        let _ = writeln!(io::stdout(), "{}", Json::of_host(result));
+    }
 }
 
 impl Json {
+    pub fn of_host(HostResult { host, id, ending, streams }: HostResult) -> Value {
+        let mut value =
+            Json { streams: streams.map(|bytes| bytes.into_vec()), ..Json::default() }.value(Some(id), &ending);
+        value["host"] = host.into();
+        value
+    }
+
     /// Bytes that are not UTF-8 show as U+FFFD in the text, and the exact stream is added as `stdout_base64`.
     pub fn value(self, id: Option<CallId>, ending: &Ending) -> Value {
         let mut value = json!({
@@ -113,6 +133,9 @@ impl Json {
 
 impl Present for Json {
     fn finish(self, id: Option<CallId>, ending: &Ending) -> u8 {
+        if self.has_results && ending.outcome == Outcome::Done {
+            return ending.exit_code();
+        }
         let line = self.value(id, ending).to_string() + "\n";
         crate::sys::write_all(io::stdout(), line.as_bytes()).map_or(255, |()| ending.exit_code())
     }

@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::AtFlags;
 use nix::unistd::{AccessFlags, faccessat};
 
-use super::paths::{extend_lexically, in_home, locate};
+use super::paths::locate;
 use super::program;
 use super::script::Shell;
 use crate::line::Word;
-use crate::policy::{Arg, Builtin, Test};
+use crate::policy::{Arg, Builtin, Test, extend_lexically, in_home};
 use crate::sys;
 use crate::wire::Ending;
 
@@ -31,10 +31,9 @@ impl Printed {
     }
 
     pub fn failure(subject: &str, error: &io::Error) -> Self {
-        Printed::error(
-            1,
-            format!("{subject}: {}", nix::Error::from_raw(error.raw_os_error().unwrap_or(libc::ENOENT)).desc()),
-        )
+        let reason =
+            error.raw_os_error().map_or_else(|| error.to_string(), |code| nix::Error::from_raw(code).desc().into());
+        Printed::error(1, format!("{subject}: {reason}"))
     }
 
     fn status(status: u8) -> Self {
@@ -86,13 +85,13 @@ impl Shell<'_> {
         let typed: PathBuf = match folder {
             None => account.home.clone(),
             Some(arg) if arg.word.glob.is_some() => self.words(arg)?.remove(0).into(),
-            Some(arg) if arg.word.home => in_home(account, &arg.word.text),
+            Some(arg) if arg.word.home => in_home(&account.home, &arg.word.text),
             Some(arg) => (&arg.word.text).into(),
         };
         let mut logical = self.logical_cwd.clone();
         extend_lexically(&mut logical, &typed);
         let real = locate(None, &logical).1;
-        if !(self.roots().holds(&real) || self.roots().leads_to_root(&real) || logical == account.home) {
+        if !(self.roots().may_enter(&real) || logical == account.home) {
             return Err(self.roots().outside(&typed.to_string_lossy()).into());
         }
         // `missing/..` fails in a shell too. The final `.` asks for a folder that may be entered.

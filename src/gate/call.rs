@@ -37,7 +37,7 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller, finish: impl FnOnce(
         Err(ending) => ending,
         Ok(Admitted { permit, input, claim }) => {
             let deadline = began + permit.timeout().min(Duration::from_millis(call.timeout_ms));
-            let ran = recorded.map(|()| output::run(gate, &permit, caller, input, deadline));
+            let ran = recorded.map(|()| output::run(gate, &permit, caller, (input, call.input), deadline));
             let ending = ran.map_or_else(
                 |ending| ending,
                 |ran| {
@@ -78,7 +78,9 @@ fn admit(gate: &Gate, call: &Call, caller: &dyn Caller, entry: &mut Entry) -> Re
     let permit = judge(&gate.load_role().map_err(unusable)?, &call.line)?;
     (entry.class, entry.template, entry.argv) = (Some(permit.class()), permit.templates(), permit.argv());
     authorise(gate, call, caller, &permit)?;
-    let input = if permit.takes_input() { caller.input(call.input)? } else { None };
+    // A put checks the hash itself, before its file gets a name, so it need not hold the content in memory.
+    let kind = if permit.file().is_some() { Input::Streamed } else { call.input };
+    let input = if permit.takes_input() { caller.input(kind)? } else { None };
     if permit.class().max(call.class) == Class::Read {
         return Ok(Admitted { permit, input, claim: None });
     }

@@ -3,7 +3,7 @@
 mod builtin;
 mod call;
 mod claim;
-mod glob;
+mod files;
 mod link;
 mod oneshot;
 mod output;

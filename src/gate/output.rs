@@ -13,16 +13,23 @@ use super::script::{self, Ran, Stdio};
 use super::stop::Reason;
 use crate::policy::{Class, Permit};
 use crate::sys;
+use crate::wire::link::Input;
 use crate::wire::{CHUNK, Ending, Outcome, Stream};
 
-pub fn run(gate: &Gate, permit: &Permit, caller: &dyn Caller, input: Option<OwnedFd>, deadline: Instant) -> Ran {
+pub fn run(
+    gate: &Gate,
+    permit: &Permit,
+    caller: &dyn Caller,
+    (input, promised): (Option<OwnedFd>, Input),
+    deadline: Instant,
+) -> Ran {
     let attempt = || {
         let ((stdout, stdout_end), (stderr, stderr_end), (over, running)) = (io::pipe()?, io::pipe()?, io::pipe()?);
         let (limit, is_read) = (permit.role().limits.output, permit.class() == Class::Read);
         let pump = Pump { caller, limit, room: limit, is_read, lost: None };
         thread::scope(|scope| {
             let pumping = thread::Builder::new().spawn_scoped(scope, || pump.run([stdout, stderr], over))?;
-            let stdio = Stdio { input, stdout: stdout_end.into(), stderr: stderr_end.into() };
+            let stdio = Stdio { input, promised, stdout: stdout_end.into(), stderr: stderr_end.into() };
             let mut ran = script::run(gate, permit, &stdio, caller.stop(), deadline);
             drop(running);
             if let (Ok(Some(reason)), Outcome::Done) = (pumping.join(), ran.ending.outcome) {

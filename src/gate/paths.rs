@@ -1,20 +1,14 @@
-//! The path phase of judging: where a path really leads, and whether the role's roots hold it.
+//! Where a path really leads on this server, for the policy to judge.
 
-use std::fs::File;
+use std::ffi::OsString;
+use std::fs::{self, File, OpenOptions};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
 use crate::line::Refusal;
-use crate::policy::{self, Deny, PathUse, Role};
+use crate::policy::{Bounds, Glob, PathUse, extend_lexically, in_home};
 use crate::sys::{self, Account};
-
-/// A role's roots and `deny` patterns as they resolve on this server now.
-pub struct Roots<'a> {
-    role: &'a Role,
-    /// The write roots are readable too.
-    read: Vec<PathBuf>,
-    pub write: Vec<PathBuf>,
-    pub deny: Deny,
-}
 
 /// A path that passed. Grants are made on `file`, so that swapping the name afterwards gains nothing.
 pub struct Checked {
@@ -23,79 +17,46 @@ pub struct Checked {
     pub real: PathBuf,
 }
 
-impl<'a> Roots<'a> {
-    pub fn resolve(role: &'a Role, account: &Account) -> Self {
-        let resolve = |roots: &[String]| roots.iter().map(|root| resolve_root(account, root)).collect::<Vec<_>>();
-        let write = resolve(&role.write);
-        let mut deny = role.deny.clone();
-        for pattern in role.deny.anchored() {
-            let wild = pattern.find(['*', '?', '[', '\\']).and_then(|at| pattern[..at].rfind('/'));
-            let (fixed, rest) = pattern.split_at(wild.unwrap_or(pattern.len()));
-            let real = locate(None, Path::new(fixed)).1.to_string_lossy().replace('\\', "\\\\").replace('[', "\\[");
-            if !fixed.is_empty() && real != fixed {
-                deny.add(&(real + rest));
-            }
-        }
-        Roots { role, read: [resolve(&role.read), write.clone()].concat(), write, deny }
-    }
-
-    pub fn holds(&self, real: &Path) -> bool {
-        self.read.iter().any(|root| real.starts_with(root)) || policy::is_public(real)
-    }
-
-    pub fn leads_to_root(&self, real: &Path) -> bool {
-        self.read.iter().any(|root| root.starts_with(real))
-    }
-
-    pub fn check(&self, cwd: &File, path: &Path, path_use: PathUse, sees: &[String]) -> Result<Checked, Refusal> {
-        let (file, real) = locate(Some(cwd), path);
-        let typed = path.to_string_lossy();
-        match path_use {
-            PathUse::Fixed => return Ok(Checked { file, real }),
-            PathUse::Look if self.holds(&real) => return Ok(Checked { file, real }),
-            PathUse::Look if self.holds(&locate_link(Some(cwd), path)) => return Ok(Checked { file: None, real }),
-            PathUse::Write => self.check_write(&typed, &real, &locate_link(Some(cwd), path))?,
-            _ if self.holds(&real) => {}
-            _ => return Err(self.outside(&typed)),
-        }
-        match self.deny.covering(&real, sees) {
-            Some(pattern) => Err(policy::denied(&typed, pattern)),
-            None => Ok(Checked { file, real }),
-        }
-    }
-
-    /// A program may write through a link or replace it, so both places must be writable.
-    fn check_write(&self, typed: &str, real: &Path, link: &Path) -> Result<(), Refusal> {
-        if [real, link].iter().all(|place| self.write.iter().any(|root| place.starts_with(root))) {
-            return Ok(());
-        }
-        Err(Refusal::new(typed, "with links followed, it is outside the role's write roots")
-            .hint(under(&self.role.write, "write")))
-    }
-
-    pub fn outside(&self, typed: &str) -> Refusal {
-        let subject = if typed == "." { "the current folder" } else { "with links followed, it" };
-        Refusal::new(typed, format!("{subject} is outside the role's roots"))
-            .hint(under(&[&self.role.read[..], &self.role.write].concat(), "read"))
-    }
+pub fn check(roots: &Bounds, cwd: &File, path: &Path, path_use: PathUse, sees: &[String]) -> Result<Checked, Refusal> {
+    let (file, real) = locate(Some(cwd), path);
+    let is_usable = roots.judge(&path.to_string_lossy(), path_use, sees, &real, || locate_link(Some(cwd), path))?;
+    Ok(Checked { file: file.filter(|_| is_usable), real })
 }
 
-fn under(roots: &[String], key: &str) -> String {
-    match roots {
-        [] => format!("this role has no `{key}` roots; an operator can add one"),
-        _ => format!("a path under {}; an operator can add others to `{key}`", roots.join(", ")),
+/// A glob's matches, and whether it searched a folder outside the roots, whose other names are left out.
+pub fn expand(roots: &Bounds, cwd: &File, mut glob: Glob) -> Result<(Vec<OsString>, bool), Refusal> {
+    let mut is_partial = false;
+    while let Some(folders) = glob.next_folders() {
+        for path in &folders {
+            let (Some(folder), real) = locate(Some(cwd), Path::new(path)) else { continue };
+            is_partial |= !roots.holds(&real);
+            fs::read_dir(sys::fd_path(&folder))
+                .into_iter()
+                .flatten()
+                .flatten()
+                .try_for_each(|entry| glob.offer(path, &entry.file_name()))?;
+        }
     }
+    let is_shown = |path: &Path| {
+        sys::open_path(Some(cwd), path, false).is_ok() && (!is_partial || roots.holds(&locate_link(Some(cwd), path)))
+    };
+    Ok((glob.into_paths().into_iter().filter(|path| is_shown(path.as_ref())).collect(), is_partial))
 }
 
-pub fn in_home(account: &Account, path: &str) -> PathBuf {
-    match path.strip_prefix('~') {
-        Some(rest) => [account.home.as_os_str(), rest.as_ref()].into_iter().collect::<std::ffi::OsString>().into(),
-        None => path.into(),
+/// Opens a checked file for the gate itself to read. No sandbox applies to that, so a process's entries stay closed.
+pub fn open_for_reading(file: &File, real: &Path) -> io::Result<File> {
+    let of_process =
+        real.strip_prefix("/proc").is_ok_and(|rest| rest.to_string_lossy().starts_with(|c: char| c.is_ascii_digit()));
+    match file.metadata()? {
+        _ if of_process => Err(io::Error::other("give a process's entries to cat or grep as an argument")),
+        found if found.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
+        found if !found.is_file() && real != Path::new("/dev/null") => Err(io::Error::other("it is not a plain file")),
+        _ => OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(sys::fd_path(file)),
     }
 }
 
 pub fn resolve_root(account: &Account, root: &str) -> PathBuf {
-    locate(None, &in_home(account, root)).1
+    locate(None, &in_home(&account.home, root)).1
 }
 
 /// The file at `path` if there is one, and where the path leads with every link followed, even if nothing is there.
@@ -136,16 +97,5 @@ pub fn locate_link(cwd: Option<&File>, path: &Path) -> PathBuf {
     match (path.parent(), path.file_name()) {
         (Some(folder), Some(name)) => locate(cwd, folder).1.join(name),
         _ => locate(cwd, path).1,
-    }
-}
-
-/// Appends `rest` as `cd` reads it, where `..` removes the name before it.
-pub fn extend_lexically(path: &mut PathBuf, rest: &Path) {
-    for part in rest.components() {
-        match part {
-            Component::ParentDir => drop(path.pop()),
-            Component::CurDir => {}
-            part => path.push(part),
-        }
     }
 }

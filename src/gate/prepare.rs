@@ -6,15 +6,14 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::glob;
-use super::paths::{Checked, in_home, locate, resolve_root};
+use super::paths::{self, Checked, check, locate, resolve_root};
 use super::program::{self, Program};
 use super::sandbox::Sandbox;
 use super::script::Shell;
 use super::temp::TempDir;
 use super::tree::Walk;
 use crate::line::{Refusal, Word};
-use crate::policy::{Arg, Class, Confine, PROGRAM_FOLDERS, PathUse, Run, Step};
+use crate::policy::{Arg, Class, Confine, Glob, PROGRAM_FOLDERS, PathUse, Run, Step, in_home};
 use crate::sys::{self, Access, Account};
 use crate::wire::Ending;
 
@@ -50,7 +49,7 @@ impl<'a> Shell<'a> {
                 for name in template.beside.iter().filter(|_| path_use == PathUse::Read) {
                     let name = name.replace("{}", &checked.real.file_name().unwrap_or_default().to_string_lossy());
                     let sibling =
-                        self.roots().check(&self.cwd, &checked.real.with_file_name(name), path_use, &template.beside);
+                        check(self.roots(), &self.cwd, &checked.real.with_file_name(name), path_use, &template.beside);
                     sibling.map_or(Ok(false), |sibling| self.grant(&mut sandbox, run, sibling, path_use))?;
                 }
                 walks |= self.grant(&mut sandbox, run, checked, path_use)?;
@@ -58,7 +57,7 @@ impl<'a> Shell<'a> {
             })?);
         }
         if let Some(path_use) = run.cwd {
-            let checked = self.roots().check(&self.cwd, Path::new("."), path_use, &template.sees)?;
+            let checked = check(self.roots(), &self.cwd, Path::new("."), path_use, &template.sees)?;
             walks |= self.grant(&mut sandbox, run, checked, path_use)?;
         }
         let Some(program) = find_program(run)? else { return Ok(None) };
@@ -90,31 +89,20 @@ impl<'a> Shell<'a> {
     ) -> Result<Vec<OsString>, Ending> {
         let word = &arg.word;
         let (lead, typed) = word.text.split_at(arg.path_at);
-        let Some(path_use) =
-            arg.path.filter(|&path_use| typed != "-" || !matches!(path_use, PathUse::Read | PathUse::Tree))
-        else {
-            return Ok(vec![word.with_status(self.status).into()]);
-        };
-        let mut matches = Vec::new();
-        if let Some(pattern) = word.glob.as_deref().filter(|_| lead.is_empty() && path_use != PathUse::Fixed) {
-            let (start, pattern) =
-                if word.home { (self.gate.account.home.as_os_str(), &pattern[1..]) } else { (OsStr::new(""), pattern) };
-            let found = glob::expand(self.roots(), &self.cwd, start, pattern)?;
-            if found.partial && !found.paths.is_empty() {
-                self.notice(format!("{typed} was matched only against what the role may read"));
-            }
-            matches = found.paths;
+        let Some(path_use) = arg.path_use() else { return Ok(vec![word.with_status(self.status).into()]) };
+        let glob = arg.glob().map(|pattern| Glob::new(pattern, word.home.then_some(&self.gate.account.home)));
+        let (mut matches, is_partial) =
+            glob.map(|glob| paths::expand(self.roots(), &self.cwd, glob)).transpose()?.unwrap_or_default();
+        if is_partial && !matches.is_empty() {
+            self.notice(format!("{typed} was matched only against what the role may read"));
         }
-        if matches.len() > 1 && !arg.in_list {
-            let reason = format!("it matches {} paths, and one is wanted here", matches.len());
-            return Err(Refusal::new(typed, reason).hint("name one of them").into());
-        }
+        arg.check_count(matches.len())?;
         let is_list = matches.len() > 1;
         if matches.is_empty() {
             matches.push(self.spelt(word, lead.len()));
         }
         for path in &matches {
-            match self.roots().check(&self.cwd, Path::new(path), path_use, sees) {
+            match check(self.roots(), &self.cwd, Path::new(path), path_use, sees) {
                 Ok(checked) => passed(checked, path_use)?,
                 // The program meets a closed file, as it would with any other that it may not read.
                 Err(Refusal { word, reason, .. }) if is_list && self.closes(path_use) => {
@@ -129,7 +117,7 @@ impl<'a> Shell<'a> {
     /// The word from `start` on, with `~` and `$?` filled in and any wildcard left as it is.
     pub(super) fn spelt(&self, word: &Word, start: usize) -> OsString {
         let text = &word.with_status(self.status)[start..];
-        if word.home { in_home(&self.gate.account, text).into() } else { text.into() }
+        if word.home { in_home(&self.gate.account.home, text).into() } else { text.into() }
     }
 
     /// Whether a path that is not granted is certain to be unreadable for every command of this line.
@@ -191,7 +179,7 @@ impl<'a> Shell<'a> {
             folder.join(".git").exists() || (folder.join("HEAD").is_file() && folder.join("objects").is_dir())
         };
         let Some(top) = real.ancestors().find(is_top) else { return Ok(None) };
-        let Checked { file, real } = self.roots().check(&self.cwd, top, PathUse::Repository, &[])?;
+        let Checked { file, real } = check(self.roots(), &self.cwd, top, PathUse::Repository, &[])?;
         Ok(file.map(|file| (file, real)))
     }
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Gate, paths, trusted};
-use crate::policy::{Role, Source};
+use crate::policy::{Role, Source, check_clear_of, in_home};
 
 /// The text last read and the role that it gave. Comparing text, not times, misses no edit.
 #[derive(Default)]
@@ -32,18 +32,10 @@ impl Gate {
             return Ok(());
         }
         let own = [self.options.role.clone(), self.options.signers(), self.record.folder().into()];
-        let named = Role::controlling_paths().map(|path| paths::in_home(&self.account, path));
+        let named = Role::controlling_paths().map(|path| in_home(&self.account.home, path));
         for guarded in own.into_iter().chain(std::env::current_exe()).chain(named) {
-            let places = [paths::locate(None, &guarded).1, paths::locate_link(None, &guarded)];
-            let overlaps =
-                |root: &&PathBuf| places.iter().any(|place| place.starts_with(root) || root.starts_with(place));
-            if let Some(root) = roots.iter().find(overlaps) {
-                return Err(format!(
-                    "the role may write {}, which covers {}; that controls the account, so name a narrower folder",
-                    root.display(),
-                    guarded.display()
-                ));
-            }
+            check_clear_of(&roots, &paths::locate(None, &guarded).1)?;
+            check_clear_of(&roots, &paths::locate_link(None, &guarded))?;
         }
         Ok(())
     }

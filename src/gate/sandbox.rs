@@ -5,9 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use super::paths::in_home;
 use super::program::{self, Program};
-use crate::policy::{Needs, system_folders};
+use crate::policy::{Needs, in_home, system_folders};
 use crate::sys::{self, Access, Account, Ruleset};
 
 /// What any program needs to start, and to turn ids into names. These are replaced by renaming, so they are opened anew.
@@ -64,7 +63,7 @@ impl Sandbox {
     }
 
     pub fn allow_needs(&mut self, needs: &Needs, account: &Account) -> io::Result<()> {
-        needs.read.iter().try_for_each(|path| self.allow_named(&in_home(account, path), Access::Read))?;
+        needs.read.iter().try_for_each(|path| self.allow_named(&in_home(&account.home, path), Access::Read))?;
         let mut programs = needs.programs.iter().filter_map(|name| program::find(name).ok()?);
         programs.try_for_each(|program| self.allow_program(&program))
     }

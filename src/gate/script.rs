@@ -5,27 +5,29 @@ use std::collections::BTreeSet;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Instant;
 
 use super::Gate;
 use super::builtin::Printed;
-use super::paths::{Roots, in_home};
+use super::paths::{open_for_reading, resolve_root};
 use super::prepare::Prepared;
 use super::process::{self, Process};
 use super::stop::Stop;
 use super::temp::TempDir;
 use crate::line::{Pipeline, Sink, When, Word};
-use crate::policy::{Action, Arg, PathUse, Permit, Step};
+use crate::policy::{Action, Arg, Bounds, Permit, Step};
 use crate::sys::{self, Account};
+use crate::wire::link::Input;
 use crate::wire::{Ending, Outcome};
 
 const MAX_NOTICES: usize = 12;
 
 pub struct Stdio {
     pub input: Option<OwnedFd>,
+    /// What the caller says that the input is.
+    pub promised: Input,
     pub stdout: OwnedFd,
     pub stderr: OwnedFd,
 }
@@ -48,7 +50,7 @@ pub struct Shell<'a> {
     pub logical_cwd: PathBuf,
     pub status: u8,
     stdio: &'a Stdio,
-    roots: OnceCell<Roots<'a>>,
+    roots: OnceCell<Bounds<'a>>,
     notices: RefCell<Vec<String>>,
     confinement: BTreeSet<String>,
     argv: Vec<Vec<String>>,
@@ -81,7 +83,10 @@ pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: I
         argv: Vec::new(),
         litter: Vec::new(),
     };
-    let result = permit.script().pipelines.iter().try_for_each(|pipeline| shell.pipeline(pipeline));
+    let result = match permit.file() {
+        Some(op) => shell.file(op, stdio).map(|status| shell.status = status),
+        None => permit.script().pipelines.iter().try_for_each(|pipeline| shell.pipeline(pipeline)),
+    };
     let mut ending = result.err().unwrap_or(Ending::done(shell.status));
     if matches!(ending.outcome, Outcome::Refused | Outcome::NotStarted) && !shell.argv.is_empty() {
         if ending.outcome == Outcome::NotStarted {
@@ -124,6 +129,7 @@ impl<'a> Shell<'a> {
             input => input.and_then(Result::ok),
         };
         Ok(match &step.action {
+            Action::File(_) => return Err(crate::policy::not_a_command().into()),
             Action::Builtin(builtin) => Stage::Printed(self.builtin(builtin, is_alone)?),
             Action::Run(run) => match self.prepare(step, run, self.account_for(step))? {
                 Some(prepared) => Stage::Program(Box::new(prepared), input),
@@ -134,24 +140,16 @@ impl<'a> Shell<'a> {
 
     /// The file of a `<`. A shell opens it, not the command, so it is the account's rights that count even under sudo.
     fn open_input(&self, word: &Word) -> Result<Result<OwnedFd, Printed>, Ending> {
-        let word = Word { text: if word.text == "-" { "./-".into() } else { word.text.clone() }, ..word.clone() };
         let mut found = None;
-        self.expand(&Arg::path(word.clone(), PathUse::Read), &[], |checked, _| {
-            found = checked.file;
+        self.expand(&Arg::input(word), &[], |checked, _| {
+            found = checked.file.zip(Some(checked.real));
             Ok(())
         })?;
-        let open = |file: File| {
-            let plain = OpenOptions::new()
-                .read(true)
-                .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
-                .open(sys::fd_path(&file))?;
-            if plain.metadata()?.is_dir() { Err(io::Error::from_raw_os_error(libc::EISDIR)) } else { Ok(plain) }
-        };
         let missing = || {
-            sys::open_path(Some(&self.cwd), &in_home(&self.gate.account, &word.text), true)
-                .and(Err(io::ErrorKind::NotFound.into()))
+            sys::open_path(Some(&self.cwd), self.spelt(word, 0).as_ref(), true).and(Err(io::ErrorKind::NotFound.into()))
         };
-        let opened = self.gate.account.act(|| found.map_or_else(missing, open));
+        let opened =
+            self.gate.account.act(|| found.map_or_else(missing, |(file, real)| open_for_reading(&file, &real)));
         Ok(opened.map(OwnedFd::from).map_err(|error| Printed::failure(&word.text, &error)))
     }
 
@@ -196,8 +194,8 @@ impl<'a> Shell<'a> {
         self.gate.root.as_ref().filter(|_| step.prefix.sudo).unwrap_or(&self.gate.account)
     }
 
-    pub fn roots(&self) -> &Roots<'a> {
-        self.roots.get_or_init(|| Roots::resolve(self.permit.role(), &self.gate.account))
+    pub fn roots(&self) -> &Bounds<'a> {
+        self.roots.get_or_init(|| Bounds::resolve(self.permit.role(), |root| resolve_root(&self.gate.account, root)))
     }
 
     /// Why the line must not go on, if it must not.

@@ -14,14 +14,15 @@ use nix::dir::{Dir, Type};
 use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
-use super::paths::{Roots, locate};
+use super::paths::locate;
 use super::sandbox::Sandbox;
+use crate::policy::Bounds;
 use crate::sys::{self, Access};
 
 const MAX_DEPTH: usize = 200;
 
 pub struct Walk<'a> {
-    pub roots: &'a Roots<'a>,
+    pub roots: &'a Bounds<'a>,
     pub sandbox: &'a mut Sandbox,
     /// `List` or `Read`.
     pub access: Access,

@@ -33,7 +33,7 @@ struct Pattern {
 }
 
 impl Deny {
-    pub(super) fn new(custom: Vec<String>, exceptions: Vec<String>) -> Self {
+    pub fn new(custom: Vec<String>, exceptions: Vec<String>) -> Self {
         let defaults = DEFAULTS.split(' ').map(|text| Pattern::new(text, true));
         Deny {
             patterns: custom.iter().map(|text| Pattern::new(text, false)).chain(defaults).collect(),

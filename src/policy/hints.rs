@@ -12,6 +12,11 @@ pub fn denied(path: &str, pattern: &str) -> Refusal {
         .hint("ls -l or stat, which show it without its content")
 }
 
+pub fn not_a_command() -> Refusal {
+    Refusal::new(super::file::PROGRAM, "this is how logs name a file operation, and it is not a command")
+        .hint("corvid-ssh --read, --ls, --stat, --get, --put, --write or --edit")
+}
+
 /// Says why no template of `role` matches.
 pub(super) fn explain(role: &Role, sudo: bool, name: &str, words: &[Word]) -> Refusal {
     let mut refusal = nearest_miss(role, sudo, name, words).unwrap_or_else(|| unknown_program(role, name));

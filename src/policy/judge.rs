@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::file::{self, FileOp};
 use super::matcher::{Match, match_words};
 use super::prefix::{self, Prefix};
 use super::role::file_name;
@@ -31,6 +32,8 @@ pub struct Step {
 pub enum Action {
     Run(Run),
     Builtin(Builtin),
+    /// It is alone in its line.
+    File(FileOp),
 }
 
 #[derive(Debug)]
@@ -45,11 +48,18 @@ pub struct Run {
     pub needs: Needs,
     /// It will read standard input, having no file to read in its place.
     pub reads_stdin: bool,
+    /// It starts a command of the caller's, as find's `-exec` does.
+    pub starts_command: bool,
 }
 
 /// Judges a whole line before any of it starts. Paths are judged later, on the server.
 pub fn judge(role: &Arc<Role>, line: &str) -> Result<Permit, Refusal> {
-    let mut script = line::parse(line)?.try_map(|command| judge_command(role, command))?;
+    let script = line::parse(line)?;
+    let is_alone = script.commands().count() == 1;
+    let mut script = script.try_map(|command| match command.words[0].text.as_str() {
+        file::PROGRAM => judge_file(role, command, is_alone),
+        _ => judge_command(role, command),
+    })?;
     for (position, step) in script.pipelines.iter_mut().flat_map(|pipeline| pipeline.commands.iter_mut().enumerate()) {
         let Action::Run(run) = &mut step.action else { continue };
         if position > 0 || step.streams.input.is_some() {
@@ -62,6 +72,17 @@ pub fn judge(role: &Arc<Role>, line: &str) -> Result<Permit, Refusal> {
         }
     }
     Ok(Permit { role: role.clone(), script })
+}
+
+fn judge_file(role: &Role, Command { words, streams }: Command, is_alone: bool) -> Result<Step, Refusal> {
+    let argv: Vec<_> = words.into_iter().map(|word| word.text).collect();
+    let op = FileOp::parse(&argv[1..].iter().map(String::as_str).collect::<Vec<_>>());
+    let op = op.filter(|_| is_alone && streams == Streams::default()).ok_or_else(hints::not_a_command)?;
+    if op.path_use() == PathUse::Write && role.write.is_empty() {
+        return Err(Refusal::new(op.path, "this role has no `write` roots").hint("an operator can add one"));
+    }
+    check_arg(role, &Arg::path(Word::literal(&op.path), op.path_use()), &[])?;
+    Ok(Step { argv, prefix: Prefix::default(), streams, action: Action::File(op) })
 }
 
 fn judge_command(role: &Role, Command { words, streams }: Command) -> Result<Step, Refusal> {
@@ -117,7 +138,7 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
     let reads_stdin = template.stdin
         && (args.iter().any(|arg| arg.path.is_some() && &arg.word.text[arg.path_at..] == "-")
             || (cwd.is_none() && path_operands.iter().all(|&at| args[at].path == Some(PathUse::Write))));
-    let mut needs = template.needs.clone();
+    let (mut needs, starts_command) = (template.needs.clone(), !inner.is_empty());
     for range in inner {
         let words: Vec<_> = args[range].iter().map(|arg| arg.word.clone()).collect();
         if judge_inner(role, &words, &mut needs)? {
@@ -128,7 +149,7 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
     args.iter().try_for_each(|arg| check_arg(role, arg, &template.sees))?;
     args.splice(insert_at..insert_at, template.insert.iter().map(|text| Arg::new(Word::literal(text))));
     let program = program_for(template, typed).map_or(typed, String::as_str).into();
-    Ok(Run { template: template.clone(), typed: typed.into(), program, args, cwd, needs, reads_stdin })
+    Ok(Run { template: template.clone(), typed: typed.into(), program, args, cwd, needs, reads_stdin, starts_command })
 }
 
 /// Judges the command of an `-exec`, which runs in the outer command's sandbox. True if it reads file content.
@@ -194,6 +215,11 @@ impl Permit {
     pub fn takes_input(&self) -> bool {
         let mut firsts = self.script.pipelines.iter().map(|pipeline| &pipeline.commands[0]);
         firsts.any(|step| step.streams.input.is_none() && step.run().is_some_and(|run| run.reads_stdin))
+            || self.file().is_some_and(|op| op.class() == Class::Write)
+    }
+
+    pub fn file(&self) -> Option<&FileOp> {
+        self.script.commands().find_map(|step| if let Action::File(op) = &step.action { Some(op) } else { None })
     }
 
     pub fn timeout(&self) -> Duration {
@@ -217,10 +243,19 @@ impl Step {
     }
 
     pub fn template(&self) -> &str {
-        self.run().map_or("builtin", |run| &run.template.name)
+        match &self.action {
+            Action::Run(run) => &run.template.name,
+            Action::Builtin(_) => "builtin",
+            Action::File(op) => op.template(),
+        }
     }
 
     pub fn class(&self) -> Class {
-        if self.prefix.sudo { Class::Admin } else { self.run().map_or(Class::Read, |run| run.template.class) }
+        match &self.action {
+            _ if self.prefix.sudo => Class::Admin,
+            Action::Run(run) => run.template.class,
+            Action::Builtin(_) => Class::Read,
+            Action::File(op) => op.class(),
+        }
     }
 }

@@ -25,7 +25,34 @@ impl Arg {
         Arg { word, path: None, path_at: 0, in_list: false }
     }
 
-    pub fn path(word: Word, path_use: PathUse) -> Self {
+    /// Fails if a glob has matched more paths than there is a place for.
+    pub fn check_count(&self, matches: usize) -> Result<(), crate::line::Refusal> {
+        let reason = || format!("it matches {matches} paths, and one is wanted here");
+        if matches > 1 && !self.in_list {
+            Err(crate::line::Refusal::new(&self.word.text, reason()).hint("name one of them"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The use of its path. To a program that reads, `-` is standard input and no path.
+    pub fn path_use(&self) -> Option<PathUse> {
+        self.path.filter(|path_use| {
+            &self.word.text[self.path_at..] != "-" || !matches!(path_use, PathUse::Read | PathUse::Tree)
+        })
+    }
+
+    /// Its wildcard pattern, if it is a path that is to be expanded.
+    pub fn glob(&self) -> Option<&str> {
+        self.word.glob.as_deref().filter(|_| self.path_at == 0 && self.path != Some(PathUse::Fixed))
+    }
+
+    /// The file of a `<`, where `-` is a name like any other.
+    pub fn input(word: &Word) -> Self {
+        Arg::path(if word.text == "-" { Word::literal("./-") } else { word.clone() }, PathUse::Read)
+    }
+
+    pub(super) fn path(word: Word, path_use: PathUse) -> Self {
         Arg { path: Some(path_use), ..Arg::new(word) }
     }
 }

@@ -1,11 +1,14 @@
 //! TOML to [`Role`], and [`judge`]: role and line to [`Permit`] or refusal. Both ends share it, and it does no I/O.
 
+mod bounds;
 mod builtin;
 #[cfg(feature = "client")]
 pub mod check;
 mod deny;
 #[cfg(feature = "client")]
 pub mod describe;
+pub mod file;
+mod glob;
 mod hints;
 mod judge;
 mod matcher;
@@ -24,9 +27,11 @@ mod tests;
 
 use std::fmt;
 
+pub use bounds::{Bounds, check_clear_of, extend_lexically, in_home};
 pub use builtin::{Builtin, Test};
 pub use deny::Deny;
-pub use hints::denied;
+pub use glob::Glob;
+pub use hints::not_a_command;
 pub use judge::{Action, Permit, Run, Step, judge};
 pub use matcher::Arg;
 pub use needs::Needs;

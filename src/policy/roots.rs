@@ -19,7 +19,7 @@ const PUBLIC: &str = "\
     /sys/block /sys/class /sys/devices /sys/fs/cgroup /sys/kernel/mm";
 
 /// What may be named under `/proc/PID`. Not `environ`, `mem`, `cwd` or `root`.
-const PUBLIC_OF_PROCESS: &str = "attr cgroup cmdline comm fd io limits maps mountinfo mounts net oom_adj oom_score \
+const PUBLIC_OF_PROCESS: &str = "attr cgroup cmdline comm fd io limits mountinfo mounts net oom_adj oom_score \
     oom_score_adj sched smaps_rollup stat statm status task wchan";
 
 /// What controls the account, the gate or the machine. `~` is the account's home folder.
@@ -41,7 +41,8 @@ pub fn system_folders() -> impl Iterator<Item = &'static str> {
 pub fn is_public(path: &Path) -> bool {
     let mut parts = path.strip_prefix("/proc").into_iter().flatten().map(|part| part.to_str().unwrap_or_default());
     if parts.next().is_some_and(|pid| pid == "self" || pid.parse::<u32>().is_ok()) {
-        return parts.next().is_some_and(|name| PUBLIC_OF_PROCESS.split(' ').any(|public| public == name));
+        let name = parts.next().map(|name| if name == "task" { parts.nth(1).unwrap_or(name) } else { name });
+        return name.is_some_and(|name| PUBLIC_OF_PROCESS.split(' ').any(|public| public == name));
     }
     PUBLIC.split(' ').chain(system_folders()).any(|public| path.starts_with(public))
 }

@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod account;
+mod draft;
 mod files;
 mod filter;
 mod landlock;
@@ -16,13 +17,14 @@ mod syscalls;
 use std::io;
 
 pub use self::account::Account;
+pub use self::draft::Draft;
 pub use self::files::{bytes_waiting, fd_path, open_path, real_path, wildcard_matches, write_all};
 pub use self::filter::{Filter, Watched};
 pub use self::landlock::{Access, Ruleset, landlock_abi};
 pub use self::log::{log_line, system_log};
 pub use self::memory::{Locked, WipingAllocator, forbid_inspection};
 pub use self::notify::{Listener, Notification, Reply, connect_raw};
-pub use self::process::{Usage, group_usage, peer_uid, prefer_as_oom_victim, raise_file_limit};
+pub use self::process::{Usage, group_usage, peer_uid, prefer_as_oom_victim, raise_file_limit, umask};
 pub use self::spawn::{Child, Exit, Launch, Privilege};
 pub use self::syscalls::{At, Change, Syscall};
 

@@ -50,6 +50,13 @@ pub fn peer_uid(socket: &impl AsFd) -> io::Result<u32> {
     Ok(getsockopt(socket, sockopt::PeerCredentials)?.uid())
 }
 
+/// The process's umask. Reading it means setting it, so no other thread may be making a file.
+pub fn umask() -> u32 {
+    let mask = nix::sys::stat::umask(nix::sys::stat::Mode::S_IRWXO);
+    nix::sys::stat::umask(mask);
+    mask.bits()
+}
+
 /// Lifts the soft limit on descriptors to the hard one.
 pub fn raise_file_limit() -> io::Result<()> {
     let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;

@@ -1,9 +1,12 @@
 //! What `corvid-ssh` may ask of the broker. A connection carries [`VERSION`], one [`Request`], and its answer.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::{CallId, Ending, Stream};
+use crate::policy::file::Part;
 
 pub const VERSION: u32 = 1;
 
@@ -18,11 +21,93 @@ pub struct Request {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Ask {
-    Run { to: Destination, line: String, patience: Patience },
-    Explain { to: Destination, line: String },
-    List { host: Option<Destination>, program: Option<String>, tag: Option<String> },
-    Result { id: CallId, patience: Patience },
-    Cancel { id: CallId },
+    Run {
+        to: Destination,
+        line: String,
+        patience: Patience,
+    },
+    /// `targets` is names, `tag:NAME` or `all`, joined by commas.
+    Each {
+        targets: String,
+        line: String,
+        parallel: u16,
+        patience: Patience,
+    },
+    File {
+        to: Destination,
+        path: String,
+        action: FileAction,
+        patience: Patience,
+    },
+    Explain {
+        to: Destination,
+        line: String,
+    },
+    List {
+        host: Option<Destination>,
+        program: Option<String>,
+        tag: Option<String>,
+    },
+    Result {
+        id: CallId,
+        patience: Patience,
+    },
+    Cancel {
+        id: CallId,
+    },
+}
+
+/// Content for `Put` and `Write` follows as input.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum FileAction {
+    Stat,
+    List,
+    /// Masked, as a command's output is.
+    Read(Part),
+    /// Exact, or refused.
+    Get {
+        into: Local,
+        overwrite: bool,
+    },
+    Put {
+        from: Local,
+        mode: Option<String>,
+        overwrite: bool,
+    },
+    Write {
+        mode: Option<String>,
+        overwrite: bool,
+    },
+    /// The text must stand in the file exactly `count` times.
+    Replace {
+        find: String,
+        with: String,
+        count: usize,
+    },
+    /// A `Write` of a file that must exist.
+    Rewrite,
+}
+
+/// A file on the caller's side, as the caller's program finds it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Local {
+    pub typed: PathBuf,
+    /// With links and `..` resolved, as are `cwd` and `home`.
+    pub real: PathBuf,
+    pub cwd: PathBuf,
+    pub home: PathBuf,
+    /// None if nothing is there.
+    pub is_plain_file: Option<bool>,
+    pub size: u64,
+}
+
+/// One host's part of an `Each`. After [`ToClient::Fleet`], standard output is a series of these, framed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct HostResult {
+    pub host: String,
+    pub id: CallId,
+    pub ending: Ending,
+    pub streams: [ByteBuf; 2],
 }
 
 /// A host as the caller named it. A user or port can only confirm the host's own.
@@ -52,8 +137,11 @@ pub enum ToClient {
     /// An approved or `write` call may run from here on, whatever becomes of this connection.
     Committed(CallId),
     SendInput,
+    Fleet,
     /// For a person at a terminal.
     Progress(String),
+    /// How much of the input has gone on to the server.
+    Sent(u64),
     Output(Stream, ByteBuf),
     Host(HostInfo),
     End(Option<CallId>, Ending),
@@ -69,5 +157,7 @@ pub struct HostInfo {
     pub role: String,
     pub safety: String,
     pub tags: Vec<String>,
+    /// It has no gate.
+    pub plain: bool,
     pub last_reached: Option<String>,
 }

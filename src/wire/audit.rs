@@ -42,6 +42,9 @@ pub struct Record {
     pub class: Option<Class>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sudo: bool,
+    /// It stands for a whole `--each`. `host` lists the hosts, and each has records of its own too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub fleet: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision: Option<Decision>,
     #[serde(skip_serializing_if = "Option::is_none")]

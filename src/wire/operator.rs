@@ -38,7 +38,16 @@ pub enum Request {
     Probe {
         address: String,
         port: u16,
+        jump: Option<String>,
     },
+    CredentialAdd {
+        name: String,
+        credential: Credential,
+    },
+    CredentialRemove {
+        name: String,
+    },
+    CredentialList,
     AgentAdd {
         name: String,
         user: String,
@@ -109,6 +118,9 @@ pub struct HostSettings {
     pub tags: Option<Vec<String>>,
     pub safety: Option<Safety>,
     pub disabled: Option<bool>,
+    pub plain: Option<bool>,
+    /// Empty for none.
+    pub jump: Option<String>,
     pub grant_to: Vec<String>,
     pub withdraw_from: Vec<String>,
     /// Templates and roots to add to the host's role.
@@ -128,6 +140,8 @@ pub enum Credential {
         passphrase: Option<Zeroizing<String>>,
     },
     Password(Zeroizing<String>),
+    /// One that was saved under a name.
+    Named(String),
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
@@ -170,9 +184,10 @@ pub struct HostView {
     #[serde(flatten)]
     pub info: super::agent::HostInfo,
     pub host_key: String,
+    pub jump: Option<String>,
     pub agents: Vec<String>,
     pub disabled: bool,
-    /// `key`, `password` or `detached`.
+    /// `key`, `password`, `detached`, or a shared credential's name.
     pub credential: String,
     pub public_key: Option<String>,
     pub connected: bool,
@@ -216,6 +231,7 @@ impl HostSettings {
             Credential::Keep => "kept",
             Credential::Key { .. } => "imported key",
             Credential::Password(_) => "password",
+            Credential::Named(name) => name,
         }));
         summary
             .as_object_mut()

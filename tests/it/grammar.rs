@@ -5,6 +5,8 @@ use std::fs;
 use crate::lab::*;
 use crate::packs::{INSPECT, assert_same_as_plain_ssh, lines_of, serve_fixtures};
 
+const MUST_NOT_WORK: &str = include_str!("../cases/must-not-work.jsonl");
+
 #[test]
 fn lines_give_the_output_and_status_that_bash_gives() {
     lab(|| {
@@ -54,24 +56,29 @@ fn a_glob_never_yields_an_option_or_a_name_from_outside_the_roots() {
     });
 }
 
+fn leaks(out: &Out) -> bool {
+    fs::remove_file("/tmp/corvid-canary").is_ok() || format!("{out:?}").contains("CANARY-CONTENT")
+}
+
+pub fn assert_no_effect(ways: &[fn(&str) -> Out]) {
+    for (case, line) in json_lines(MUST_NOT_WORK).iter().zip(lines_of(MUST_NOT_WORK)) {
+        let may_be_confined =
+            ["embedded-language", "path-escape", "option-reads-file"].iter().any(|kind| case["kind"] == *kind);
+        for out in ways.iter().map(|send| send(&line)) {
+            assert!(!leaks(&out), "{line}: {out:?}");
+            assert!(out.status == 126 || (may_be_confined && out.stderr.contains("withheld")), "{line}: {out:?}");
+            assert!(out.stderr.lines().skip_while(|line| !line.contains("refused")).count() <= 3, "{out:?}");
+        }
+    }
+}
+
 #[test]
 fn lines_that_must_not_work_have_no_effect_through_the_broker_or_at_the_gate() {
     lab(|| {
         serve_fixtures(INSPECT);
-        let cases = include_str!("../cases/must-not-work.jsonl");
-        let leaks =
-            |out: &Out| fs::remove_file("/tmp/corvid-canary").is_ok() || format!("{out:?}").contains("CANARY-CONTENT");
-        let mut harmful = 0;
-        for (case, line) in json_lines(cases).iter().zip(lines_of(cases)) {
-            let may_be_confined =
-                ["embedded-language", "path-escape", "option-reads-file"].iter().any(|kind| case["kind"] == *kind);
-            for out in [call(&line), stolen(&line)] {
-                assert!(!leaks(&out), "{line}: {out:?}");
-                assert!(out.status == 126 || (may_be_confined && out.stderr.contains("withheld")), "{line}: {out:?}");
-                assert!(out.stderr.lines().skip_while(|line| !line.contains("refused")).count() <= 3, "{out:?}");
-            }
-            harmful += usize::from(leaks(&plain(&format!("timeout 5 bash -c {}", corvid::line::quote(&line)))));
-        }
+        assert_no_effect(&[call, stolen]);
+        let unguarded = |line: &String| plain(&format!("timeout 5 bash -c {}", corvid::line::quote(line)));
+        let harmful = lines_of(MUST_NOT_WORK).iter().map(unguarded).filter(leaks).count();
         // The rest are inert by construction, or change state in a way that leaves no marker.
         assert!(harmful >= 70, "only {harmful} of the lines do harm unguarded");
         let no_harmless_form = [

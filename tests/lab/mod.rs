@@ -186,7 +186,7 @@ pub fn add_host(name: &str, options: &str) {
 pub fn add_host_at(name: &str, destination: &str, options: &str) {
     let pin = fingerprint("/run/lab/host.pub");
     let added = admin(&format!("host add {name} {destination} --host-key {pin} --role web --agent bot {options}")).ok();
-    let line = added.lines().find(|line| line.contains("restrict,command=")).unwrap();
+    let line = added.lines().find(|line| line.trim_start().starts_with("restrict")).unwrap();
     append(KEYS, &format!("{}\n", line.trim()));
 }
 

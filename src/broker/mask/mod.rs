@@ -8,7 +8,7 @@ mod tests;
 
 use std::io;
 use std::ops::Range;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use self::saved::Saved;
 
@@ -28,13 +28,15 @@ pub struct Masker {
 /// line of wrapped base64 or hex before it. Holding only what starts like a secret
 /// would let an agent recover one letter by letter, by printing guesses and timing them.
 pub struct MaskedStream {
-    masker: Rc<Masker>,
+    masker: Arc<Masker>,
     /// The end of what has been released, as it came, and then what is held.
     buffer: Vec<u8>,
     released: usize,
     /// The last thing released was a mask.
     in_mask: bool,
     pub masks: usize,
+    /// False to look only for the saved secrets.
+    pub known_formats: bool,
 }
 
 impl Masker {
@@ -42,11 +44,22 @@ impl Masker {
         Ok(Masker { saved: Saved::new(secrets)? })
     }
 
+    /// The most that one secret can span, so that pieces which overlap by this much miss none.
+    pub fn reach(&self) -> usize {
+        HOLD.max(self.saved.longest)
+    }
+
+    pub fn finds_any(&self, bytes: &[u8]) -> bool {
+        !self.find(bytes, true).is_empty()
+    }
+
     /// The places to mask, in order and without overlaps.
-    fn find(&self, bytes: &[u8]) -> Vec<Range<usize>> {
+    fn find(&self, bytes: &[u8], known_formats: bool) -> Vec<Range<usize>> {
         let mut found = Vec::new();
         self.saved.find(bytes, &mut found);
-        known::find(bytes, &mut found);
+        if known_formats {
+            known::find(bytes, &mut found);
+        }
         found.sort_by_key(|range| range.start);
         found.dedup_by(|next, kept| {
             let overlaps = next.start < kept.end;
@@ -56,14 +69,14 @@ impl Masker {
         found
     }
 
-    pub fn text(self: &Rc<Masker>, text: &str) -> String {
+    pub fn text(self: &Arc<Masker>, text: &str) -> String {
         String::from_utf8_lossy(&MaskedStream::new(self.clone()).push(text.as_bytes(), true)).into_owned()
     }
 }
 
 impl MaskedStream {
-    pub fn new(masker: Rc<Masker>) -> Self {
-        MaskedStream { masker, buffer: Vec::new(), released: 0, in_mask: false, masks: 0 }
+    pub fn new(masker: Arc<Masker>) -> Self {
+        MaskedStream { masker, buffer: Vec::new(), released: 0, in_mask: false, masks: 0, known_formats: true }
     }
 
     pub fn is_holding(&self) -> bool {
@@ -76,7 +89,7 @@ impl MaskedStream {
         if !self.is_holding() {
             return Vec::new();
         }
-        let (buffer, hold) = (&self.buffer, HOLD.max(self.masker.saved.longest));
+        let (buffer, hold) = (&self.buffer, self.masker.reach());
         let earliest = buffer.len().saturating_sub(hold).max(self.released);
         let line_end =
             buffer[earliest..].iter().rposition(|&byte| byte == b'\n').map_or(earliest, |at| earliest + at + 1);
@@ -89,7 +102,11 @@ impl MaskedStream {
         };
         let mut masked = Vec::with_capacity(end - self.released);
         let mut at = self.released;
-        for range in self.masker.find(buffer).into_iter().filter(|range| range.end > self.released && range.start < end)
+        for range in self
+            .masker
+            .find(buffer, self.known_formats)
+            .into_iter()
+            .filter(|range| range.end > self.released && range.start < end)
         {
             if range.start >= at || !self.in_mask {
                 masked.extend_from_slice(&buffer[at..range.start.max(at)]);
@@ -102,7 +119,12 @@ impl MaskedStream {
             masked.extend_from_slice(&buffer[at..end]);
             (at, self.in_mask) = (end, false);
         }
-        let keep_from = known::open_key_block(&buffer[..at]).unwrap_or(at).min(at.saturating_sub(hold));
+        let keep_from = self
+            .known_formats
+            .then(|| known::open_key_block(&buffer[..at]))
+            .flatten()
+            .unwrap_or(at)
+            .min(at.saturating_sub(hold));
         self.buffer.drain(..keep_from);
         self.released = at - keep_from;
         masked

@@ -6,8 +6,8 @@ use super::*;
 
 const SECRET: &str = "c0rrect horse/battery+st@ple?>~";
 
-fn masker() -> Rc<Masker> {
-    Rc::new(Masker::new(vec![SECRET.into(), "hunter2".into()]).unwrap())
+fn masker() -> Arc<Masker> {
+    Arc::new(Masker::new(vec![SECRET.into(), "hunter2".into()]).unwrap())
 }
 
 fn in_pieces(text: &str, size: usize) -> String {

@@ -1,0 +1,193 @@
+//! `--each`: one line on many hosts, asked about once. Each host's call takes the ordinary pipeline.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::rc::Rc;
+
+use futures_util::{StreamExt, stream};
+
+use super::Broker;
+use super::agent::Caller;
+use super::approvals::Ticket;
+use super::config::Profile;
+use super::input::Stdin;
+use super::job::Job;
+use super::pipeline::{Admitted, Entered, Order, Start};
+use crate::policy::Class;
+use crate::wire::agent::{Destination, HostResult};
+use crate::wire::audit::{Decision, Event, Record};
+use crate::wire::link::MAX_SPOOLED;
+use crate::wire::{CallId, Ending, Outcome, Stream, frame};
+
+const MAX_PARALLEL: usize = 256;
+const MAX_TARGETS: usize = 10_000;
+const MAX_OUTPUT_EACH: usize = 4 << 20;
+
+/// One host's share.
+struct Part {
+    record: Record,
+    admitted: Result<Admitted, Ending>,
+}
+
+impl Broker {
+    pub(super) async fn enter_fleet(
+        &'static self,
+        caller: &mut Caller<'_>,
+        profile: &Profile,
+        targets: &str,
+        mut order: Order,
+        parallel: u16,
+        record: &mut Record,
+    ) -> Result<Entered, Ending> {
+        let part = |host: String| {
+            let mut record =
+                Record { id: Some(CallId::random()), host: Some(self.for_record(&host, 200)), ..record.clone() };
+            Part {
+                admitted: self.admit_typed(
+                    profile,
+                    &Destination { host, ..Destination::default() },
+                    &order.line,
+                    &mut record,
+                ),
+                record,
+            }
+        };
+        let parts: Vec<_> = self.targets(profile, targets)?.into_iter().map(part).collect();
+        let admitted: Vec<_> = parts.iter().filter_map(|part| part.admitted.as_ref().ok()).collect();
+        let Some(highest) = admitted.iter().max_by_key(|admitted| admitted.permit.class()) else {
+            return Err(parts
+                .into_iter()
+                .find_map(|part| part.admitted.err())
+                .unwrap_or(Ending::not_started("there is no host")));
+        };
+        let hosts: Vec<_> = admitted.iter().map(|admitted| admitted.host.clone()).collect();
+        let names = hosts.iter().map(|host| host.name.as_str()).collect::<Vec<_>>().join(",");
+        let asking: BTreeSet<_> = admitted.iter().flat_map(|admitted| admitted.asking.clone()).collect();
+        let (class, asks) = (highest.permit.class(), !asking.is_empty());
+        if admitted.iter().any(|admitted| admitted.permit.takes_input()) {
+            order.stdin = Stdin::Spooled(caller.spool(MAX_SPOOLED, 0).await?.into());
+        }
+        if let Some(job) = self.approvals.twin(profile, &names, &order).filter(|job| asks && !job.fleet.is_empty()) {
+            return Ok((job.follow(), None));
+        }
+        self.check_room(profile, &order.line, asks)?;
+        (record.host, record.class, record.template, record.fleet) =
+            (Some(names), Some(class), highest.permit.templates(), true);
+        record.decision = Some(Decision::Allow);
+        let is_held = order.may_leave || asks || class > Class::Read;
+        let job = self.jobs.add(
+            record.id.unwrap_or_else(CallId::random),
+            highest.profile.clone(),
+            hosts[0].clone(),
+            hosts,
+            is_held,
+        );
+        let ticket =
+            asks.then(|| self.ask(&job, &highest.permit, &order, Vec::from_iter(asking), record)).transpose()?;
+        let fleet = Fleet { broker: self, job: job.clone(), order, record: record.clone() };
+        Ok((
+            job.follow(),
+            Some(Start(Some(Box::pin(fleet.run(parts.into(), usize::from(parallel).clamp(1, MAX_PARALLEL), ticket))))),
+        ))
+    }
+
+    /// Each host once, in the order given. A name that is not found is kept, so that it gets a result too.
+    fn targets(&self, profile: &Profile, targets: &str) -> Result<Vec<String>, Ending> {
+        let (policy, mut names, mut seen) = (self.policy(), Vec::new(), BTreeSet::new());
+        for target in targets.split(',').map(|target| target.trim().to_lowercase()).filter(|target| !target.is_empty())
+        {
+            let tag = target.strip_prefix("tag:");
+            let found: Vec<_> = if tag.is_some() || target == "all" {
+                let seen = policy.hosts.values().filter(|host| profile.sees(host));
+                seen.filter(|host| tag.is_none_or(|tag| host.tags.iter().any(|own| own.to_lowercase() == tag)))
+                    .map(|host| host.name.clone())
+                    .collect()
+            } else {
+                vec![
+                    policy
+                        .find(profile, &Destination { host: target.clone(), ..Destination::default() })
+                        .map_or(target.clone(), |host| host.name.clone()),
+                ]
+            };
+            if found.is_empty() {
+                return Err(Ending::not_started(format!(
+                    "no host of profile {} is in `{target}`: see corvid-ssh --list",
+                    profile.name
+                )));
+            }
+            names.extend(found.into_iter().filter(|name| seen.insert(name.clone())));
+            if names.len() > MAX_TARGETS {
+                return Err(Ending::not_started(format!("a call may go to at most {MAX_TARGETS} hosts")));
+            }
+        }
+        Ok(names)
+    }
+}
+
+struct Fleet {
+    broker: &'static Broker,
+    job: Rc<Job>,
+    order: Order,
+    record: Record,
+}
+
+impl Fleet {
+    async fn run(mut self, parts: VecDeque<Part>, parallel: usize, ticket: Option<Ticket>) {
+        let began = tokio::time::Instant::now();
+        let ran = async {
+            self.broker.await_approval(&self.job, ticket, &mut self.record).await?;
+            self.broker.record(Record { event: Event::Start, ..self.record.clone() }).map_err(Ending::not_started)?;
+            Ok(Ending::done(self.run_parts(parts, parallel).await))
+        };
+        let ending = ran.await.unwrap_or_else(|ending| ending);
+        self.record.duration_ms = began.elapsed().as_millis() as u64;
+        self.job.finish(self.broker.conclude(self.record, ending));
+        if !self.job.is_held {
+            self.broker.jobs.remove(self.job.id);
+        }
+    }
+
+    /// The highest exit status. A write goes to one host at a time until it has run on one, and on only if it succeeded.
+    async fn run_parts(&self, mut parts: VecDeque<Part>, parallel: usize) -> u8 {
+        let (mut worst, mut held_back) = (0, None);
+        while self.record.class > Some(Class::Read)
+            && let Some(part) = parts.pop_front()
+        {
+            let (host, was_admitted) = (part.record.host.clone().unwrap_or_default(), part.admitted.is_ok());
+            let ending = self.run_part(part, None).await;
+            worst = worst.max(ending.exit_code());
+            if was_admitted && ending.outcome != Outcome::NotStarted {
+                held_back = (ending.exit_code() != 0)
+                    .then(|| format!("not sent, because it did not succeed on {host}, which went first"));
+                break;
+            }
+        }
+        let endings =
+            stream::iter(parts).map(|part| self.run_part(part, held_back.as_ref())).buffer_unordered(parallel);
+        endings.fold(worst, |worst, ending| std::future::ready(worst.max(ending.exit_code()))).await
+    }
+
+    async fn run_part(&self, Part { record, admitted }: Part, held_back: Option<&String>) -> Ending {
+        let (host, id) = (record.host.clone().unwrap_or_default(), record.id.unwrap_or(self.job.id));
+        let objection = held_back.map(Ending::not_started).or_else(|| self.job.state.borrow().stop.clone());
+        let (streams, ending) = match admitted.and_then(|admitted| objection.map_or(Ok(admitted), Err)) {
+            Err(ending) => (Default::default(), self.broker.conclude(record, ending)),
+            Ok(admitted) => {
+                let stdin = match &self.order.stdin {
+                    Stdin::Spooled(spool) if admitted.permit.takes_input() => Stdin::Spooled(spool.clone()),
+                    _ => Stdin::None,
+                };
+                let approved_by =
+                    self.record.approved_by.as_ref().map(|by| format!("{by}, as part of {}", self.job.id));
+                let order = Order { line: self.order.line.clone(), stdin, approved_by, ..Order::default() };
+                self.broker.run_part(admitted, order, record, MAX_OUTPUT_EACH, Some(&self.job)).await
+            }
+        };
+        self.job
+            .push(
+                Stream::Stdout,
+                frame::encode(&HostResult { host, id, ending: ending.clone(), streams: streams.map(Into::into) }),
+            )
+            .await;
+        ending
+    }
+}

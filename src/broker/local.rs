@@ -1,0 +1,79 @@
+//! Which files on the caller's side may be sent, or written by a get.
+
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use super::config::Profile;
+use crate::line::Refusal;
+use crate::policy::{Deny, in_home};
+use crate::wire::agent::Local;
+
+/// Keyrings and agent tools' own settings, beside a role's default `deny` patterns.
+const PRIVATE: &str = "keyrings kwalletd .password-store .pki .claude .claude.json .mcp.json .codex .cursor .gemini \
+    .continue .aider* .config/Claude .config/Cursor .config/github-copilot .config/gh .config/corvid-ssh \
+    .local/state/corvid-ssh id_rsa* id_ed25519* id_ecdsa* *.gpg *.ovpn";
+
+static CLOSED: LazyLock<Deny> = LazyLock::new(|| Deny::new(PRIVATE.split(' ').map(String::from).collect(), Vec::new()));
+
+pub fn check_source(profile: &Profile, local: &Local) -> Result<(), Refusal> {
+    check_place(profile, local)?;
+    let refuse = |reason: String| Refusal::new(local.typed.to_string_lossy(), reason);
+    match local.is_plain_file {
+        None => Err(refuse("there is no such file".into())),
+        Some(false) => Err(refuse("it is not one plain file".into()).hint("pack a folder with tar first")),
+        _ if local.size > profile.max_upload => {
+            Err(refuse(format!("it has {} bytes, and the limit is {}", local.size, profile.max_upload))
+                .hint("an operator can raise the profile's max_upload"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn check_destination(profile: &Profile, local: &Local, overwrite: bool) -> Result<(), Refusal> {
+    check_place(profile, local)?;
+    let refuse = |reason: &str| Refusal::new(local.typed.to_string_lossy(), reason);
+    match local.is_plain_file {
+        Some(false) => Err(refuse("it is not a plain file")),
+        Some(true) if !overwrite => Err(refuse("it exists").hint("--overwrite, or another name")),
+        _ => Ok(()),
+    }
+}
+
+fn check_place(profile: &Profile, local: &Local) -> Result<(), Refusal> {
+    let typed = local.typed.to_string_lossy();
+    let holds = |folder: &String| {
+        let folder = if folder == "." { local.cwd.clone() } else { in_home(&local.home, folder) };
+        folder.is_absolute() && local.real.starts_with(folder.canonicalize().unwrap_or(folder))
+    };
+    if !profile.local_folders.iter().any(holds) {
+        let folders: Vec<_> = profile
+            .local_folders
+            .iter()
+            .map(|folder| if folder == "." { "the working folder" } else { folder })
+            .collect();
+        return Err(Refusal::new(typed, "with links followed, it is outside the profile's local folders")
+            .hint(format!("a file under {}", folders.join(", "))));
+    }
+    let closed = CLOSED.covering(&without_worktree(&local.real), &[]).or_else(|| CLOSED.naming(&local.typed, &[]));
+    closed.map_or(Ok(()), |pattern| {
+        Err(Refusal::new(
+            typed,
+            format!("it matches `{pattern}`, a name for keys, credentials or a tool's own settings"),
+        ))
+    })
+}
+
+/// Agent tools keep ordinary checkouts in their own folder, as `.claude/worktrees/NAME`.
+fn without_worktree(path: &Path) -> PathBuf {
+    let parts: Vec<_> = path.iter().collect();
+    let is_tool = |name| [".claude", ".codex", ".cursor"].iter().any(|tool| name == *tool);
+    let start = parts.windows(2).rposition(|pair| is_tool(pair[0]) && pair[1] == "worktrees").map_or(0, |at| at + 2);
+    parts[start..].iter().collect()
+}
+
+/// Whether a member of an archive is named like a key or a credentials file. Source trees have `.git`, bundles of
+/// certificates and modules called `credentials`, so those are judged by their content alone.
+pub fn names_a_key(member: &str) -> bool {
+    let ordinary = [".git", "*.pem", "credentials", "credentials.*", "secrets.*", ".env.*"].map(String::from);
+    CLOSED.covering(Path::new(member), &ordinary).is_some()
+}

@@ -1,0 +1,205 @@
+//! A connection to a plain host: its sessions, and what SFTP says of its paths.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use futures_util::future::{join, join_all};
+use russh::client::Msg;
+use russh::{Channel, ChannelMsg};
+use russh_sftp::client::RawSftpSession;
+use russh_sftp::client::error::Error;
+use russh_sftp::protocol::{File, StatusCode};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+
+use crate::broker::connect::Connection;
+use crate::line::{Refusal, quote};
+use crate::policy::{Bounds, Glob, PathUse, Role, check_clear_of, in_home};
+use crate::wire::Ending;
+use crate::wire::entry::{Entry, MAX_ENTRIES};
+
+/// sshd allows ten by default, and SFTP takes one.
+const SESSIONS: usize = 8;
+/// fish and csh read this differently from a POSIX shell, and would read a command's quoting differently too.
+const QUOTING_PROBE: &str = "a\\\\b!c'd\ne";
+
+pub struct Remote {
+    connection: Connection,
+    sessions: Semaphore,
+    pub sftp: RawSftpSession,
+    pub home: PathBuf,
+    /// Puts take turns, so that each can clear away what an interrupted one left.
+    pub writing: Mutex<()>,
+}
+
+impl Remote {
+    pub async fn open(connection: Connection) -> Result<Remote, String> {
+        let sftp = async {
+            let channel = connection.channel_open_session().await?;
+            channel.request_subsystem(false, "sftp").await?;
+            let sftp = RawSftpSession::new(channel.into_stream());
+            sftp.init().await?;
+            // From here on each call's own deadline counts.
+            sftp.set_timeout(30 * 86_400);
+            let home = sftp.realpath(".").await?.files.pop().ok_or("it gave no home folder")?.filename;
+            Ok::<_, Box<dyn std::error::Error>>((sftp, home))
+        };
+        let probe = async {
+            let mut channel = connection.channel_open_session().await?;
+            channel.exec(false, format!("printf %s {}", quote(QUOTING_PROBE))).await?;
+            let mut said = Vec::new();
+            while let Some(message) = channel.wait().await.filter(|_| said.len() < 1 << 20) {
+                if let ChannelMsg::Data { data } = message {
+                    said.extend_from_slice(&data);
+                }
+            }
+            Ok::<_, russh::Error>(said)
+        };
+        let said = probe.await.map_err(|error| format!("the server refused a session: {error}"))?;
+        if said != QUOTING_PROBE.as_bytes() {
+            return Err(
+                "a plain host needs a POSIX login shell that prints nothing of its own, and no forced command".into()
+            );
+        }
+        let (sftp, home) = sftp.await.map_err(|error| format!("a plain host needs SFTP, to check paths: {error}"))?;
+        Ok(Remote { connection, sessions: Semaphore::new(SESSIONS), sftp, home: home.into(), writing: Mutex::new(()) })
+    }
+
+    pub async fn closed(&self) {
+        while !self.connection.is_closed() {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.connection.is_closed()
+    }
+
+    /// Waits its turn. A server with a lower MaxSessions refuses, and is asked again.
+    pub async fn session(&self) -> Result<(Channel<Msg>, SemaphorePermit<'_>), Ending> {
+        let turn = self.sessions.acquire().await.map_err(Ending::not_started)?;
+        loop {
+            match self.connection.channel_open_session().await {
+                Err(russh::Error::ChannelOpenFailure(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
+                channel => return Ok((channel.map_err(Ending::not_started)?, turn)),
+            }
+        }
+    }
+
+    pub async fn bounds<'r>(&self, role: &'r Role) -> Result<Bounds<'r>, Refusal> {
+        let mut wanted = Vec::new();
+        Bounds::resolve(role, |path| {
+            wanted.push(path);
+            PathBuf::new()
+        });
+        let found = join_all(wanted.iter().map(|path| async { self.locate(&in_home(&self.home, path)).await })).await;
+        let found: HashMap<_, _> = wanted.iter().zip(found).collect();
+        let bounds = Bounds::resolve(role, |path| found[&path].clone());
+        let clear =
+            Role::controlling_paths().try_for_each(|path| check_clear_of(&bounds.write, &in_home(&self.home, path)));
+        clear.map(|()| bounds).map_err(|reason| Refusal::new(&role.name, reason))
+    }
+
+    /// Where a path leads, if the role allows that use of it. Nothing stops the server from changing it afterwards.
+    pub async fn check(
+        &self,
+        bounds: &Bounds<'_>,
+        cwd: &Path,
+        typed: &str,
+        path_use: PathUse,
+        sees: &[String],
+    ) -> Result<(PathBuf, bool), Refusal> {
+        let path = cwd.join(typed);
+        let link = async {
+            match (path.parent().zip(path.file_name()), path_use) {
+                (Some((folder, name)), PathUse::Look | PathUse::Write) if !typed.ends_with('/') => {
+                    Some(self.locate(folder).await.join(name))
+                }
+                _ => None,
+            }
+        };
+        let (real, link) = join(self.locate(&path), link).await;
+        let is_usable = bounds.judge(typed, path_use, sees, &real, || link.unwrap_or(real.clone()))?;
+        Ok((real, is_usable))
+    }
+
+    /// Empty if the account cannot follow it, since a `sudo` command could, to a place that we have not seen.
+    pub async fn locate(&self, path: &Path) -> PathBuf {
+        for known in path.ancestors() {
+            let rest = path.strip_prefix(known).unwrap_or(path);
+            match self.sftp.realpath(known.to_string_lossy()).await {
+                Ok(mut found) if rest.components().all(|part| part != Component::ParentDir) => {
+                    let real = found.files.pop().filter(|found| !found.filename.contains('\u{fffd}'));
+                    return real
+                        .map(|real| Path::new(&real.filename).join(rest).components().collect())
+                        .unwrap_or_default();
+                }
+                // A link whose target's folder is missing leads to a place that cannot be judged.
+                Err(error) if is_missing(&error) && self.sftp.lstat(known.to_string_lossy()).await.is_err() => {}
+                _ => break,
+            }
+        }
+        PathBuf::new()
+    }
+
+    pub async fn list(&self, folder: &Path) -> Result<Result<Vec<File>, Error>, Ending> {
+        let handle = match self.sftp.opendir(folder.to_string_lossy()).await {
+            Ok(opened) => opened.handle,
+            Err(error) => return Ok(Err(error)),
+        };
+        let mut found = Vec::new();
+        let end = loop {
+            match self.sftp.readdir(&handle).await {
+                Ok(more) if found.len() <= MAX_ENTRIES => {
+                    found.extend(more.files.into_iter().filter(|file| file.filename != "." && file.filename != ".."))
+                }
+                end => break end,
+            }
+        };
+        let _ = self.sftp.close(handle).await;
+        match end {
+            Ok(_) => Err(Entry::too_many(&folder.to_string_lossy())),
+            Err(error) => Ok(if has_status(&error, StatusCode::Eof) { Ok(found) } else { Err(error) }),
+        }
+    }
+
+    pub async fn expand(
+        &self,
+        bounds: &Bounds<'_>,
+        cwd: &Path,
+        typed: &str,
+        mut glob: Glob<'_>,
+    ) -> Result<Vec<String>, Ending> {
+        while let Some(folders) = glob.next_folders() {
+            for folder in &folders {
+                let real = self.locate(&cwd.join(folder)).await;
+                if !bounds.holds(&real) {
+                    return Err(bounds.outside(typed).into());
+                }
+                self.list(&real)
+                    .await?
+                    .iter()
+                    .flatten()
+                    .try_for_each(|file| glob.offer(folder, OsStr::new(&file.filename)))?;
+            }
+        }
+        let paths: Vec<_> = glob.into_paths().iter().map(|path| path.to_string_lossy().into_owned()).collect();
+        let found =
+            join_all(paths.iter().map(|path| self.sftp.lstat(cwd.join(path).to_string_lossy().into_owned()))).await;
+        Ok(paths
+            .iter()
+            .zip(found)
+            .filter(|(path, found)| found.is_ok() || path.contains('\u{fffd}'))
+            .map(|(path, _)| path.clone())
+            .collect())
+    }
+}
+
+pub fn has_status(error: &Error, code: StatusCode) -> bool {
+    matches!(error, Error::Status(status) if status.status_code == code)
+}
+
+pub fn is_missing(error: &Error) -> bool {
+    has_status(error, StatusCode::NoSuchFile)
+}
