@@ -211,7 +211,8 @@ struct GateEntry {
     id: CallId,
     peer: String,
     mode: String,
-    line: String,
+    /// Absent if the gate does not know our signer.
+    line: Option<String>,
     decision: Option<String>,
 }
 
@@ -222,15 +223,25 @@ fn reconcile(home: &Home, host: &str) -> Result<(), Failure> {
     let (entries, damaged): (Vec<_>, Vec<_>) = entries.partition(Result::is_ok);
     let entries: Vec<_> = entries.into_iter().flatten().filter(|entry| entry.event == "start").collect();
     let ids: HashSet<_> = entries.iter().map(|entry| entry.id).collect();
-    let mut sent = HashSet::new();
+    let mut sent = HashMap::new();
     Lines::default().records(home, |record| {
         sent.extend(
             record.id.filter(|id| record.event == Event::Start && ids.contains(id)).map(|id| (id, record.line)),
         );
         Ok(())
     })?;
-    let strangers: Vec<_> = entries.iter().filter(|entry| !sent.contains(&(entry.id, entry.line.clone()))).collect();
+    // The gate cuts a long line that it refuses.
+    let start = |line: &String| line.chars().take(1000).collect::<String>();
+    let is_ours = |entry: &GateEntry| {
+        sent.get(&entry.id).is_some_and(|ours| entry.line.as_ref().is_none_or(|line| start(line) == start(ours)))
+    };
+    entries
+        .first()
+        .iter()
+        .try_for_each(|first| say(visible(&format!("the gate's record goes back to {}", first.time))))?;
+    let strangers: Vec<_> = entries.iter().filter(|entry| !is_ours(entry)).collect();
     for GateEntry { time, id, peer, mode, line, decision, .. } in &strangers {
+        let line = line.as_deref().unwrap_or("(the line is shown once the server has this broker's signer)");
         say(visible(&format!("{time} {id} from {peer} [{mode}, {}] {line}", decision.as_deref().unwrap_or("-"))))?;
     }
     match (strangers.len(), damaged.len()) {

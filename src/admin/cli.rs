@@ -42,7 +42,7 @@ pub enum Command {
     },
     /// Add, change, test and remove hosts
     #[command(subcommand)]
-    Host(HostCommand),
+    Host(Box<HostCommand>),
     /// Add, disable and remove agent profiles
     #[command(subcommand)]
     Agent(AgentCommand),

@@ -50,7 +50,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Stop => stop(home),
         Command::Status { json } => status(home, json),
         Command::Apply { yes } => apply(home, yes),
-        Command::Host(command) => hosts::run(home, command),
+        Command::Host(command) => hosts::run(home, *command),
         Command::Agent(AgentCommand::Add { name, user, host, token, only_reads }) => {
             request(Request::AgentAdd { name, user: user.map_or_else(own_user, Ok)?, hosts: host, token, only_reads })
         }

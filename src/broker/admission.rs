@@ -13,6 +13,8 @@ use crate::wire::agent::Destination;
 use crate::wire::operator::Safety;
 use crate::wire::{Ending, audit};
 
+const STRANGER_RECORDS_AN_HOUR: usize = 20;
+
 /// When each profile and host last had calls admitted.
 #[derive(Default)]
 pub struct Rates(RefCell<HashMap<String, VecDeque<Instant>>>);
@@ -68,7 +70,6 @@ impl Policy {
 pub fn judge_for(profile: &Profile, host: &Host, line: &str) -> Result<Permit, Refusal> {
     let permit = judge(&host.role, line)?;
     for step in permit.script().commands() {
-        let name = step.template();
         step.run().filter(|_| host.plain).map_or(Ok(()), super::plain::check_safe_unconfined)?;
         if profile.only_reads && step.class() > Class::Read {
             return Err(Refusal::new(
@@ -76,14 +77,17 @@ pub fn judge_for(profile: &Profile, host: &Host, line: &str) -> Result<Permit, R
                 format!("its class is {}, and profile {} is held to reads", step.class(), profile.name),
             ));
         }
-        let is_listed =
-            |listed: &String| listed == name || listed.strip_suffix('*').is_some_and(|start| name.starts_with(start));
-        if let Some(listed) = profile
-            .templates
-            .as_ref()
-            .filter(|list| !matches!(step.action, Action::Builtin(_)) && !list.iter().any(is_listed))
-        {
-            let reason = format!("its template is {name}, and profile {} is held to others", profile.name);
+        let Some(listed) = profile.templates.as_ref().filter(|_| !matches!(step.action, Action::Builtin(_))) else {
+            continue;
+        };
+        let is_listed = |name: &str| {
+            listed
+                .iter()
+                .any(|entry| entry == name || entry.strip_suffix('*').is_some_and(|start| name.starts_with(start)))
+        };
+        let mut names = step.run().into_iter().flat_map(|run| &run.inner).map(String::as_str).chain([step.template()]);
+        if let Some(name) = names.find(|name| !is_listed(name)) {
+            let reason = format!("it needs the template {name}, and profile {} is held to others", profile.name);
             return Err(Refusal::new(&step.argv[0], reason).hint(format!("a command of: {}", listed.join(", "))));
         }
     }
@@ -131,6 +135,16 @@ impl Broker {
 }
 
 impl Rates {
+    /// Whether a refusal of an account with no profile is recorded. Any local account can ask, so only a few are.
+    pub fn notes_stranger(&self, uid: u32) -> bool {
+        let mut all = self.0.borrow_mut();
+        let times = all.entry(format!("user {uid}")).or_default();
+        times.retain(|time| time.elapsed().as_secs() < 3600);
+        let is_noted = times.len() < STRANGER_RECORDS_AN_HOUR;
+        times.extend(is_noted.then(Instant::now));
+        is_noted
+    }
+
     /// Counts a call, unless it would pass the profile's or the host's limit.
     pub fn admit(&self, profile: &Profile, host: &Host) -> Result<(), Refusal> {
         let limits = [("profile", &profile.name, profile.rate), ("host", &host.name, host.rate)];

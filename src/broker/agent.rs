@@ -83,6 +83,7 @@ impl Broker {
         let (may_leave, mut live_input) = (patience.for_running.is_some(), None);
         let order = |line| Order { line, may_leave, ..Order::default() };
         let entered = match (profile, ask) {
+            (Err(refusal), _) if !self.rates.notes_stranger(uid) => return Ok((None, refusal.into())),
             (Err(refusal), _) => Err(refusal.into()),
             (Ok(profile), Ask::Run { to, line, .. }) => {
                 self.enter_line(caller, &profile, &to, order(line), &mut live_input, &mut record).await

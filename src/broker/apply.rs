@@ -112,7 +112,7 @@ impl Broker {
                 .filter(|_| profile.sees(host) && !profile.disabled && !host.disabled)?;
             Some(if permit.script().commands().any(|step| asks(host, step)) { "asks" } else { "runs" })
         };
-        let calls = audit::recent(&self.home.state, "\"event\":\"end\"", CALLS_REPLAYED)?;
+        let calls = audit::recent(&self.home.state, "\"event\":\"end\"", CALLS_REPLAYED, 2)?;
         let changes = calls.iter().filter_map(|call| {
             let [was, will] = [before, after].map(|policy| decide(policy, call).unwrap_or("refused"));
             let (host, line) =

@@ -101,10 +101,10 @@ fn last_line(state: &Path) -> io::Result<Option<String>> {
     Ok(None)
 }
 
-/// The records of the two newest files, newest first, that hold `needle`.
-pub fn recent(state: &Path, needle: &str, most: usize) -> io::Result<Vec<Record>> {
+/// Up to `most` records that hold `needle`, newest first, from the newest `files` files.
+pub fn recent(state: &Path, needle: &str, most: usize, files: usize) -> io::Result<Vec<Record>> {
     let mut records = Vec::new();
-    for path in audit::files(state)?.iter().rev().take(2) {
+    for path in audit::files(state)?.iter().rev().take(files) {
         let text = fs::read_to_string(path)?;
         let lines = text.lines().rev().filter(|line| line.contains(needle));
         records.extend(lines.filter_map(|line| serde_json::from_str::<Record>(line).ok()).take(most - records.len()));
@@ -117,5 +117,5 @@ pub fn recent(state: &Path, needle: &str, most: usize) -> io::Result<Vec<Record>
 
 /// The newest record of a call.
 pub fn find(state: &Path, id: CallId) -> io::Result<Option<Record>> {
-    Ok(recent(state, &format!("\"id\":\"{id}\""), 1)?.pop())
+    Ok(recent(state, &format!("\"id\":\"{id}\""), 1, usize::MAX)?.pop())
 }

@@ -280,6 +280,12 @@ impl Policy {
     }
 }
 
+impl std::fmt::Display for Target {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}@{}:{} {}", self.user, self.address, self.port, self.pin)
+    }
+}
+
 impl Profile {
     pub fn sees(&self, host: &Host) -> bool {
         self.hosts.contains(&host.name.to_lowercase())

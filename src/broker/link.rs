@@ -27,6 +27,8 @@ pub struct Link {
     pub role_digest: RefCell<Option<String>>,
     outgoing: mpsc::UnboundedSender<Vec<u8>>,
     calls: RefCell<HashMap<CallId, Rc<Inbox>>>,
+    /// False once what carries it is known to be gone, even if that has not reached us yet.
+    is_carried: Box<dyn Fn() -> bool>,
     /// Why it closed.
     closed: RefCell<Option<String>>,
 }
@@ -67,21 +69,21 @@ impl Link {
         let rest = await_greeting(&mut from, root).await?;
         let (opened, link) = oneshot::channel();
         spawn_local(async move {
-            carry(io::Cursor::new(rest).chain(from.make_reader()), to.make_writer(), opened).await;
+            carry(io::Cursor::new(rest).chain(from.make_reader()), to.make_writer(), Box::new(|| true), opened).await;
             let _ = connection.disconnect(russh::Disconnect::ByApplication, "", "").await;
         });
         link.await.map_err(|_| "the gate closed the link as it opened".into())
     }
 
     /// A link to a stand-in for the gate, inside this process.
-    pub async fn over(stream: DuplexStream) -> Result<Rc<Link>, String> {
+    pub async fn over(stream: DuplexStream, is_carried: Box<dyn Fn() -> bool>) -> Result<Rc<Link>, String> {
         let ((from, to), (opened, link)) = (tokio::io::split(stream), oneshot::channel());
-        spawn_local(carry(from, to, opened));
+        spawn_local(carry(from, to, is_carried, opened));
         link.await.map_err(|_| "the connection closed as it opened".into())
     }
 
     pub fn is_open(&self) -> bool {
-        self.closed.borrow().is_none()
+        self.closed.borrow().is_none() && (self.is_carried)()
     }
 
     /// Sends the message that starts the exchange for `id`.
@@ -136,11 +138,22 @@ impl Link {
 }
 
 /// Makes the link from the gate's first message, and carries its frames until either end is gone.
-async fn carry(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin, opened: oneshot::Sender<Rc<Link>>) {
+async fn carry(
+    mut from: impl AsyncRead + Unpin,
+    mut to: impl AsyncWrite + Unpin,
+    is_carried: Box<dyn Fn() -> bool>,
+    opened: oneshot::Sender<Rc<Link>>,
+) {
     let Ok(FromGate::Hello(hello)) = frame::read_async(&mut from, MAX_FRAME).await else { return };
     let (outgoing, mut queue) = mpsc::unbounded_channel::<Vec<u8>>();
-    let link =
-        Rc::new(Link { hello, outgoing, role_digest: None.into(), calls: RefCell::default(), closed: None.into() });
+    let link = Rc::new(Link {
+        hello,
+        outgoing,
+        is_carried,
+        role_digest: None.into(),
+        calls: RefCell::default(),
+        closed: None.into(),
+    });
     let weak = Rc::downgrade(&link);
     let _ = opened.send(link);
     let write = async {

@@ -74,6 +74,10 @@ impl Broker {
         self.store.borrow().masker.text(text)
     }
 
+    fn sign(&self, statement: &[u8]) -> Option<serde_bytes::ByteBuf> {
+        self.signer.sign(statement).map(|signature| signature.to_vec().into())
+    }
+
     /// Masked first, since a secret that is cut in two would not be recognised.
     fn for_record(&self, text: &str, most: usize) -> String {
         self.mask(text).chars().take(most).collect()

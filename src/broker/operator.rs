@@ -22,7 +22,7 @@ use super::vault::Keys;
 use super::{Broker, connect};
 use crate::sys::{self, Locked};
 use crate::wire::audit::{self, Record};
-use crate::wire::link::ToGate;
+use crate::wire::link::{ToGate, question};
 use crate::wire::operator::{Done, Failure, Grant, Request, Status};
 use crate::wire::session::{Greeting, Kdf, MAX_MESSAGE, Session, VERSION};
 use crate::wire::{CallId, frame};
@@ -218,7 +218,8 @@ impl Broker {
         let (policy, id) = (self.policy(), CallId::random());
         let host =
             Some(policy.host(name)?).filter(|host| !host.plain).ok_or("a plain host has no gate, and so no record")?;
-        let exchange = self.link(host, false).await?.begin(id, &ToGate::Record(id));
+        let link = self.link(host, false).await?;
+        let exchange = link.begin(id, &ToGate::Record(id, self.sign(&question(&link.hello.challenge, id))));
         let mut text = Vec::new();
         while text.len() < MAX_MESSAGE / 3 {
             match timeout(policy.connect_timeout, exchange.next()).await? {

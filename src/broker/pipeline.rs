@@ -83,6 +83,7 @@ impl Broker {
         let permit = judge_for(&profile, &host, line)?;
         (record.class, record.template, record.sudo) = (Some(permit.class()), permit.templates(), permit.needs_root());
         self.store.borrow().login(&host).map_err(Ending::not_started)?;
+        record.server = (permit.class() > Class::Read).then(|| host.target.to_string());
         let (asking, grants) = self.approvals.asking(&profile, &host, &permit);
         Ok(Admitted { profile, host, permit, asking, grants })
     }
@@ -270,6 +271,10 @@ impl Broker {
         let clipped = |text: &String| text.chars().take(2000).collect();
         (record.reason, record.confinement) =
             (ending.message.as_ref().map(clipped), ending.confinement.as_ref().map(clipped));
+        if record.class.is_none() {
+            // It never passed the policy, and a stream of long refusals must not fill the disk.
+            record.line = clipped(&record.line);
+        }
         if let Err(error) = self.record(record) {
             ending.notices.push(format!("this call's end could not be recorded: {error}"));
         }

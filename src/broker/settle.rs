@@ -12,7 +12,7 @@ use crate::line::Refusal;
 use crate::policy::Class;
 use crate::wire::agent::Destination;
 use crate::wire::audit::{self as log, Record};
-use crate::wire::link::ToGate;
+use crate::wire::link::{OUTCOMES_KEPT, ToGate, question};
 use crate::wire::{CallId, Ending, Outcome};
 
 const ASK_EVERY: Duration = Duration::from_millis(250);
@@ -37,14 +37,16 @@ impl Broker {
         id: CallId,
         until: Option<Instant>,
     ) -> Result<Ending, Ending> {
-        let state = self.home.state.clone();
-        let found = tokio::task::spawn_blocking(move || audit::find(&state, id)).await.map_err(Ending::not_started)?;
+        // A search reads the whole log if it must, so they take turns.
+        static SEARCHING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let (state, turn) = (self.home.state.clone(), SEARCHING.lock().await);
+        let found = tokio::task::spawn_blocking(move || (audit::find(&state, id), drop(turn)).0)
+            .await
+            .map_err(Ending::not_started)?;
         let record = found.map_err(|error| unknown(id, &format!("the audit log cannot be read: {error}")))?;
         let missing = || {
-            Refusal::new(
-                id,
-                format!("profile {} has no recent call with this id, so none was sent under it", profile.name),
-            )
+            Refusal::new(id, format!("the audit log has no call of profile {} with this id", profile.name))
+                .hint("check the id; an old call may be in an archived file, and may have run")
         };
         let record = record.filter(|record| record.profile == profile.name).ok_or_else(missing)?;
         let to = Destination { host: record.host.clone().unwrap_or_default(), ..Destination::default() };
@@ -62,6 +64,16 @@ impl Broker {
             _ => {
                 let reach = || Ok::<_, Ending>(self.still_allowed(profile, &*self.policy().find(profile, &to)?)?.1);
                 let host = reach().map_err(|ending| unknown(id, &ending.message.unwrap_or_default()))?;
+                // A gate says "never started" of any id that it does not know, so it must be the one that would know.
+                let age = humantime::parse_rfc3339(&record.time).ok().and_then(|time| time.elapsed().ok());
+                if record.server != Some(host.target.to_string())
+                    || age.is_none_or(|age| age > OUTCOMES_KEPT - Duration::from_secs(31 * 86_400))
+                {
+                    return Ok(unknown(
+                        id,
+                        "the host has changed since, or the call is too old for its gate to remember",
+                    ));
+                }
                 self.await_end(&host, record.sudo, id, until).await
             }
         };
@@ -94,7 +106,12 @@ impl Broker {
 
     async fn query(&'static self, host: &Host, root: bool, id: CallId) -> Result<Ending, String> {
         let link = self.link(host, root).await?;
-        match timeout(self.policy().connect_timeout, link.begin(id, &ToGate::Query(id)).next()).await {
+        match timeout(
+            self.policy().connect_timeout,
+            link.begin(id, &ToGate::Query(id, self.sign(&question(&link.hello.challenge, id)))).next(),
+        )
+        .await
+        {
             Ok(Event::End(ending)) => Ok(ending),
             _ => Err(format!("{} did not answer", host.name)),
         }

@@ -114,8 +114,7 @@ impl Broker {
         let (line, class, input) = (call.line.clone(), call.permit.class(), call.stdin.describe());
         let mut message = link::Call { id: job.id, line, class, input, timeout_ms, signature: None };
         if class > Class::Read {
-            message.signature =
-                self.signer.sign(&message.statement(&link.hello.challenge)).map(|signature| signature.to_vec().into());
+            message.signature = self.sign(&message.statement(&link.hello.challenge));
         }
         let exchange = link.begin(job.id, &ToGate::Call(message));
         let cancel = async {

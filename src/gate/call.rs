@@ -30,6 +30,9 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller, finish: impl FnOnce(
     entry.line.clone_from(&call.line);
     let admitted = admit(gate, call, caller, &mut entry);
     entry.decision = Some(if admitted.is_ok() { "allow" } else { "refuse" });
+    if admitted.is_err() {
+        entry.shorten();
+    }
     let writes = admitted.as_ref().is_ok_and(|admitted| admitted.claim.is_some());
     let recorded = gate.record.write(&mut entry, writes).map_err(Ending::not_started);
     let mut litter = Vec::new();
@@ -50,6 +53,7 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller, finish: impl FnOnce(
         }
     };
     entry.event = "end";
+    entry.shorten();
     entry.decision =
         entry.decision.map(|decision| if ending.outcome == Outcome::Refused { "refuse" } else { decision });
     entry.end = Some(End {
@@ -108,7 +112,7 @@ fn authorise(gate: &Gate, call: &Call, caller: &dyn Caller, permit: &Permit) -> 
             ))
             .hint("an operator must bring the two copies of the role into line"));
         }
-        signers::verify(gate, call, challenge).map_err(refuse)?;
+        signers::verify(gate, &call.statement(challenge), &call.signature).map_err(refuse)?;
     }
     if permit.needs_root() != gate.root.is_some() {
         return Err(refuse("a line with sudo runs only in the root stage, and no other line does".into()));

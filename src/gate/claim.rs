@@ -5,12 +5,11 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Read, Write};
-use std::time::Duration;
 
-use super::record::{Record, open_private};
+use super::Gate;
+use super::record::{Entry, Record, open_private};
+use crate::wire::link::OUTCOMES_KEPT;
 use crate::wire::{CallId, Ending, Outcome};
-
-const KEPT_FOR: Duration = Duration::from_secs(7 * 86_400);
 
 pub struct Claim(File);
 
@@ -38,12 +37,14 @@ impl Claim {
     }
 }
 
-pub fn query(record: &Record, id: CallId) -> Ending {
+pub fn query(gate: &Gate, id: CallId) -> Ending {
+    let record = &gate.record;
     let look = || {
         if let Some(claim) = Claim::take(record, id)? {
             let ending =
                 Ending::not_started("the server never started this call, and now never will: it is safe to send again");
             claim.finish(&ending);
+            let _ = record.write(&mut Entry::new(gate, "given-up", "link", id), false);
             return Ok(ending);
         }
         let mut file = File::open(record.folder().join("calls").join(id.to_string()))?;
@@ -61,7 +62,7 @@ pub fn query(record: &Record, id: CallId) -> Ending {
 pub fn remove_old(record: &Record) {
     for entry in fs::read_dir(record.folder().join("calls")).into_iter().flatten().flatten() {
         let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-        if entry.file_name() != "lock" && age.is_some_and(|age| age > KEPT_FOR) {
+        if entry.file_name() != "lock" && age.is_some_and(|age| age > OUTCOMES_KEPT) {
             let _ = fs::remove_file(entry.path());
         }
     }

@@ -7,17 +7,18 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
+use serde_bytes::ByteBuf;
 use sha2::{Digest, Sha256};
 
 use super::call::{self, Caller};
 use super::stop::{Reason, Stop};
-use super::{Gate, claim};
+use super::{Gate, claim, signers};
 use crate::line::Refusal;
 use crate::policy::{Class, Role};
 use crate::sys;
 use crate::wire::frame::{self, MAX_FRAME};
-use crate::wire::link::{FromGate, GREETING, Hello, Input, MAX_CALLS, MAX_SPOOLED, ToGate, VERSION, WINDOW};
-use crate::wire::{CHUNK, CallId, Ending, Stream};
+use crate::wire::link::{FromGate, GREETING, Hello, Input, MAX_CALLS, MAX_SPOOLED, ToGate, VERSION, WINDOW, question};
+use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
 
 struct Link<'a> {
     gate: &'a Gate,
@@ -76,8 +77,8 @@ impl<'a> Link<'a> {
                 ToGate::Call(call) => self.start(scope, call.id, call.class, move |remote, finish| {
                     call::serve(self.gate, &call, remote, finish);
                 }),
-                ToGate::Record(id) => self.start(scope, id, Class::Read, move |remote, finish| {
-                    finish(&self.gate.record.send(self.gate, id, remote));
+                ToGate::Record(id, signature) => self.start(scope, id, Class::Read, move |remote, finish| {
+                    finish(&self.gate.record.send(self.gate, id, self.verify(id, &signature).is_ok(), remote));
                 }),
                 ToGate::Input(id, bytes) => find(id).map_or(Ok(()), |remote| remote.push_input(bytes.into_vec()))?,
                 ToGate::InputEnd(id) => {
@@ -89,7 +90,13 @@ impl<'a> Link<'a> {
                         .for_each(|remote| remote.update(|flow| flow.credit = flow.credit.saturating_add(bytes)));
                 }
                 ToGate::Cancel(id) => find(id).iter().for_each(|remote| remote.close(Some(Reason::Cancelled))),
-                ToGate::Query(id) => drop(send(&FromGate::End(id, claim::query(&self.gate.record, id)))),
+                ToGate::Query(id, signature) => {
+                    let unsigned = |reason| Ending::new(Outcome::Unknown, reason);
+                    send(&FromGate::End(
+                        id,
+                        self.verify(id, &signature).map_or_else(unsigned, |()| claim::query(self.gate, id)),
+                    ));
+                }
             }
         }
         Ok(())
@@ -133,6 +140,10 @@ impl<'a> Link<'a> {
         if let Err(error) = attempt() {
             send(&FromGate::End(id, Ending::not_started(format!("the gate cannot take this call: {error}"))));
         }
+    }
+
+    fn verify(&self, id: CallId, signature: &Option<ByteBuf>) -> Result<(), String> {
+        signers::verify(self.gate, &question(&self.challenge, id), signature)
     }
 
     fn announce_role(&self) {

@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::thread;
 use std::time::Instant;
 
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::Gate;
@@ -25,6 +26,10 @@ pub fn run(
 ) -> Ran {
     let attempt = || {
         let ((stdout, stdout_end), (stderr, stderr_end), (over, running)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        // A command can open its own pipe again and read from it, so what was there a moment ago may be gone.
+        [&stdout, &stderr]
+            .into_iter()
+            .try_for_each(|pipe| fcntl(pipe, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).map(drop))?;
         let (limit, is_read) = (permit.role().limits.output, permit.class() == Class::Read);
         let pump = Pump { caller, limit, room: limit, is_read, lost: None };
         thread::scope(|scope| {
@@ -34,7 +39,11 @@ pub fn run(
             drop(running);
             if let (Ok(Some(reason)), Outcome::Done) = (pumping.join(), ran.ending.outcome) {
                 let Ending { outcome, message, .. } = reason.into();
-                (ran.ending.outcome, ran.ending.message) = (outcome, message);
+                let finished = format!(
+                    "truncated: it ran to its end with status {}, so do not repeat it; output past the role's max_output was dropped",
+                    ran.ending.exit_code()
+                );
+                (ran.ending.outcome, ran.ending.message) = (outcome, if is_read { message } else { Some(finished) });
             }
             io::Result::Ok(ran)
         })
@@ -63,8 +72,8 @@ impl Pump<'_> {
             for ((mut pipe, stream), ready) in pipes.iter().zip([Stream::Stdout, Stream::Stderr]).zip([stdout, stderr])
             {
                 buffer.resize(if ready || is_over { sys::bytes_waiting(pipe) } else { 0 }, 0);
-                if pipe.read_exact(&mut buffer).is_ok() {
-                    buffer.chunks(CHUNK).for_each(|chunk| self.pass(stream, chunk));
+                if let Ok(count) = pipe.read(&mut buffer) {
+                    buffer[..count].chunks(CHUNK).for_each(|chunk| self.pass(stream, chunk));
                 }
             }
             if is_over {

@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use crate::line::Refusal;
@@ -19,14 +20,14 @@ pub struct Checked {
 
 pub fn check(roots: &Bounds, cwd: &File, path: &Path, path_use: PathUse, sees: &[String]) -> Result<Checked, Refusal> {
     let (file, real) = locate(Some(cwd), path);
-    let is_usable = roots.judge(&path.to_string_lossy(), path_use, sees, &real, || locate_link(Some(cwd), path))?;
+    let is_usable = roots.judge(&path.to_string_lossy(), path_use, sees, &real, &locate_link(Some(cwd), path))?;
     Ok(Checked { file: file.filter(|_| is_usable), real })
 }
 
 /// A glob's matches, and whether it searched a folder outside the roots, whose other names are left out.
 pub fn expand(roots: &Bounds, cwd: &File, mut glob: Glob) -> Result<(Vec<OsString>, bool), Refusal> {
     let mut is_partial = false;
-    while let Some(folders) = glob.next_folders() {
+    while let Some(folders) = glob.next_folders()? {
         for path in &folders {
             let (Some(folder), real) = locate(Some(cwd), Path::new(path)) else { continue };
             is_partial |= !roots.holds(&real);
@@ -63,7 +64,10 @@ pub fn resolve_root(account: &Account, root: &str) -> PathBuf {
 pub fn locate(cwd: Option<&File>, path: &Path) -> (Option<File>, PathBuf) {
     let open = |path: &Path| {
         let file = sys::open_path(cwd, if path.as_os_str().is_empty() { Path::new(".") } else { path }, true).ok()?;
-        sys::real_path(&file).ok().map(|real| (file, real))
+        // A removed file, reached through /proc, has a suffix on its name that would hide it from `deny`.
+        let real = sys::real_path(&file).ok()?;
+        let is_removed = real.as_os_str().as_bytes().ends_with(b" (deleted)") && file.metadata().ok()?.nlink() == 0;
+        Some((file, if is_removed { PathBuf::new() } else { real }))
     };
     if let Some((file, real)) = open(path) {
         return (Some(file), real);

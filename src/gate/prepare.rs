@@ -90,7 +90,9 @@ impl<'a> Shell<'a> {
         let word = &arg.word;
         let (lead, typed) = word.text.split_at(arg.path_at);
         let Some(path_use) = arg.path_use() else { return Ok(vec![word.with_status(self.status).into()]) };
-        let glob = arg.glob().map(|pattern| Glob::new(pattern, word.home.then_some(&self.gate.account.home)));
+        let glob = arg
+            .glob()
+            .map(|pattern| Glob::new(pattern, word.home.then_some(&self.gate.account.home), &self.glob_budget));
         let (mut matches, is_partial) =
             glob.map(|glob| paths::expand(self.roots(), &self.cwd, glob)).transpose()?.unwrap_or_default();
         if is_partial && !matches.is_empty() {
@@ -102,6 +104,7 @@ impl<'a> Shell<'a> {
             matches.push(self.spelt(word, lead.len()));
         }
         for path in &matches {
+            self.interruption().map_or(Ok(()), Err)?;
             match check(self.roots(), &self.cwd, Path::new(path), path_use, sees) {
                 Ok(checked) => passed(checked, path_use)?,
                 // The program meets a closed file, as it would with any other that it may not read.
@@ -159,7 +162,7 @@ impl<'a> Shell<'a> {
         real: PathBuf,
         access: Access,
     ) -> Result<(), Ending> {
-        let (sees, follow_links) = (&run.template.sees, run.template.follow_links);
+        let (sees, follow_links) = (&run.template.sees, run.follow_links);
         let is_late = || self.interruption().is_some();
         let mut walk =
             Walk { roots: self.roots(), sandbox, access, sees, follow_links, is_late: &is_late, withheld: Vec::new() };

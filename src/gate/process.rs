@@ -199,7 +199,8 @@ fn poll(shell: &Shell, running: &[(usize, Process)], heed_stop: bool, wake: Inst
 }
 
 fn resource_limits(of_read: Option<Limits>, forks_freely: bool) -> io::Result<Vec<(Resource, u64, u64)>> {
-    let mut wanted = vec![(Resource::RLIMIT_CORE, 0, 0), (Resource::RLIMIT_NOFILE, 1024, u64::MAX)];
+    let mut wanted =
+        vec![(Resource::RLIMIT_CORE, 0, 0), (Resource::RLIMIT_NOFILE, 1024, of_read.map_or(u64::MAX, |_| 4096))];
     if let Some(Limits { memory, temp, processes, .. }) = of_read {
         wanted.extend([(Resource::RLIMIT_DATA, memory, memory), (Resource::RLIMIT_FSIZE, temp, temp)]);
         wanted.push((Resource::RLIMIT_STACK, 8 << 20, 64 << 20));

@@ -17,6 +17,8 @@ const FORMAT: u32 = 1;
 /// At this size `record.jsonl` becomes `record.1.jsonl`, replacing the one before.
 const MAX_SIZE: u64 = 16 << 20;
 
+const SHORT: usize = 2000;
+
 pub struct Record {
     folder: PathBuf,
 }
@@ -78,6 +80,22 @@ impl Entry {
             end: None,
         }
     }
+
+    /// Cuts what is long, and says so, for entries that do not admit a call. Otherwise a few could flush the record.
+    pub fn shorten(&mut self) {
+        if let Some((end, _)) = self.line.char_indices().nth(SHORT) {
+            self.line = format!("{}... ({} bytes)", &self.line[..end], self.line.len());
+        }
+        for argv in &mut self.argv {
+            let mut size = 0;
+            let kept = argv.iter().take_while(|word| {
+                size += word.len() + 3;
+                size <= SHORT
+            });
+            let rest = argv.split_off(kept.count());
+            argv.extend((!rest.is_empty()).then(|| format!("... ({} more words)", rest.len())));
+        }
+    }
 }
 
 impl Record {
@@ -101,15 +119,19 @@ impl Record {
     }
 
     /// Sends the whole record, oldest first, for `audit reconcile`. That it was asked for is recorded too.
-    pub(super) fn send(&self, gate: &Gate, id: CallId, caller: &dyn Caller) -> Ending {
+    pub(super) fn send(&self, gate: &Gate, id: CallId, with_lines: bool, caller: &dyn Caller) -> Ending {
         let send = || {
             gate.load_role()?;
+            if gate.root.is_some() {
+                return Err("the root stage does not send its record".into());
+            }
             self.write(&mut Entry::new(gate, "record", "link", id), true)?;
             for name in ["record.1.jsonl", "record.jsonl"] {
                 let bytes = match fs::read(self.folder.join(name)) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
                     bytes => bytes.map_err(|error| format!("cannot read the gate's {name}: {error}"))?,
                 };
+                let bytes = if with_lines { bytes } else { without_lines(&bytes) };
                 bytes.chunks(CHUNK).all(|chunk| caller.output(Stream::Stdout, chunk));
             }
             Ok(Ending::done(0))
@@ -138,6 +160,18 @@ impl Record {
         }
         Ok(())
     }
+}
+
+/// What a login key alone may learn of the record: who called and when, but not what they typed.
+fn without_lines(record: &[u8]) -> Vec<u8> {
+    let entries = record
+        .split(|&byte| byte == b'\n')
+        .filter_map(|line| serde_json::from_slice::<serde_json::Map<_, _>>(line).ok());
+    let strip = |mut entry: serde_json::Map<_, _>| {
+        entry.retain(|key: &String, _| ["time", "event", "id", "peer", "mode", "decision"].contains(&key.as_str()));
+        sys::log_line(&entry) + "\n"
+    };
+    entries.map(strip).collect::<String>().into()
 }
 
 /// Opens a file that only this account can read, making its folders if they are missing.

@@ -17,7 +17,7 @@ use super::process::{self, Process};
 use super::stop::Stop;
 use super::temp::TempDir;
 use crate::line::{Pipeline, Sink, When, Word};
-use crate::policy::{Action, Arg, Bounds, Permit, Step};
+use crate::policy::{Action, Arg, Bounds, Class, GlobBudget, Permit, Step};
 use crate::sys::{self, Account};
 use crate::wire::link::Input;
 use crate::wire::{Ending, Outcome};
@@ -54,7 +54,9 @@ pub struct Shell<'a> {
     notices: RefCell<Vec<String>>,
     confinement: BTreeSet<String>,
     argv: Vec<Vec<String>>,
+    has_written: bool,
     litter: Vec<TempDir>,
+    pub glob_budget: GlobBudget,
 }
 
 /// One command of a pipeline, checked and ready.
@@ -81,21 +83,16 @@ pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: I
         notices: RefCell::default(),
         confinement: BTreeSet::new(),
         argv: Vec::new(),
+        has_written: false,
         litter: Vec::new(),
+        glob_budget: GlobBudget::default(),
     };
     let result = match permit.file() {
         Some(op) => shell.file(op, stdio).map(|status| shell.status = status),
         None => permit.script().pipelines.iter().try_for_each(|pipeline| shell.pipeline(pipeline)),
     };
     let mut ending = result.err().unwrap_or(Ending::done(shell.status));
-    if matches!(ending.outcome, Outcome::Refused | Outcome::NotStarted) && !shell.argv.is_empty() {
-        if ending.outcome == Outcome::NotStarted {
-            ending.outcome = Outcome::Cancelled;
-        }
-        if permit.class() > crate::policy::Class::Read {
-            shell.notice(format!("the line stopped there, after {} of its commands had run", shell.argv.len()));
-        }
-    }
+    ending = if shell.argv.is_empty() { ending } else { ending.after_commands(shell.has_written) };
     ending.notices = shell.notices.take();
     ending.confinement = (!shell.confinement.is_empty()).then(|| Vec::from_iter(shell.confinement).join(", "));
     Ran { ending, argv: shell.argv, litter: shell.litter }
@@ -180,6 +177,7 @@ impl<'a> Shell<'a> {
                     let argv = prepared.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
                     let process = Process::start(self, step, *prepared, [stdin, out, err])?;
                     self.argv.push(argv);
+                    self.has_written |= step.class() > Class::Read;
                     self.confinement.insert(process.confinement.clone());
                     processes.push(process);
                     None

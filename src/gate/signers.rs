@@ -1,16 +1,15 @@
 //! Checking the broker's signature on a `write` or `admin` call.
 
 use ed25519_dalek::{Signature, VerifyingKey};
+use serde_bytes::ByteBuf;
 
 use super::{Gate, trusted};
-use crate::wire::link::Call;
 
 /// How an Ed25519 public key starts in OpenSSH's encoding: two length-prefixed strings.
 const KEY_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
 
-pub fn verify(gate: &Gate, call: &Call, challenge: &[u8; 32]) -> Result<(), String> {
-    let signature =
-        call.signature.as_ref().ok_or("the login key alone allows only reads, and this call is not signed")?;
+pub fn verify(gate: &Gate, statement: &[u8], signature: &Option<ByteBuf>) -> Result<(), String> {
+    let signature = signature.as_ref().ok_or("the login key alone allows only reads, and this call is not signed")?;
     let path = gate.options.signers();
     let advice = format!("put the line that `corvid-admin signer` prints into {}", path.display());
     let text = trusted::read(&path, gate.trusted_uid()).map_err(|error| format!("{error}; {advice}"))?;
@@ -18,9 +17,9 @@ pub fn verify(gate: &Gate, call: &Call, challenge: &[u8; 32]) -> Result<(), Stri
     let keys = lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).map(|(number, line)| {
         parse_key(line).ok_or_else(|| format!("{}:{number} is not an ssh-ed25519 key; {advice}", path.display()))
     });
-    let (keys, statement) = (keys.collect::<Result<Vec<_>, _>>()?, call.statement(challenge));
+    let keys = keys.collect::<Result<Vec<_>, _>>()?;
     match Signature::from_slice(signature) {
-        Ok(signature) if keys.iter().any(|key| key.verify_strict(&statement, &signature).is_ok()) => Ok(()),
+        Ok(signature) if keys.iter().any(|key| key.verify_strict(statement, &signature).is_ok()) => Ok(()),
         _ => Err(format!(
             "the signature is not a known signer's for this call on this link; if the broker is new, {advice}"
         )),

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, DirBuilder, Permissions};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
@@ -23,34 +24,55 @@ impl TempDir {
         Some(TempDir { path: path.canonicalize().unwrap_or(path), owner: owner.clone() })
     }
 
-    /// The space that it takes, together with `open` files that may have no name any more.
+    /// The space that it takes, together with `open` files that may have no name any more. What cannot be measured is
+    /// taken to be too much.
     pub fn size(&self, mut open: HashMap<u64, u64>) -> u64 {
-        self.visit(|_, found| open.extend([(found.ino(), (found.blocks() * 512).max(4096))]));
+        let mut folders = vec![self.path.clone()];
+        while let Some(folder) = folders.pop() {
+            let mut add = |entry: io::Result<fs::DirEntry>| {
+                let (path, found) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))?;
+                open.insert(found.ino(), (found.blocks() * 512).max(4096));
+                folders.extend(found.is_dir().then_some(path));
+                Ok(())
+            };
+            let is_hidden = |result: io::Result<()>| result.is_err_and(|error| error.kind() != io::ErrorKind::NotFound);
+            if fs::read_dir(folder)
+                .map_or_else(|error| is_hidden(Err(error)), |mut entries| entries.any(|entry| is_hidden(add(entry))))
+            {
+                return u64::MAX;
+            }
+        }
         open.values().sum()
     }
 
-    fn visit(&self, mut each: impl FnMut(&Path, &fs::Metadata)) {
-        let mut folders = vec![self.path.clone()];
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-                let Ok(found) = entry.metadata() else { continue };
-                each(&entry.path(), &found);
-                folders.extend(found.is_dir().then(|| entry.path()));
+    /// Removes one level: files go, and each folder's entries move up to the top. However deep the command nested its
+    /// folders, this needs no recursion and no long path.
+    fn flatten(&self) -> io::Result<()> {
+        // The command may have left folders that even their owner cannot enter.
+        let open = |path: &Path| fs::set_permissions(path, Permissions::from_mode(0o700));
+        open(&self.path)?;
+        for entry in fs::read_dir(&self.path)?.collect::<io::Result<Vec<_>>>()? {
+            if !entry.file_type()?.is_dir() {
+                fs::remove_file(entry.path())?;
+                continue;
             }
+            open(&entry.path())?;
+            for inner in fs::read_dir(entry.path())?.collect::<io::Result<Vec<_>>>()? {
+                inner.file_type()?.is_dir().then(|| open(&inner.path())).transpose()?;
+                fs::rename(inner.path(), self.path.join(CallId::random().to_string()))?;
+            }
+            fs::remove_dir(entry.path())?;
         }
+        Ok(())
     }
 }
 
 impl Drop for TempDir {
     fn drop(&mut self) {
         self.owner.act(|| {
-            if fs::remove_dir(&self.path).is_err() {
-                // The command may have left folders that even their owner cannot enter.
-                let open = |path: &Path| drop(fs::set_permissions(path, Permissions::from_mode(0o700)));
-                open(&self.path);
-                self.visit(|path, found| found.is_dir().then_some(path).into_iter().for_each(open));
-                let _ = fs::remove_dir_all(&self.path);
-            }
+            while fs::remove_dir(&self.path).is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty)
+                && self.flatten().is_ok()
+            {}
         });
     }
 }

@@ -30,6 +30,8 @@ const NAME_SERVICES: [&str; 4] = ["/run/nscd", "/run/nslcd", "/run/systemd/userd
 /// Programs try these in passing, and are none the worse without them.
 const INCIDENTAL: [&str; 4] = ["/dev/tty", "/dev/log", "/run/systemd/journal", "/run/systemd/userdb"];
 
+const MAX_SOCKET_PAIRS: u32 = 32;
+
 pub struct Watch<'a> {
     listener: Arc<Listener>,
     command: Prepared<'a>,
@@ -40,6 +42,7 @@ pub struct Watch<'a> {
     max_processes: u64,
     /// An upper bound on its live processes and threads.
     processes: u64,
+    socket_pairs: u32,
     withheld: Vec<Withheld>,
 }
 
@@ -63,6 +66,7 @@ impl<'a> Watch<'a> {
             landlock_abi,
             max_processes,
             processes: 1,
+            socket_pairs: 0,
             withheld: Vec::new(),
         }
     }
@@ -91,7 +95,7 @@ impl<'a> Watch<'a> {
             Syscall::Attributes => self.probe("setting extended attributes", &need("metadata"), libc::EOPNOTSUPP),
             Syscall::Socket { domain, kind, protocol } => self.socket(domain, kind & 0xf, protocol)?,
             // A datagram socket, even one of a pair, can send to any address.
-            Syscall::SocketPair { kind } if [SOCK_STREAM, SOCK_SEQPACKET].contains(&(kind & 0xf)) => Reply::Continue,
+            Syscall::SocketPair { kind } if [SOCK_STREAM, SOCK_SEQPACKET].contains(&(kind & 0xf)) => self.socket_pair(),
             Syscall::Connect { fd, address, length } => return self.connect(asked, fd, address, length),
             Syscall::Bind if needs.network || needs.netlink => Reply::Continue,
             Syscall::Listen if needs.network => Reply::Continue,
@@ -186,6 +190,15 @@ impl<'a> Watch<'a> {
         }
         self.processes += 1;
         Reply::Continue
+    }
+
+    /// What waits in a socket is memory that no limit counts.
+    fn socket_pair(&mut self) -> Reply {
+        self.socket_pairs = self.socket_pairs.saturating_add(1);
+        if self.socket_pairs <= MAX_SOCKET_PAIRS || self.command.run.template.class > Class::Read {
+            return Reply::Continue;
+        }
+        self.deny(&format!("more than {MAX_SOCKET_PAIRS} socket pairs"), "class = \"write\"", libc::EMFILE)
     }
 
     fn is_own(&self, pid: i32) -> bool {

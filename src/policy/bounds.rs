@@ -54,15 +54,15 @@ impl<'a> Bounds<'a> {
         path_use: PathUse,
         sees: &[String],
         real: &Path,
-        link: impl FnOnce() -> PathBuf,
+        link: &Path,
     ) -> Result<bool, Refusal> {
         match path_use {
             PathUse::Fixed => return Ok(true),
             PathUse::Look if self.holds(real) => return Ok(true),
-            PathUse::Look => return if self.holds(&link()) { Ok(false) } else { Err(self.outside(typed)) },
+            PathUse::Look => return if self.holds(link) { Ok(false) } else { Err(self.outside(typed)) },
             // A program may write through a link or replace it, so both places must be writable.
             PathUse::Write
-                if [real, &link()].iter().all(|place| self.write.iter().any(|root| place.starts_with(root))) => {}
+                if [real, link].iter().all(|place| self.write.iter().any(|root| place.starts_with(root))) => {}
             PathUse::Write => {
                 let reason = "with links followed, it is outside the role's write roots";
                 return Err(Refusal::new(typed, reason).hint(under(&self.role.write, "write")));
@@ -70,7 +70,10 @@ impl<'a> Bounds<'a> {
             _ if self.holds(real) => {}
             _ => return Err(self.outside(typed)),
         }
-        self.deny.covering(real, sees).map_or(Ok(true), |pattern| Err(hints::denied(typed, pattern)))
+        self.deny
+            .covering(real, sees)
+            .or_else(|| self.deny.naming(link, sees))
+            .map_or(Ok(true), |pattern| Err(hints::denied(typed, pattern)))
     }
 
     pub fn outside(&self, typed: &str) -> Refusal {

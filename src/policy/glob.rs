@@ -1,5 +1,6 @@
 //! Expanding a wildcard path as bash does. The caller lists each folder, so that it can be a remote one.
 
+use std::cell::Cell;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -9,6 +10,14 @@ use crate::sys;
 
 const MAX_MATCHES: usize = 10_000;
 const MAX_EXAMINED: usize = 1_000_000;
+const MAX_BYTES: usize = 8 << 20;
+
+/// What all the globs of one line have used.
+#[derive(Default)]
+pub struct GlobBudget {
+    examined: Cell<usize>,
+    bytes: Cell<usize>,
+}
 
 pub struct Glob<'a> {
     pattern: &'a str,
@@ -16,33 +25,38 @@ pub struct Glob<'a> {
     /// The part that names are being matched against.
     wild: &'a str,
     paths: Vec<OsString>,
-    examined: usize,
+    budget: &'a GlobBudget,
 }
 
 impl<'a> Glob<'a> {
     /// With `home`, the pattern starts with a `~` that stands for it.
-    pub fn new(pattern: &'a str, home: Option<&Path>) -> Self {
+    pub fn new(pattern: &'a str, home: Option<&Path>, budget: &'a GlobBudget) -> Self {
         let rest = &pattern[usize::from(home.is_some())..];
         Glob {
             pattern,
             parts: rest.split('/').enumerate(),
             wild: "",
             paths: vec![home.map(OsString::from).unwrap_or_default()],
-            examined: 0,
+            budget,
         }
     }
 
     /// The folders to list next, each with its final slash. An empty one is the current folder.
-    pub fn next_folders(&mut self) -> Option<Vec<OsString>> {
-        for (position, part) in self.parts.by_ref() {
+    pub fn next_folders(&mut self) -> Result<Option<Vec<OsString>>, Refusal> {
+        while let Some((position, part)) = self.parts.next() {
             self.paths.iter_mut().filter(|_| position > 0).for_each(|path| path.push("/"));
             let Some(name) = literal(part) else {
                 self.wild = part;
-                return Some(std::mem::take(&mut self.paths));
+                return self.spend(10 * self.paths.len(), 0).map(|()| Some(std::mem::take(&mut self.paths)));
             };
+            // It would carry the names that were matched outside the roots back into them.
+            if name == ".." && !self.wild.is_empty() {
+                return Err(Refusal::new(self.pattern, "`..` cannot follow a wildcard").hint("the path without it"));
+            }
+            self.spend(0, (name.len() + 1) * self.paths.len())?;
             self.paths.iter_mut().for_each(|path| path.push(&name));
         }
-        None
+        Ok(None)
     }
 
     /// Takes one name that is in one of those folders.
@@ -50,10 +64,19 @@ impl<'a> Glob<'a> {
         let shows_hidden = self.wild.starts_with('.') || self.wild.starts_with("\\.");
         if (shows_hidden || !name.as_bytes().starts_with(b".")) && sys::wildcard_matches(self.wild, name) {
             self.paths.push([folder, name].into_iter().collect());
+            return self.spend(1, folder.len() + name.len());
         }
-        self.examined += 1;
-        if self.paths.len() > MAX_MATCHES || self.examined > MAX_EXAMINED {
-            let reason = format!("a glob may match {MAX_MATCHES} paths, out of {MAX_EXAMINED} names");
+        self.spend(1, 0)
+    }
+
+    fn spend(&self, names: usize, bytes: usize) -> Result<(), Refusal> {
+        let GlobBudget { examined, bytes: used } = self.budget;
+        examined.set(examined.get() + names);
+        used.set(used.get() + bytes);
+        if self.paths.len() > MAX_MATCHES || examined.get() > MAX_EXAMINED || used.get() > MAX_BYTES {
+            let reason = format!(
+                "a glob may match {MAX_MATCHES} paths, and a line's globs may examine {MAX_EXAMINED} names and give {MAX_BYTES} bytes"
+            );
             return Err(Refusal::new(self.pattern, reason).hint("a narrower pattern, find, or grep -r"));
         }
         Ok(())

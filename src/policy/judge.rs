@@ -48,8 +48,9 @@ pub struct Run {
     pub needs: Needs,
     /// It will read standard input, having no file to read in its place.
     pub reads_stdin: bool,
-    /// It starts a command of the caller's, as find's `-exec` does.
-    pub starts_command: bool,
+    /// The templates of the commands that it starts, as find's `-exec` does.
+    pub inner: Vec<String>,
+    pub follow_links: bool,
 }
 
 /// Judges a whole line before any of it starts. Paths are judged later, on the server.
@@ -138,10 +139,14 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
     let reads_stdin = template.stdin
         && (args.iter().any(|arg| arg.path.is_some() && &arg.word.text[arg.path_at..] == "-")
             || (cwd.is_none() && path_operands.iter().all(|&at| args[at].path == Some(PathUse::Write))));
-    let (mut needs, starts_command) = (template.needs.clone(), !inner.is_empty());
+    let (mut needs, mut follow_links, mut started) = (template.needs.clone(), template.follow_links, Vec::new());
     for range in inner {
         let words: Vec<_> = args[range].iter().map(|arg| arg.word.clone()).collect();
-        if judge_inner(role, &words, &mut needs)? {
+        let (name, reads_content) = judge_inner(role, &words, &mut needs)?;
+        started.push(name);
+        if reads_content {
+            // It opens whatever was found, links too.
+            follow_links = true;
             let looks = args.iter_mut().map(|arg| &mut arg.path).chain([&mut cwd]);
             looks.filter(|path| **path == Some(PathUse::Look)).for_each(|path| *path = Some(PathUse::Tree));
         }
@@ -149,11 +154,21 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
     args.iter().try_for_each(|arg| check_arg(role, arg, &template.sees))?;
     args.splice(insert_at..insert_at, template.insert.iter().map(|text| Arg::new(Word::literal(text))));
     let program = program_for(template, typed).map_or(typed, String::as_str).into();
-    Ok(Run { template: template.clone(), typed: typed.into(), program, args, cwd, needs, reads_stdin, starts_command })
+    Ok(Run {
+        template: template.clone(),
+        typed: typed.into(),
+        program,
+        args,
+        cwd,
+        needs,
+        reads_stdin,
+        inner: started,
+        follow_links,
+    })
 }
 
-/// Judges the command of an `-exec`, which runs in the outer command's sandbox. True if it reads file content.
-fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<bool, Refusal> {
+/// Judges the command of an `-exec`, which runs in the outer command's sandbox. Gives its template, and whether it reads content.
+fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<(String, bool), Refusal> {
     let (name, rest) = (words[0].text.as_str(), &words[1..]);
     let (template, found) =
         best_match(role, false, name, rest).ok_or_else(|| hints::explain(role, false, name, rest))?;
@@ -172,7 +187,7 @@ fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<bool, R
     needs.programs.push(name.into());
     needs.programs.extend_from_slice(&template.needs.programs);
     needs.read.extend_from_slice(&template.needs.read);
-    Ok(found.args.iter().any(|arg| matches!(arg.path, Some(PathUse::Read | PathUse::Tree))))
+    Ok((template.name.clone(), found.args.iter().any(|arg| matches!(arg.path, Some(PathUse::Read | PathUse::Tree)))))
 }
 
 /// What can be said of an argument from its text alone.

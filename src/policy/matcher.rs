@@ -199,7 +199,9 @@ impl<'a> Scan<'a> {
                 None => self.take().map_or(0, |_| 0),
             };
             let value = &self.words[self.next - 1].text[offset..];
-            if !param.takes(value, self.role) {
+            // Some programs take a word that starts with either sign for their next option.
+            let is_signed = offset == 0 && param.path_use().is_some() && (is_dashed(value) || value.starts_with('+'));
+            if is_signed || !param.takes(value, self.role) {
                 return Err(Miss::Value { option, value, param });
             }
             self.paths.extend(param.path_use().map(|path_use| (self.next - 1, offset, path_use)));

@@ -30,7 +30,7 @@ use std::fmt;
 pub use bounds::{Bounds, check_clear_of, extend_lexically, in_home};
 pub use builtin::{Builtin, Test};
 pub use deny::Deny;
-pub use glob::Glob;
+pub use glob::{Glob, GlobBudget};
 pub use hints::not_a_command;
 pub use judge::{Action, Permit, Run, Step, judge};
 pub use matcher::Arg;

@@ -176,12 +176,16 @@ impl Template {
         {
             return Err("a read cannot take a write_path: set class = \"write\"");
         }
-        let open = has(|param| matches!(param, Param::Text | Param::Script | Param::Path(_) | Param::Command));
+        let open = has(|param| {
+            (param.is_open() || matches!(param, Param::Command)) && param.path_use() != Some(PathUse::Look)
+        });
         if self.confine == Confine::Seccomp
             && (open || self.cwd.is_some() || self.stdin || self.needs.starts_programs())
         {
-            return Err("with confine = \"seccomp\" any file is readable, so it cannot take paths, text, input or \
-                 programs: use word, int, one_of or pattern");
+            return Err(
+                "with confine = \"seccomp\" any file is readable, so it cannot take paths to read, text, input or \
+                 programs: use word, int, one_of or pattern",
+            );
         }
         if self.parses_options() && self.items.iter().any(|item| item.names_option()) {
             return Err("a command with `options` cannot also have one in `run`: list it in `options` and `requires`");

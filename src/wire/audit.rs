@@ -34,6 +34,9 @@ pub struct Record {
     pub task: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host: Option<String>,
+    /// Where the host was when the call was sent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub server: Option<String>,
     /// The line as typed, or the operator's action.
     pub line: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -52,6 +52,21 @@ impl Ending {
         format!("outcome unknown: this call may have run. Do not repeat it; ask again with: corvid-ssh --result {id}")
     }
 
+    /// This ending, for a line that stopped after some of its commands had run. It must not pass for one that ran nothing.
+    pub fn after_commands(self, any_wrote: bool) -> Self {
+        match self.outcome {
+            Outcome::Refused | Outcome::NotStarted if any_wrote => {
+                let message = format!(
+                    "stopped part way: the commands before this one have run, so do not repeat them\n{}",
+                    self.message.unwrap_or_default()
+                );
+                Ending { outcome: Outcome::Cancelled, message: Some(message), ..self }
+            }
+            Outcome::NotStarted => Ending { outcome: Outcome::Cancelled, ..self },
+            _ => self,
+        }
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self.outcome {
             Outcome::Done => self.status.unwrap_or(255),

@@ -21,6 +21,9 @@ pub const WINDOW: u64 = 2 << 20;
 /// The most standard input that a `write` or `admin` command can be given.
 pub const MAX_SPOOLED: u64 = 64 << 20;
 
+/// How long a gate keeps a write's outcome. That is a week more than the longest timeout.
+pub const OUTCOMES_KEPT: std::time::Duration = std::time::Duration::from_secs(38 * 86_400);
+
 /// The most calls that one link runs at once.
 pub const MAX_CALLS: usize = 512;
 
@@ -32,9 +35,9 @@ pub enum ToGate {
     Credit(CallId, u64),
     Cancel(CallId),
     /// Asks how a write ended. If it has not started, it now never will.
-    Query(CallId),
-    /// Asks for the gate's record, which comes back as this id's output.
-    Record(CallId),
+    Query(CallId, Option<ByteBuf>),
+    /// Asks for the gate's record, which comes back as this id's output. Unsigned, it comes without the lines.
+    Record(CallId, Option<ByteBuf>),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -84,4 +87,9 @@ impl Call {
     pub fn statement(&self, challenge: &[u8; 32]) -> Vec<u8> {
         super::frame::encode(&("corvid-ssh call", VERSION, challenge, self.id, &self.line, self.input, self.class))
     }
+}
+
+/// What the broker signs for a `Query` or a `Record`.
+pub fn question(challenge: &[u8; 32], id: CallId) -> Vec<u8> {
+    super::frame::encode(&("corvid-ssh question", VERSION, challenge, id))
 }

@@ -35,6 +35,9 @@ fn each_safety_level_asks_for_its_classes() {
         assert_eq!(verdicts(), [0, 126, 126, 126, 75, 126]);
         configure("only_reads = true", "templates = ['mark', 'i*']");
         assert_eq!(verdicts(), [126, 0, 126, 126, 75, 126]);
+        write_role("packs = ['inspect']");
+        configure("['mark', 'i*']", "['files.find']");
+        agent(&["--explain", "web1", "find x -exec cat {} +"]).fails(126, "needs the template files.cat");
     });
 }
 
@@ -64,7 +67,7 @@ fn approving_runs_the_stored_call_once_and_only_its_profile_can_fetch_it() {
         admin(&format!("approve {id}")).fails(1, "is waiting");
         assert_eq!((finish(waiting).ok(), agent(&["--result", &id]).ok()), ("one\n".into(), "one\n".into()));
         admin("host set web1 --agent default").ok();
-        sh_as("owner", &format!("corvid-ssh --result {id}")).fails(126, "no recent call");
+        sh_as("owner", &format!("corvid-ssh --result {id}")).fails(126, "has no call of profile default");
         sh_as("owner", &format!("corvid-ssh --cancel {other}")).fails(126, "no waiting or running call");
         admin(&format!("deny {other} --reason 'not during the sale'")).ok();
         agent(&["--result", &other]).fails(126, "denied by the operator: not during the sale");

@@ -114,8 +114,8 @@ fn a_tail_cut_while_the_broker_is_down_stays_visible() {
 fn the_log_rotates_and_still_verifies() {
     lab(|| {
         serve(PERL);
-        let line = "\u{1}".repeat(32_000);
-        (0..190).for_each(|_| assert_eq!(call(&line).status, 126));
+        let line = format!("true '{}'", "\u{1}".repeat(32_000));
+        (0..95).for_each(|_| drop(call(&line).ok()));
         let names = sh(&format!("cd {HOME}/state; ls audit*.jsonl"));
         let last_archived: u64 = names.split('.').nth(1).unwrap().parse().unwrap();
         assert!(admin("audit verify").ok().contains("194 records"));
@@ -152,7 +152,30 @@ fn reconcile_shows_a_stolen_key() {
         call(&format!("echo ghp_{} 'a\nb'", "a".repeat(36))).ok();
         assert!(admin("audit reconcile web1").ok().contains("all 2 calls"));
         stolen("uptime # thief").ok();
+        sh("mv /etc/corvid-ssh/signers{,.away}");
+        assert!(
+            !admin("audit reconcile web1").fails(1, "1 of 3 calls").stdout.contains("thief"),
+            "the login key alone learns no lines"
+        );
+        sh("mv /etc/corvid-ssh/signers{.away,}");
         let found = admin("audit reconcile web1").fails(1, "1 of 3 calls were not sent by this broker").stdout;
         assert!(found.contains("from 127.0.0.1") && found.ends_with("[one-shot, allow] uptime # thief\n"), "{found}");
+    });
+}
+
+#[test]
+fn refusals_cannot_fill_either_log() {
+    lab(|| {
+        serve(PERL);
+        let line = "x".repeat(32_000);
+        (0..40).for_each(|_| {
+            assert_eq!(
+                [command("nobody", "/usr/bin/corvid-ssh").args(["web1", &line]).run(), stolen(&line)]
+                    .map(|out| out.status),
+                [126; 2]
+            )
+        });
+        assert_eq!(admin("audit --profile 'user nobody'").ok().lines().count(), 20);
+        assert!(read(LOG).len() < 100_000 && read(RECORD).len() < 300_000);
     });
 }

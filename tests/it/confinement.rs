@@ -206,7 +206,14 @@ fn a_tree_is_granted_around_its_denied_names() {
                 "{found:?}"
             );
         }
-        for path in ["a/b/.env", "a/alias", "a/x.sql", "a/billing/cards", "a/b/../b/.ssh/key"] {
+        sh("cd /srv/app; ln -s one a/.env.live; echo needle >a/gone.key; chown deploy a/gone.key");
+        let holder = command("deploy", "/bin/bash").args(["-c", "exec 3</srv/app/a/gone.key sleep 99"]).start().id();
+        eventually("it is open", || exists(&format!("/proc/{holder}/fd/3")));
+        sh("rm /srv/app/a/gone.key");
+        assert_eq!(plain(&format!("cat </proc/{holder}/fd/3")).ok(), "needle\n");
+        call(&format!("cat </proc/{holder}/fd/3")).fails(126, "refused");
+        call("cat </proc/self/stat").fails(1, "as an argument");
+        for path in ["a/b/../.env.live", "a/b/.env", "a/alias", "a/x.sql", "a/billing/cards", "a/b/../b/.ssh/key"] {
             call(&format!("cat /srv/app/{path}")).fails(126, "deny pattern");
         }
         assert_eq!(call("cat /srv/app/a/{one,*s*}").fails(1, "withheld /srv/app/a/x.sql").stdout, "needle\n");
@@ -226,6 +233,7 @@ fn answers_that_a_naive_sandbox_gets_quietly_wrong_are_right_or_noted() {
             "sort -S 100K -r /srv/app/big | cksum",
             "cat /srv/app/big | tac | cksum",
             "grep -R port /srv/app/enabled",
+            "find /srv/app/enabled -exec grep -H port {} + 2>/dev/null | cat",
             "ls -l /srv/app",
             "awk '{print | \"sort\"}' /srv/app/config.yml",
             "git -C /srv/app status --short",
@@ -237,6 +245,7 @@ fn answers_that_a_naive_sandbox_gets_quietly_wrong_are_right_or_noted() {
             ("awk 'BEGIN { getline l < \"/srv/app/config.yml\"; print l }'", "reading /srv/app/config.yml"),
             ("sed '1r /srv/app/package.json' /srv/app/config.yml", "reading /srv/app/package.json"),
             ("grep -R . /srv/app/links", "a link that leaves the roots"),
+            ("find /srv/app/links -exec cat {} +", "a link that leaves the roots"),
         ];
         for (line, notice) in noted {
             let out = call(&format!("{line} 2>/dev/null"));
@@ -305,6 +314,13 @@ fn a_runaway_read_meets_its_limits() {
                 ),
                 "max_temp",
             ),
+            (
+                format!(
+                    "{temp} mkdir qq($t/d), 0300; for (1..8) {{ open(F, q(>), qq($t/d/$_)); print F $mb x 4; close F }} sleep 3"
+                ),
+                "max_temp",
+            ),
+            ("socketpair($a[$_], $b[$_], 1, 1, 0) or exit 1 for 1..100".into(), "socket pairs"),
         ];
         for (code, key) in cases {
             let line = format!("perl -e {}", quote(&code));
@@ -343,5 +359,21 @@ fn a_write_command_is_held_to_the_write_roots() {
         }
         call("touch /srv/data/.git/config").fails(126, "deny pattern");
         assert_eq!(sh("stat -c %a /srv/app/*"), "644\n");
+    });
+}
+
+#[test]
+fn a_read_cannot_crash_or_stall_the_gate() {
+    lab(|| {
+        serve(&format!("timeout = '20s'\n{PERL}"));
+        call("true").ok();
+        let gate = pids("-x corvid-gate");
+        call(
+            "perl -e 'chdir $ENV{TMPDIR}; mkdir q(d); for (1..19000) { mkdir q(a); rename q(d), q(a/d); rename q(a), q(d) }'",
+        );
+        eventually("its folders are removed", || sh("ls /tmp").is_empty());
+        let drains_itself = "perl -e '$| = 1; open(R, q(/proc/self/fd/1)); if (!fork) { 1 while sysread R, $x, 9 } print q(x) for 1..20000'";
+        (0..30).for_each(|_| drop(call(drains_itself).ok()));
+        assert_eq!(pids("-x corvid-gate"), gate);
     });
 }

@@ -51,6 +51,9 @@ fn a_glob_never_yields_an_option_or_a_name_from_outside_the_roots() {
         assert_eq!(call("cd /srv/app/g; sort *").ok(), "a\nb\n");
         assert!(!call("echo /srv/*/*.txt /srv/app/c*").stdout.contains("canary.txt"));
         call("ls /srv/private/*").fails(126, "refused: /srv/private/*");
+        call("echo /srv/private/*/../../app").fails(126, "cannot follow a wildcard");
+        call("echo /srv/app/many/none*{1..200}").fails(126, "1000000 names");
+        call("lsof +D /srv/private").fails(126, "outside the role's roots");
         call("ls /srv/app/many/*").fails(126, "10000 paths");
         assert_eq!(call("ls /srv/app/many/???? | wc -l").ok(), "9000\n");
     });

@@ -51,7 +51,7 @@ fn without_a_journal_entries_go_to_syslog_whole_and_unforged() {
         let id = call_json(FORGERY)["id"].as_str().unwrap().to_string();
         let long = format!("echo {}", "é".repeat(10_000));
         stolen(&long).ok();
-        eventually("it is logged", || read("/run/out.log").matches(" last: ").count() == 2);
+        eventually("it is logged", || read("/run/out.log").matches("\"end\"").count() == 3);
         let log = read("/run/out.log");
         let of = |program: &str| {
             log.lines()
@@ -70,7 +70,7 @@ fn without_a_journal_entries_go_to_syslog_whole_and_unforged() {
             of("corvid-gate[").into_iter().filter_map(|line| Some(line.split_once(" part ")?.1.split_once(": ")?.1));
         let joined: String = parts.collect();
         let entries: Vec<Value> = serde_json::Deserializer::from_str(&joined).into_iter().map(Result::unwrap).collect();
-        assert!(entries.len() == 2 && entries[1]["line"] == long);
+        assert!(entries[0]["line"] == long);
     });
 }
 

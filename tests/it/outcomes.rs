@@ -78,7 +78,9 @@ fn a_write_that_times_out_or_overflows_says_so() {
     lab(|| {
         serve_slow("timeout = '1s'\nmax_output = '1KiB'");
         assert_eq!(call("sh -c 'echo so far; sleep 50'").fails(124, "timed out").stdout, "so far\n");
-        call("sh -c 'seq 100000; touch /srv/data/finished'").fails(125, "max_output");
+        call("sh -c 'seq 100000; touch /srv/data/finished; exit 3'").fails(125, "ran to its end with status 3");
+        call("touch /srv/data/first; touch /srv/second").fails(255, "the commands before this one have run");
+        assert_eq!(json_lines(&admin("audit --json -n 1").ok())[0]["decision"], "allow");
         assert!(exists("/srv/data/finished"), "a write is not cut off for its output");
     });
 }
@@ -123,6 +125,8 @@ fn a_write_finishes_when_its_link_or_its_broker_is_lost() {
         kill("-x corvid-gate");
         let result = finish(writing).json();
         agent(&["--result", id_of(&result)]).fails(255, "the gate started this call and died");
+        admin("host set web1 --address localhost --keep-credential").ok();
+        agent(&["--result", id_of(&result)]).fails(255, "the host has changed since");
     });
 }
 

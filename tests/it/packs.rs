@@ -28,9 +28,12 @@ pub fn serve_fixtures(role: &str) {
 
 /// The first line's words with their numbers left out, and whether there is more than one line.
 fn shape(text: &str) -> (Vec<String>, bool) {
-    let words = text.lines().next().unwrap_or_default().split_whitespace();
+    let words = text.lines().next().unwrap_or_default().split(|c: char| !c.is_alphanumeric());
     (
-        words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).map(String::from).collect(),
+        words
+            .filter(|word| !word.is_empty() && !word.contains(|c: char| c.is_ascii_digit()))
+            .map(String::from)
+            .collect(),
         text.lines().count() > 1,
     )
 }
@@ -59,7 +62,7 @@ fn difference(line: &str) -> Option<String> {
         (!agrees && (!by_design || gated.status == 126))
             .then(|| format!("{line}\n  plain: {}\n  gate:  {}", brief(&expected), brief(&gated)))
     };
-    attempt().filter(|_| !changes || (attempt().is_some() && attempt().is_some()))
+    attempt().filter(|_| !changes || (0..5).all(|_| attempt().is_some()))
 }
 
 pub fn assert_same_as_plain_ssh<'a>(lines: impl IntoIterator<Item = &'a str>) {

@@ -118,6 +118,13 @@ fn a_replayed_altered_or_wrong_class_signature_is_refused() {
         assert_eq!(link.send(&good, "one\n").exit_code(), 0);
         link.refuses(&good, "one\n", "at most once");
         assert_eq!(read("/srv/data/log"), "one\n");
+        let id = CallId::random();
+        frame::write(link.child.stdin.as_mut().unwrap(), &ToGate::Query(id, None)).unwrap();
+        assert!(matches!(
+            frame::read(&mut link.from, MAX_FRAME),
+            Ok(Some(FromGate::End(_, Ending { outcome: Outcome::Unknown, .. })))
+        ));
+        assert!(!exists(&RECORD.replace("record.jsonl", &format!("calls/{id}"))));
     });
 }
 

@@ -46,7 +46,7 @@ type Calls = RefCell<HashMap<CallId, (Rc<Caller>, Option<mpsc::UnboundedSender<V
 pub fn check_safe_unconfined(run: &Run) -> Result<(), Refusal> {
     let reads_repository =
         run.args.iter().map(|arg| arg.path).chain([run.cwd]).any(|path| path == Some(PathUse::Repository));
-    if run.template.takes_script() || run.starts_command || reads_repository || run.cwd == Some(PathUse::Tree) {
+    if run.template.takes_script() || !run.inner.is_empty() || reads_repository || run.cwd == Some(PathUse::Tree) {
         return Err(only_confined(&run.typed));
     }
     Ok(())
@@ -60,8 +60,8 @@ fn only_confined(word: &str) -> Refusal {
 pub async fn open(broker: &'static Broker, host: &Host, connection: Connection) -> Result<Rc<Link>, String> {
     let remote = Rc::new(Remote::open(connection).await?);
     let (ours, theirs) = tokio::io::duplex(4 * CHUNK);
-    spawn_local(serve(broker, host.name.clone(), remote, theirs));
-    Link::over(ours).await
+    spawn_local(serve(broker, host.name.clone(), remote.clone(), theirs));
+    Link::over(ours, Box::new(move || !remote.is_closed())).await
 }
 
 async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream: DuplexStream) {
@@ -105,7 +105,7 @@ async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream
                 ToGate::InputEnd(id) => all.get_mut(&id).into_iter().for_each(|(_, input)| *input = None),
                 ToGate::Credit(id, bytes) => all.get(&id).iter().for_each(|(caller, _)| caller.update(bytes, false)),
                 ToGate::Cancel(id) => all.get(&id).iter().for_each(|(caller, _)| caller.update(0, true)),
-                ToGate::Query(id) | ToGate::Record(id) => {
+                ToGate::Query(id, _) | ToGate::Record(id, _) => {
                     let _ = to.send(FromGate::End(
                         id,
                         Ending::new(Outcome::Unknown, "this host has no gate to keep a record: look at the server"),

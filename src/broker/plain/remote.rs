@@ -112,15 +112,11 @@ impl Remote {
     ) -> Result<(PathBuf, bool), Refusal> {
         let path = cwd.join(typed);
         let link = async {
-            match (path.parent().zip(path.file_name()), path_use) {
-                (Some((folder, name)), PathUse::Look | PathUse::Write) if !typed.ends_with('/') => {
-                    Some(self.locate(folder).await.join(name))
-                }
-                _ => None,
-            }
+            let (folder, name) = path.parent().zip(path.file_name()).filter(|_| !typed.ends_with('/'))?;
+            Some(self.locate(folder).await.join(name))
         };
         let (real, link) = join(self.locate(&path), link).await;
-        let is_usable = bounds.judge(typed, path_use, sees, &real, || link.unwrap_or(real.clone()))?;
+        let is_usable = bounds.judge(typed, path_use, sees, &real, link.as_ref().unwrap_or(&real))?;
         Ok((real, is_usable))
     }
 
@@ -171,7 +167,7 @@ impl Remote {
         typed: &str,
         mut glob: Glob<'_>,
     ) -> Result<Vec<String>, Ending> {
-        while let Some(folders) = glob.next_folders() {
+        while let Some(folders) = glob.next_folders()? {
             for folder in &folders {
                 let real = self.locate(&cwd.join(folder)).await;
                 if !bounds.holds(&real) {

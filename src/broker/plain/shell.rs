@@ -11,7 +11,8 @@ use super::remote::Remote;
 use super::{Caller, only_confined};
 use crate::line::{Pipeline, Sink, When, quote, quote_all};
 use crate::policy::{
-    Action, Arg, Bounds, Builtin, Glob, PROGRAM_FOLDERS, PathUse, Permit, Step, Test, extend_lexically, in_home,
+    Action, Arg, Bounds, Builtin, Class, Glob, GlobBudget, PROGRAM_FOLDERS, PathUse, Permit, Step, Test,
+    extend_lexically, in_home,
 };
 use crate::wire::{Ending, Outcome, Stream};
 
@@ -22,19 +23,28 @@ struct Shell<'a> {
     bounds: OnceCell<Bounds<'a>>,
     cwd: PathBuf,
     status: u8,
-    has_run: bool,
+    /// The highest class that has been started.
+    ran: Option<Class>,
+    glob_budget: GlobBudget,
 }
 
 pub async fn run(remote: &Remote, permit: &Permit, caller: &Caller) -> Result<Ending, Ending> {
-    let mut shell =
-        Shell { remote, permit, caller, bounds: OnceCell::new(), cwd: remote.home.clone(), status: 0, has_run: false };
+    let mut shell = Shell {
+        remote,
+        permit,
+        caller,
+        bounds: OnceCell::new(),
+        cwd: remote.home.clone(),
+        status: 0,
+        ran: None,
+        glob_budget: GlobBudget::default(),
+    };
     for pipeline in permit.script().pipelines.iter() {
         if pipeline.when != if shell.status == 0 { When::Failed } else { When::Succeeded } {
-            let stopped = |has_run: bool, ending: Ending| match ending.outcome {
-                Outcome::NotStarted if has_run => Ending { outcome: Outcome::Cancelled, ..ending },
-                _ => ending,
-            };
-            shell.status = shell.pipeline(pipeline).await.map_err(|ending| stopped(shell.has_run, ending))?;
+            let status = shell.pipeline(pipeline).await;
+            shell.status = status.map_err(|ending| {
+                if let Some(class) = shell.ran { ending.after_commands(class > Class::Read) } else { ending }
+            })?;
         }
     }
     Ok(Ending::done(shell.status))
@@ -58,6 +68,7 @@ impl<'a> Shell<'a> {
         );
         let takes_input = steps[0].streams.input.is_none() && steps[0].run().is_some_and(|run| run.reads_stdin);
         let status = self.exec(line, takes_input).await?;
+        self.ran = self.ran.max(steps.iter().map(Step::class).max());
         self.cwd = entered.filter(|_| status == 0).unwrap_or(self.cwd.clone());
         Ok(status)
     }
@@ -130,7 +141,10 @@ impl<'a> Shell<'a> {
             return Ok(vec![text]);
         };
         let (lead, typed) = text.split_at(arg.path_at);
-        let mut paths = match arg.glob().map(|pattern| Glob::new(pattern, arg.word.home.then_some(&self.remote.home))) {
+        let mut paths = match arg
+            .glob()
+            .map(|pattern| Glob::new(pattern, arg.word.home.then_some(&self.remote.home), &self.glob_budget))
+        {
             Some(glob) => self.remote.expand(self.bounds().await?, &self.cwd, typed, glob).await?,
             None => Vec::new(),
         };
@@ -180,12 +194,11 @@ impl<'a> Shell<'a> {
         Ok(self.bounds.get_or_try_init(|| self.remote.bounds(self.permit.role())).await?)
     }
 
-    async fn exec(&mut self, line: String, takes_input: bool) -> Result<u8, Ending> {
+    async fn exec(&self, line: String, takes_input: bool) -> Result<u8, Ending> {
         let (caller, mut status) = (self.caller, None);
         let (channel, _turn) = caller.in_time(self.remote.session()).await?;
         let (mut from, to) = channel.split();
         to.exec(false, line).await.map_err(Ending::not_started)?;
-        self.has_run = true;
         let feed = async {
             while takes_input
                 && let Some(piece) = caller.input().await
