@@ -175,6 +175,19 @@ fn files() {
             &mut ours(&[&format!("--{verb}"), "--overwrite", host, from, to]),
         );
     }
+    let broker = pids("-x corvid-broker")[0];
+    let peak = |size: &str| {
+        std::fs::write(format!("/proc/{broker}/clear_refs"), "5").unwrap();
+        measure::time(&mut ours(&[
+            "--get",
+            "--overwrite",
+            "web1",
+            &format!("/srv/data/{size}"),
+            &format!("/tmp/{size}"),
+        ]));
+        sh(&format!("awk '/VmHWM/ {{ printf \"%d MiB\", $2 / 1024 }}' /proc/{broker}/status"))
+    };
+    println!("| the broker's peak memory in a get of 64 and 512 MiB | | {}, {} | |", peak("64M"), peak("512M"));
     let small = || median_of((0..15).map(|_| measure::time(&mut ours(&["far", "uname"]))).collect());
     let usual = small();
     for words in [["--get", "far", "/srv/data/512M", "/tmp/copy"], ["--put", "far", "/tmp/64M", "/srv/data/copy"]] {

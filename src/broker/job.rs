@@ -188,9 +188,7 @@ impl Job {
 
     fn has_expired(&self) -> bool {
         let state = self.state.borrow();
-        state.ended_at.is_some_and(|ended| {
-            ended.elapsed() > AFTER_END || state.read_at.is_some_and(|read| read.max(ended).elapsed() > AFTER_READ)
-        })
+        state.ended_at.is_some_and(|ended| is_stale(ended.elapsed(), state.read_at.map(|read| read.elapsed())))
     }
 
     /// Adds output. When the buffer is full it drops what has been read, else waits for a reader, else drops this.
@@ -226,6 +224,10 @@ impl Job {
         state.readers.insert(number, first);
         Reader { job: self.clone(), number, missed_start: first > 0 }
     }
+}
+
+fn is_stale(since_end: Duration, since_read: Option<Duration>) -> bool {
+    since_end > AFTER_END || since_read.is_some_and(|since_read| since_read > AFTER_READ)
 }
 
 /// What a chunk costs in memory, so that many tiny ones are bounded too.
@@ -295,6 +297,21 @@ impl Drop for Reader {
         self.job.update(|state| state.readers.retain(|&number, _| number != self.number));
         if !self.job.is_held {
             self.job.stop(Ending::new(Outcome::Cancelled, "cancelled: its caller has gone"));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_result_is_held_for_ten_minutes_after_a_read_and_an_hour_after_its_end() {
+        let minutes = |count: u64| Duration::from_secs(60 * count);
+        let cases =
+            [(59, None, false), (61, None, true), (30, Some(9), false), (30, Some(11), true), (61, Some(1), true)];
+        for (ended, read, expected) in cases {
+            assert_eq!(is_stale(minutes(ended), read.map(minutes)), expected, "{ended} {read:?}");
         }
     }
 }

@@ -18,8 +18,8 @@ use super::store::Route;
 /// sshd charges five seconds for a failed login and blocks at fifteen. Two at once, then one in six seconds, stay under.
 const FREE_FAILURES: u32 = 2;
 const FAILURE_SPACING: Duration = Duration::from_secs(6);
-/// sshd starts to drop connections when ten have yet to log in.
-const LOGINS_AT_ONCE: usize = 8;
+/// sshd starts to drop connections when ten have yet to log in, and it counts each for a moment after it has.
+const LOGINS_AT_ONCE: usize = 4;
 /// A root process is not kept waiting for work.
 const ROOT_IDLE: Duration = Duration::from_secs(60);
 

@@ -24,14 +24,11 @@ impl<'a> Bounds<'a> {
         let (read, write, mut deny) = (all(&role.read), all(&role.write), role.deny.clone());
         for pattern in role.deny.anchored() {
             let wild = pattern.find(['*', '?', '[', '\\']).and_then(|at| pattern[..at].rfind('/'));
-            if let (fixed, rest) = pattern.split_at(wild.unwrap_or(pattern.len()))
-                && !fixed.is_empty()
-            {
-                let real = resolve(fixed).to_string_lossy().replace('\\', "\\\\").replace('[', "\\[");
-                Some(real)
-                    .filter(|real| real.starts_with('/') && real != fixed)
-                    .into_iter()
-                    .for_each(|real| deny.add(&(real + rest)));
+            let (fixed, rest) = pattern.split_at(wild.unwrap_or(pattern.len()));
+            let real = resolve(if fixed.is_empty() { "/" } else { fixed });
+            let real = real.to_string_lossy().replace('\\', "\\\\").replace('[', "\\[");
+            if real.len() > 1 && real != fixed {
+                deny.add(&(real + rest));
             }
         }
         Bounds { role, read: [read, write.clone()].concat(), write, deny }

@@ -59,6 +59,7 @@ fn verify_finds_an_edit_a_removal_a_reordering_and_a_cut_tail() {
     lab(|| {
         serve(PERL);
         (0..4).for_each(|n| drop(call(&format!("echo {n}")).ok()));
+        settle();
         let good = read(LOG);
         let cases = [
             ("8s/echo 1/echo 9/", "record 8 was edited"),
@@ -96,6 +97,7 @@ fn a_tail_cut_while_the_broker_is_down_stays_visible() {
     lab(|| {
         serve(PERL);
         (0..4).for_each(|n| drop(call(&format!("echo {n}")).ok()));
+        settle();
         kill("-x corvid-broker");
         sh(&format!("cp -a {HOME}/state /run/lab/state"));
         for (also, finding) in [("true", "records were removed"), ("rm audit.head", "unaccounted for")] {
@@ -116,6 +118,7 @@ fn the_log_rotates_and_still_verifies() {
         serve(PERL);
         let line = format!("true '{}'", "\u{1}".repeat(32_000));
         (0..95).for_each(|_| drop(call(&line).ok()));
+        agent(&["--list"]).ok();
         let names = sh(&format!("cd {HOME}/state; ls audit*.jsonl"));
         let last_archived: u64 = names.split('.').nth(1).unwrap().parse().unwrap();
         assert!(admin("audit verify").ok().contains("194 records"));

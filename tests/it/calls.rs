@@ -52,6 +52,7 @@ fn an_allowed_command_runs_and_its_streams_stay_apart_byte_for_byte() {
 fn exit_statuses_follow_the_contract() {
     lab(|| {
         serve(&format!("timeout = '1s'\nmax_output = '1KiB'\n{PERL}"));
+        warm_up();
         for run in [call, stolen] {
             assert!(run("uptime").ok().contains("load average"));
             run("id").fails(126, "refused: id");
@@ -192,7 +193,7 @@ fn a_slow_reader_holds_up_only_its_own_call() {
 #[test]
 fn a_stale_link_is_reopened() {
     lab(|| {
-        serve(&format!("timeout = '2s'\n{PERL}"));
+        serve(&format!("timeout = '4s'\n{PERL}"));
         call("uptime").ok();
         restart_sshd("");
         call("uptime").ok();

@@ -136,6 +136,7 @@ fn nothing_that_a_command_forked_survives_its_deadline() {
         kill("-x perl");
         for abi in 1..=landlock_abi() {
             force_abi(abi);
+            warm_up();
             assert_eq!(call(&line.replace("shift", "99")).fails(124, "timed out").stdout, "forked\n");
             eventually("none survives", || pids("-x perl").is_empty());
         }

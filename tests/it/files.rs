@@ -217,7 +217,7 @@ fn an_interrupted_put_leaves_the_old_file_whole_and_no_litter() {
         let putting = command("agent", "/bin/bash")
             .args(["-c", &format!("cd ~/work; corvid-ssh --put {host} big /srv/data/file --overwrite")])
             .start();
-        while !is_writing() {}
+        eventually("it is being written", is_writing);
         kill("-u deploy");
         finish(putting).fails(255, "");
         assert_eq!(read("/srv/data/file"), "old\n");

@@ -7,7 +7,7 @@ use crate::lab::*;
 use crate::signing::role;
 
 /// Hosts `h1` and on, which share one key, each with an account of its own.
-fn serve_fleet(count: usize, settings: &str) {
+fn serve_fleet(count: usize) {
     serve(&format!("write = ['~/data']\n{}", role().replace("write = ['/srv/data']\n", "")));
     let key = admin("credential add fleet").ok().lines().last().unwrap().to_string();
     let pin = fingerprint("/run/lab/host.pub");
@@ -17,7 +17,7 @@ fn serve_fleet(count: usize, settings: &str) {
     for n in 1..=count {
         sh(&format!("useradd -m -p '*' u{n}; install -d -o u{n} /home/u{n}/data"));
         hosts += &format!(
-            "[hosts.h{n}]\naddress = '127.0.0.1'\nuser = 'u{n}'\nhost_key = '{pin}'\nrole = 'web'\ncredential = 'fleet'\ntags = ['web']\n{settings}\n"
+            "[hosts.h{n}]\naddress = '127.0.0.1'\nuser = 'u{n}'\nhost_key = '{pin}'\nrole = 'web'\ncredential = 'fleet'\ntags = ['web']\n"
         );
     }
     append(&format!("{HOME}/corvid.toml"), &hosts);
@@ -27,7 +27,7 @@ fn serve_fleet(count: usize, settings: &str) {
 #[test]
 fn each_host_gets_a_result_and_a_dead_one_holds_up_no_other() {
     lab(|| {
-        serve_fleet(30, "");
+        serve_fleet(30);
         let _silent = std::net::TcpListener::bind("127.0.0.1:2200").unwrap();
         add_host_at("dead", "deploy@127.0.0.1:2200", "");
         configure("[agents.default]", "connect_timeout = '6s'\n[agents.default]");
@@ -60,7 +60,7 @@ fn each_host_gets_a_result_and_a_dead_one_holds_up_no_other() {
 #[test]
 fn a_write_asks_once_for_the_set_and_runs_on_one_host_first() {
     lab(|| {
-        serve_fleet(3, "");
+        serve_fleet(3);
         let approved = |line: &str| {
             let id = agent(&["--json", "--each", "tag:web", line]).json()["id"].as_str().unwrap().to_string();
             let pending = admin("pending --json").json();

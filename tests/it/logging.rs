@@ -14,6 +14,7 @@ fn both_ends_log_a_call_to_the_journal_under_one_id() {
     lab(|| {
         serve(PERL);
         let id = call_json("perl -e 'print q(OUT), q(PUT); exit 4'")["id"].clone();
+        settle();
         let entries: Vec<_> = journal("corvid-gate").into_iter().filter(|entry| entry["CORVID_ID"] == id).collect();
         let [start, end] = &entries[..] else { panic!("{entries:#?}") };
         let fields = |entry: &Value, names: &str| {
@@ -51,7 +52,7 @@ fn without_a_journal_entries_go_to_syslog_whole_and_unforged() {
         let id = call_json(FORGERY)["id"].as_str().unwrap().to_string();
         let long = format!("echo {}", "é".repeat(10_000));
         stolen(&long).ok();
-        eventually("it is logged", || read("/run/out.log").matches("\"end\"").count() == 3);
+        eventually("it is logged", || read("/run/out.log").matches("\"event\":\"end\"").count() == 3);
         let log = read("/run/out.log");
         let of = |program: &str| {
             log.lines()

@@ -22,4 +22,5 @@ mod pins;
 mod plain;
 mod project;
 mod signing;
+mod stored;
 mod vault;

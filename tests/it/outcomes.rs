@@ -77,6 +77,7 @@ fn held_output_is_bounded_and_never_on_disk() {
 fn a_write_that_times_out_or_overflows_says_so() {
     lab(|| {
         serve_slow("timeout = '1s'\nmax_output = '1KiB'");
+        warm_up();
         assert_eq!(call("sh -c 'echo so far; sleep 50'").fails(124, "timed out").stdout, "so far\n");
         call("sh -c 'seq 100000; touch /srv/data/finished; exit 3'").fails(125, "ran to its end with status 3");
         call("touch /srv/data/first; touch /srv/second").fails(255, "the commands before this one have run");
@@ -138,7 +139,7 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
         let write = || {
             let mut results = Vec::new();
             while let number @ ..500 = next.fetch_add(1, Ordering::Relaxed) {
-                eventually("the way is open", || call("true").status == 0);
+                warm_up();
                 results.push((
                     number,
                     call_json(&format!("sh -c 'sleep 0.01; echo {number} >>/srv/data/log; sleep 0.01'")),

@@ -266,3 +266,17 @@ pub fn restart_sshd(settings: &str) {
 pub fn journal(program: &str) -> Vec<Value> {
     json_lines(&sh(&format!("journalctl --sync; journalctl -q -a -o json -t {program}")))
 }
+
+/// Waits for the end entries of reads, which both ends write just after they answer.
+pub fn settle() {
+    let is_whole = |log: String| log.matches("\"event\":\"end\"").count() >= log.matches("\"event\":\"start\"").count();
+    eventually("both logs are whole", || {
+        is_whole(read(RECORD)) && is_whole(read(&format!("{HOME}/state/audit.jsonl")))
+    });
+    agent(&["--list"]).ok();
+}
+
+/// Opens the link, so that a short timeout is not spent on that.
+pub fn warm_up() {
+    eventually("the link opens", || call("true").status == 0);
+}
