@@ -82,7 +82,7 @@ fn named_in(config: &Path, home: &Path, depth: usize) -> Result<Vec<String>, Fai
 }
 
 impl Import<'_> {
-    /// A jump host that is not there yet comes in first, granted to nobody.
+    /// A jump host that is not there yet comes in first, with none of the options that would show it to an agent.
     fn host(&mut self, name: &str, depth: usize) -> Result<(), Failure> {
         if self.present.contains(&name.to_lowercase()) {
             return if depth == 0 { say(format!("{name} is there already, and was left as it is")) } else { Ok(()) };
@@ -110,15 +110,13 @@ impl Import<'_> {
             files.map(|file| known_key(&file, &known_as, known_port)).find_map(Result::transpose).transpose()?;
         let host_key =
             Some(host_key.ok_or("known_hosts has no key for it: connect once with ssh, or use `host add --host-key`")?);
-        let mut settings = HostSettings {
-            address: Some(address),
-            port: Some(port),
-            user: value("user"),
-            host_key,
-            jump,
-            ..self.settings.clone()
+        let chosen = match depth {
+            0 => self.settings.clone(),
+            _ => HostSettings { credential: self.settings.credential.clone(), ..HostSettings::default() },
         };
-        settings.grant_to.retain(|_| depth == 0);
+        let jump = jump.or(chosen.jump.clone());
+        let mut settings =
+            HostSettings { address: Some(address), port: Some(port), user: value("user"), host_key, jump, ..chosen };
         if self.with_keys {
             let mut keys = found
                 .get("identityfile")

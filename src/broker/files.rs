@@ -52,7 +52,11 @@ impl Broker {
         let verb = match action {
             FileAction::Stat => Verb::Stat,
             FileAction::List => Verb::List,
-            FileAction::Read(part) => Verb::Get(part),
+            FileAction::Read(part) => {
+                let (part, lead_in) = part.with_lead_in();
+                order.filter = lead_in.map_or(Filter::Masked, Filter::MaskedAfter);
+                Verb::Get(part)
+            }
             FileAction::Get { into, overwrite } => {
                 request.admit(Verb::Get(Part::Whole))?;
                 local::check_destination(profile, &into, overwrite)?;
@@ -99,6 +103,11 @@ impl Request<'_> {
         }
         let old =
             if overwrite { self.fetch(Verb::Get(Part::Bytes(0, MAX_TEXT as u64))).await? } else { Err(String::new()) };
+        if let Some(failure) = old.as_ref().err().filter(|failure| overwrite && !failure.starts_with("No such file")) {
+            return Err(Refusal::new(self.path, format!("its present text cannot be read: {failure}"))
+                .hint("--put")
+                .into());
+        }
         let content = self.new_text(caller, action, &old).await?;
         let (before, after) =
             (String::from_utf8_lossy(old.as_deref().unwrap_or_default()), String::from_utf8_lossy(&content.bytes));
@@ -109,11 +118,7 @@ impl Request<'_> {
                 .into());
         }
         // Only the old text can hold a secret, so masking hides nothing that is being written.
-        let diff = if asks {
-            self.broker.mask(&super::apply::diff(self.path, self.path, &before, &after))
-        } else {
-            String::new()
-        };
+        let diff = if asks { self.broker.mask(&self.diff(before.into(), after.into()).await?) } else { String::new() };
         if diff.len() > MAX_DIFF {
             return Err(Refusal::new(self.path, "the change is too long for an operator to read")
                 .hint("smaller edits, or --put")
@@ -152,8 +157,8 @@ impl Request<'_> {
         };
         let old = str::from_utf8(old).map_err(|_| refuse("it is not UTF-8 text".into()).hint("--get and --put"))?;
         // A file with CRLF keeps them, though the agent typed plain newlines.
-        let as_file =
-            |text: String| if old.contains("\r\n") && !text.contains('\r') { text.replace('\n', "\r\n") } else { text };
+        let is_crlf = old.contains('\n') && old.matches('\n').count() == old.matches("\r\n").count();
+        let as_file = |text: String| if is_crlf && !text.contains('\r') { text.replace('\n', "\r\n") } else { text };
         let (find, with) = (as_file(find), as_file(with));
         let found = if find.is_empty() { 0 } else { old.matches(&find).count() };
         if found != count || found == 0 {
@@ -169,6 +174,13 @@ impl Request<'_> {
         }
         self.scanned(Spool::of(with.as_bytes())?, "(the new text)").await?;
         Spool::of(old.replace(&find, &with).as_bytes())
+    }
+
+    async fn diff(&self, before: String, after: String) -> Result<String, Ending> {
+        let path = self.path.to_string();
+        tokio::task::spawn_blocking(move || super::apply::diff(&path, &path, &before, &after))
+            .await
+            .map_err(Ending::not_started)
     }
 
     async fn scanned(&self, content: Spool, name: &str) -> Result<Spool, Ending> {

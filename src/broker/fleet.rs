@@ -1,9 +1,13 @@
 //! `--each`: one line on many hosts, asked about once. Each host's call takes the ordinary pipeline.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
+use tokio::sync::mpsc;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, sleep_until};
 
 use super::Broker;
 use super::agent::Caller;
@@ -21,6 +25,7 @@ use crate::wire::{CallId, Ending, Outcome, Stream, frame};
 const MAX_PARALLEL: usize = 256;
 const MAX_TARGETS: usize = 10_000;
 const MAX_OUTPUT_EACH: usize = 4 << 20;
+const HEAD_START: Duration = Duration::from_secs(3);
 
 /// One host's share.
 struct Part {
@@ -86,7 +91,7 @@ impl Broker {
         let fleet = Fleet { broker: self, job: job.clone(), order, record: record.clone() };
         Ok((
             job.follow(),
-            Some(Start(Some(Box::pin(fleet.run(parts.into(), usize::from(parallel).clamp(1, MAX_PARALLEL), ticket))))),
+            Some(Start(Some(Box::pin(fleet.run(parts, usize::from(parallel).clamp(1, MAX_PARALLEL), ticket))))),
         ))
     }
 
@@ -131,8 +136,8 @@ struct Fleet {
 }
 
 impl Fleet {
-    async fn run(mut self, parts: VecDeque<Part>, parallel: usize, ticket: Option<Ticket>) {
-        let began = tokio::time::Instant::now();
+    async fn run(mut self, parts: Vec<Part>, parallel: usize, ticket: Option<Ticket>) {
+        let began = Instant::now();
         let ran = async {
             self.broker.await_approval(&self.job, ticket, &mut self.record).await?;
             self.broker.record(Record { event: Event::Start, ..self.record.clone() }).map_err(Ending::not_started)?;
@@ -147,23 +152,47 @@ impl Fleet {
     }
 
     /// The highest exit status. A write goes to one host at a time until it has run on one, and on only if it succeeded.
-    async fn run_parts(&self, mut parts: VecDeque<Part>, parallel: usize) -> u8 {
+    async fn run_parts(&self, mut parts: Vec<Part>, parallel: usize) -> u8 {
         let (mut worst, mut held_back) = (0, None);
-        while self.record.class > Some(Class::Read)
-            && let Some(part) = parts.pop_front()
-        {
-            let (host, was_admitted) = (part.record.host.clone().unwrap_or_default(), part.admitted.is_ok());
-            let ending = self.run_part(part, None).await;
-            worst = worst.max(ending.exit_code());
-            if was_admitted && ending.outcome != Outcome::NotStarted {
-                held_back = (ending.exit_code() != 0)
-                    .then(|| format!("not sent, because it did not succeed on {host}, which went first"));
-                break;
+        if self.record.class > Some(Class::Read) {
+            held_back = Some("not sent, because no host could be reached to go first".to_string());
+            let mut reached = self.reach(&parts, parallel);
+            while let Some(id) = reached.recv().await {
+                let Some(part) = parts.extract_if(.., |part| part.record.id == id).next() else { continue };
+                let (host, ending) = (part.record.host.clone().unwrap_or_default(), self.run_part(part, None).await);
+                worst = worst.max(ending.exit_code());
+                if ending.outcome != Outcome::NotStarted {
+                    held_back = (ending.exit_code() != 0)
+                        .then(|| format!("not sent, because it did not succeed on {host}, which went first"));
+                    break;
+                }
             }
         }
         let endings =
             stream::iter(parts).map(|part| self.run_part(part, held_back.as_ref())).buffer_unordered(parallel);
         endings.fold(worst, |worst, ending| std::future::ready(worst.max(ending.exit_code()))).await
+    }
+
+    /// Opens the links side by side, and names each part as its host answers. The first one has a head start.
+    fn reach(&self, parts: &[Part], parallel: usize) -> mpsc::UnboundedReceiver<Option<CallId>> {
+        let (broker, (sender, reached)) = (self.broker, mpsc::unbounded_channel());
+        let admitted = parts.iter().filter_map(|part| Some((part.record.id, part.admitted.as_ref().ok()?)));
+        let wanted: Vec<_> =
+            admitted.map(|(id, admitted)| (id, admitted.host.clone(), admitted.permit.needs_root())).collect();
+        let others_from = Instant::now() + HEAD_START;
+        spawn_local(stream::iter(wanted.into_iter().enumerate()).for_each_concurrent(
+            parallel,
+            move |(position, (id, host, root))| {
+                let sender = sender.clone();
+                async move {
+                    if !sender.is_closed() && broker.link(&host, root).await.is_ok() {
+                        sleep_until(if position == 0 { Instant::now() } else { others_from }).await;
+                        let _ = sender.send(id);
+                    }
+                }
+            },
+        ));
+        reached
     }
 
     async fn run_part(&self, Part { record, admitted }: Part, held_back: Option<&String>) -> Ending {

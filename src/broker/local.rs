@@ -74,6 +74,6 @@ fn without_worktree(path: &Path) -> PathBuf {
 /// Whether a member of an archive is named like a key or a credentials file. Source trees have `.git`, bundles of
 /// certificates and modules called `credentials`, so those are judged by their content alone.
 pub fn names_a_key(member: &str) -> bool {
-    let ordinary = [".git", "*.pem", "credentials", "credentials.*", "secrets.*", ".env.*"].map(String::from);
+    let ordinary = [".git", "*.pem", "credentials", "credentials.*", "secrets.*", ".env.*", ".npmrc"].map(String::from);
     CLOSED.covering(Path::new(member), &ordinary).is_some()
 }

@@ -14,6 +14,7 @@ use super::input::Stdin;
 use super::job::{Job, MAX_LIVE_PER_PROFILE, Reader};
 use super::mask::REDACTED;
 use crate::line::Refusal;
+use crate::policy::file::Part;
 use crate::policy::{Class, Permit};
 use crate::wire::agent::Destination;
 use crate::wire::audit::{Decision, Event, Record};
@@ -49,6 +50,8 @@ pub struct Order {
 pub enum Filter {
     #[default]
     Masked,
+    /// Masked, and this first part is only there for the masker to see.
+    MaskedAfter(Part),
     /// A saved secret ends the call.
     Exact,
     /// Only for output that stays inside the broker.

@@ -34,7 +34,12 @@ pub fn scan(masker: &Masker, bytes: &[u8]) -> Result<(), String> {
     scan.top(bytes).map_err(|error| {
         let inside: String = scan.place.iter().map(|name| format!(", in {name}")).collect();
         match error.kind() {
-            io::ErrorKind::PermissionDenied => format!("it holds a saved secret, a private key or a token{inside}"),
+            io::ErrorKind::PermissionDenied => {
+                format!("it holds a saved secret, a private key, a token or a URL with a password{inside}")
+            }
+            io::ErrorKind::InvalidFilename => {
+                format!("it holds a file that is named like a key or credentials{inside}")
+            }
             _ => format!("it could not be searched for secrets{inside}: {error}"),
         }
     })
@@ -45,7 +50,11 @@ impl Scan<'_> {
         (0..bytes.len())
             .step_by(PIECE)
             .try_for_each(|at| clean(self.masker, &bytes[at..bytes.len().min(at + PIECE + self.masker.reach())]))?;
-        if is_zip(bytes) { self.zip(bytes, 0) } else { self.unpack(bytes, &mut &*bytes, 0) }
+        // A zip may follow something else, as in a self-extracting one or a jar with a launch script.
+        if is_zip(bytes) || zip_entries(bytes).is_some() {
+            self.zip(bytes, 0)?;
+        }
+        if is_zip(bytes) { Ok(()) } else { self.unpack(bytes, &mut &*bytes, 0) }
     }
 
     /// Searches what `from` unpacks to, if `head`, its start, shows an archive.
@@ -55,10 +64,19 @@ impl Scan<'_> {
         } else if head.starts_with(b"\xfd7zXZ\0") {
             self.stream(&mut lzma_rust2::XzReader::new_mem_limit(from, true, XZ_MEMORY_KB), depth + 1)
         } else if head.get(257..262) == Some(b"ustar") {
-            // Raw, so that a header cannot make the library allocate. Long names are members too, and are searched as such.
+            // Raw, so that a header cannot make the library allocate. A long name is then a member of its own.
             tar::Archive::new(from).entries()?.raw(true).try_for_each(|member| {
                 let mut member = member?;
-                self.member(String::from_utf8_lossy(&member.path_bytes()).into(), &mut member, depth)
+                let (kind, mut start) = (member.header().entry_type(), Vec::new());
+                let mut name = String::from_utf8_lossy(&member.path_bytes()).into_owned();
+                if kind.is_gnu_longname() || kind.is_pax_local_extensions() {
+                    (&mut member).take(1 << 16).read_to_end(&mut start)?;
+                    let text = String::from_utf8_lossy(&start);
+                    let of_pax = text.lines().find_map(|line| line.split_once(" path=")).map(|(_, path)| path);
+                    name =
+                        if kind.is_gnu_longname() { text.trim_end_matches('\0') } else { of_pax.unwrap_or("") }.into();
+                }
+                self.member(name, &mut start.as_slice().chain(member), depth)
             })
         } else if is_zip(head) {
             let mut bytes = Vec::new();
@@ -73,6 +91,9 @@ impl Scan<'_> {
 
     fn zip(&mut self, bytes: &[u8], depth: usize) -> io::Result<()> {
         let mut archive = zip::ZipArchive::new(Cursor::new(bytes))?;
+        if zip_entries(bytes).is_some_and(|count| count != u16::MAX && usize::from(count) != archive.len()) {
+            return Err(io::Error::other("two of its members have one name, which hides the first"));
+        }
         (0..archive.len()).try_for_each(|index| {
             let mut member = archive.by_index(index)?;
             self.member(String::from_utf8_lossy(member.name_raw()).into(), &mut member, depth)
@@ -87,7 +108,7 @@ impl Scan<'_> {
         let secret_name = super::local::names_a_key(&name);
         self.place.push(name);
         if secret_name {
-            return Err(io::ErrorKind::PermissionDenied.into());
+            return Err(io::ErrorKind::InvalidFilename.into());
         }
         self.stream(content, depth + 1)?;
         self.place.pop();
@@ -128,6 +149,16 @@ impl<R: Read> Read for Searching<'_, R> {
 
 fn clean(masker: &Masker, bytes: &[u8]) -> io::Result<()> {
     if masker.finds_any(bytes) { Err(io::ErrorKind::PermissionDenied.into()) } else { Ok(()) }
+}
+
+/// The count in a zip's end record, if the bytes end with one.
+fn zip_entries(bytes: &[u8]) -> Option<u16> {
+    let tail = &bytes[bytes.len().saturating_sub(22 + 0xffff)..];
+    let number = |record: &[u8], at: usize| u16::from_le_bytes([record[at], record[at + 1]]);
+    let is_end = |(at, record): &(usize, &[u8])| {
+        record.starts_with(b"PK\x05\x06") && at + 22 + usize::from(number(record, 20)) == tail.len()
+    };
+    tail.windows(22).enumerate().rfind(is_end).map(|(_, record)| number(record, 10))
 }
 
 fn is_zip(head: &[u8]) -> bool {

@@ -39,7 +39,7 @@ impl Broker {
     pub(super) async fn transfer(&'static self, call: &mut Call, deadline: Instant) -> Ending {
         let (job, masker) = (call.job.clone(), self.store.borrow().masker.clone());
         let mut streams = [(); 2].map(|()| (MaskedStream::new(masker.clone()), 0));
-        streams[0].0.known_formats = call.filter == Filter::Masked;
+        streams[0].0.known_formats = call.filter != Filter::Exact;
         let mut outflow = Outflow { job: &job, streams, limit: call.permit.role().limits.output, filter: call.filter };
         let mut ending = self.send(call, &mut outflow, deadline).await;
         outflow.flush().await;
@@ -194,6 +194,7 @@ impl Outflow<'_> {
                 Event::End(ending) => return Ok(ending),
                 Event::Lost(reason) => return Err(Broken::Lost(reason)),
             };
+            let bytes = self.past_lead_in(stream, &bytes);
             let fits = &bytes[..(self.limit - self.total()).min(bytes.len() as u64) as usize];
             let (masked, count) = &mut self.streams[stream as usize];
             *count += fits.len() as u64;
@@ -223,6 +224,14 @@ impl Outflow<'_> {
                 self.job.push(stream, released).await;
             }
         }
+    }
+
+    fn past_lead_in<'b>(&mut self, stream: Stream, bytes: &'b [u8]) -> &'b [u8] {
+        let (Filter::MaskedAfter(lead_in), Stream::Stdout) = (&mut self.filter, stream) else { return bytes };
+        let (seen, goes_on) = lead_in.cut(bytes);
+        self.streams[0].0.skip(seen);
+        self.filter = if goes_on { self.filter } else { Filter::Masked };
+        &bytes[seen.len()..]
     }
 
     fn holds_secret(&self) -> bool {

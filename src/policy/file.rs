@@ -198,6 +198,21 @@ impl Part {
             .filter(|(first, last)| first <= last)
     }
 
+    /// This part with enough before it to see a key block's start, and that lead-in as a part of the longer one.
+    pub fn with_lead_in(self) -> (Part, Option<Part>) {
+        match self {
+            Part::Lines(first @ 2.., last) => {
+                let lead = (first - 1).min(200);
+                (Part::Lines(first - lead, last), Some(Part::Lines(1, lead)))
+            }
+            Part::Bytes(first @ 1.., last) => {
+                let lead = first.min(16 * 1024);
+                (Part::Bytes(first - lead, last), Some(Part::Bytes(0, lead - 1)))
+            }
+            part => (part, None),
+        }
+    }
+
     /// Where in the file to start reading.
     pub fn offset(self) -> u64 {
         if let Part::Bytes(first, _) = self { first } else { 0 }

@@ -51,6 +51,13 @@ fn files_are_listed_and_read_under_the_roots() {
             "99999\n100000\n2\n3\n"
         );
         assert_eq!(work(host, "c --read $H /srv/app/config").fails(0, "masked").stdout, "password=[redacted]\n");
+        sh("openssl genrsa 2048 >/srv/app/notes");
+        for range in ["--lines 3-4", "--bytes 200-300"] {
+            assert_eq!(
+                work(host, &format!("c --read $H /srv/app/notes {range}")).fails(0, "masked").stdout.trim(),
+                "[redacted]"
+            );
+        }
         work(host, "c --read $H /srv/app/absent").fails(1, "No such file");
         work(host, "c --read $H /srv/app/pipe").fails(1, "not a plain file");
         for (words, reason) in [
@@ -95,7 +102,9 @@ fn a_put_is_refused_before_anyone_is_asked() {
             cp ok id_ed25519; cp ok .env; mkfifo pipe; truncate -s 50000001 huge; echo '{SECRET}' >leak; base64 leak >encoded
             openssl genpkey -algorithm ed25519 >notes; echo ghp_$(printf %036d) >token; seq 500000 | cat - leak >long
             gzip -k long; xz -k long; zip -q long.zip long; tar czf nested.tgz long.zip; touch '{SECRET}'; tar cJf name.txz '{SECRET}'; tar czf env.tgz .env
-            head -c 1100M /dev/zero | gzip -1 >bomb; zip -q -P x locked.zip ok; tar czf fine.tgz ok folder"
+            head -c 1100M /dev/zero | gzip -1 >bomb; zip -q -P x locked.zip ok; echo db://user:password@host >README; tar czf fine.tgz ok folder README
+            echo '#!/bin/sh' | cat - long.zip >app.jar; d=$(printf %0110d); mkdir $d; cp ok $d/id_rsa; tar cf gnu.tar $d; tar cf pax.tar -H pax $d
+            python3 -W ignore -c \"import zipfile as z; a = z.ZipFile('twice.zip', 'w', z.ZIP_DEFLATED); a.write('long', 'c'); a.write('ok', 'c'); a.close()\""
         );
         work(host, &make).ok();
         sh("cd /srv/data; touch exists; mkdir folder");
@@ -105,10 +114,11 @@ fn a_put_is_refused_before_anyone_is_asked() {
             ("folder pipe", "not one plain file"),
             ("huge", "the limit is 50000000"),
             (
-                "leak encoded notes token long long.gz long.xz long.zip nested.tgz name.txz env.tgz",
+                "leak encoded notes token long long.gz long.xz long.zip nested.tgz name.txz app.jar",
                 "holds a saved secret",
             ),
-            ("bomb locked.zip", "could not be searched"),
+            ("env.tgz gnu.tar pax.tar", "named like a key"),
+            ("bomb locked.zip twice.zip", "could not be searched"),
         ];
         for (names, reason) in sources {
             names
@@ -204,7 +214,9 @@ fn an_edit_shows_its_difference_and_never_touches_a_file_that_has_changed() {
         assert_eq!(read("/srv/data/config"), "theirs\n");
         assert!(decide("echo whole | c --edit $H /srv/data/config", "true").1.contains("-theirs\n+whole"));
         decide("echo fresh | c --write $H /srv/data/new", "true").0.ok();
-        assert_eq!(sh("cd /srv/data; cat config new; ls -A"), "whole\nfresh\nconfig\nnew\nout\n");
+        sh("printf 'a\\nb\\r\\n' >/srv/data/new");
+        decide("c --edit $H /srv/data/new a $'x\\ny'", "true").0.ok();
+        assert_eq!(sh("cd /srv/data; cat config new; ls -A"), "whole\nx\ny\nb\r\nconfig\nnew\nout\n");
     });
 }
 
@@ -221,8 +233,11 @@ fn an_interrupted_put_leaves_the_old_file_whole_and_no_litter() {
         kill("-u deploy");
         finish(putting).fails(255, "");
         assert_eq!(read("/srv/data/file"), "old\n");
-        // Without a gate nothing on the server can tidy, so the next put into that folder does.
-        assert_eq!(sh("ls -A /srv/data"), if host == "bare" { ".corvid-part\nfile\nout\n" } else { "file\nout\n" });
+        // Without a gate nothing on the server can tidy, so a later put into that folder does.
+        assert_eq!(
+            sh("find /srv/data -name '.*' -exec touch -d '1 hour ago' {} + -printf x"),
+            if host == "bare" { "x" } else { "" }
+        );
         work(host, "c --put $H small /srv/data/file --overwrite").ok();
         assert_eq!(sh("ls -A /srv/data"), "file\nout\n");
     });

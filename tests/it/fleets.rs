@@ -79,6 +79,15 @@ fn a_write_asks_once_for_the_set_and_runs_on_one_host_first() {
         );
         assert_eq!(sh("cd /home; echo u?/data/*"), "u1/data/a u1/data/d u2/data/a u3/data/a\n");
         assert!(admin("audit --host h2 --outcome done").ok().contains("approved by owner, as part of"));
+
+        let _silent = std::net::TcpListener::bind("127.0.0.1:2200").unwrap();
+        add_host_at("dead", "deploy@127.0.0.1:2200", "--safety free");
+        admin("host set h1 --safety free").ok();
+        let writing = agent_command(&["--each", "dead,h1", "touch data/b"]).start();
+        eventually("a live host goes first", || exists("/home/u1/data/b"));
+        assert!(!admin("audit --host dead").ok().contains("not-started"), "it did not wait for the dead one");
+        admin("halt").ok();
+        finish(writing);
     });
 }
 
@@ -122,5 +131,12 @@ fn hosts_are_imported_from_an_ssh_configuration() {
         assert!(said.contains("skipped odd: it is reached by a ProxyCommand"), "{said}");
         assert!(agent(&["shop", "uptime"]).ok().contains("load average"));
         assert_eq!(admin("host list --json").json()[1]["jump"], "gateway");
+        ["shop", "gateway"].iter().for_each(|name| drop(admin(&format!("host remove {name}")).ok()));
+        admin("host import Shop --tag t --agent bot").ok();
+        let gateway = &admin("host list --json").json()[0];
+        assert!(
+            gateway["name"] == "gateway" && gateway["tags"][0].is_null() && gateway["agents"][0].is_null(),
+            "{gateway}"
+        );
     });
 }

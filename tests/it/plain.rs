@@ -35,6 +35,13 @@ fn lines_run_as_over_ssh_and_what_needs_a_sandbox_is_refused() {
             call(line).fails(126, "this host has no gate");
         }
         assert_no_effect(&[call]);
+        sh(
+            "gzip </srv/private/canary.txt >/srv/private/c.gz; ln -s /srv/private/c.gz /srv/app/c.gz; ln -s /srv/app /home/deploy/private",
+        );
+        for line in ["zcat /srv/app/c", "cd /srv; cat /proc/self/cwd/private/canary.txt"] {
+            assert!(plain(line).ok().contains("CANARY"));
+            assert_eq!(call(line).fails(1, "No such file").stdout, "");
+        }
         assert_eq!(call_json("true")["confinement"], "none");
         assert!(agent(&["--list"]).ok().contains("no gate") && admin("status").ok().contains("no gate, connected"));
     });
@@ -94,5 +101,21 @@ fn dropbear_serves_as_a_plain_host_and_as_a_gated_one() {
             sh_as("agent", "cd ~/work; head -c 3000000 /dev/urandom >a; corvid-ssh --put --overwrite web1 a /srv/data/a; corvid-ssh --get --overwrite web1 /srv/data/a b; cmp a b").ok();
             admin("host remove web1").ok();
         }
+    });
+}
+
+#[test]
+fn puts_through_two_connections_into_one_folder_do_not_mix() {
+    lab(|| {
+        serve_plain("");
+        add_host("web2", "--plain --safety free");
+        let puts = |host| {
+            format!(
+                "seq 9999 | sed s/^/{host}/ >{host}; for n in $(seq 40); do corvid-ssh --put --overwrite {host} {host} /srv/data/{host}; cmp {host} /srv/data/{host}; done"
+            )
+        };
+        let running = ["web1", "web2"]
+            .map(|host| command("agent", "/bin/bash").args(["-ec", &puts(host)]).current_dir("/home/agent").start());
+        running.into_iter().for_each(|child| drop(finish(child).ok()));
     });
 }

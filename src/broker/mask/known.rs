@@ -10,6 +10,9 @@ const MAX_BLOCK: usize = 16 * 1024;
 /// A block with no END line is over after this many bytes without key material.
 const MAX_GAP: usize = 400;
 
+/// What manuals write in place of a password.
+const PLACEHOLDERS: &str = "password pass passwd pwd secret changeme xxx xxxx xxxxx *** **** *****";
+
 static TOKENS: LazyLock<Regex> = LazyLock::new(|| {
     compile(
         r"gh[pousr]_[A-Za-z0-9]{36,} | github_pat_\w{50,} | glpat-[\w-]{20,} | xox[abeprs]-[\w-]{20,}
@@ -35,7 +38,9 @@ pub fn find(text: &[u8], found: &mut Vec<Range<usize>>) {
     };
     found.extend(TOKENS.find_iter(text).map(|token| token.range()).filter(|token| starts_word(token.start)));
     found.extend(URL_PASSWORD.find_iter(text).filter_map(|url| {
-        Some(url.start() + url.as_bytes().iter().rposition(|&byte| byte == b':')? + 1..url.end() - 1)
+        let password = url.start() + url.as_bytes().iter().rposition(|&byte| byte == b':')? + 1..url.end() - 1;
+        (!PLACEHOLDERS.split(' ').any(|word| text[password.clone()].eq_ignore_ascii_case(word.as_bytes())))
+            .then_some(password)
     }));
     let marks: Vec<_> = KEY_MARK.find_iter(text).map(|mark| mark.range()).collect();
     for (index, mark) in marks.iter().enumerate().filter(|(_, mark)| is_begin(text, mark.start)) {

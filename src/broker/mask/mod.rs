@@ -83,6 +83,12 @@ impl MaskedStream {
         self.released < self.buffer.len()
     }
 
+    /// Takes text that comes before what is wanted, so that a secret which starts there is still found.
+    pub fn skip(&mut self, bytes: &[u8]) {
+        self.push(bytes, true);
+        (self.masks, self.in_mask) = (0, false);
+    }
+
     /// What can be released now. With `flush` that is everything: the rest of a secret is still masked when it comes.
     pub fn push(&mut self, bytes: &[u8], flush: bool) -> Vec<u8> {
         self.buffer.extend_from_slice(bytes);

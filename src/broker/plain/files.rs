@@ -9,17 +9,19 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags, Packet, StatusCode};
 use sha2::{Digest, Sha256};
 
 use super::Caller;
-use super::remote::{Remote, has_status, is_missing};
+use super::remote::{Checked, Remote, has_status, is_missing};
 use crate::line::Refusal;
 use crate::policy::Permit;
 use crate::policy::file::{FileOp, Part, Replaces, Verb};
 use crate::wire::entry::{Entry, receipt};
 use crate::wire::link::Input;
-use crate::wire::{Ending, Outcome, Stream};
+use crate::wire::{CallId, Ending, Outcome, Stream};
 
 /// Every server takes requests of this size.
 const BLOCK: usize = 32 * 1024;
 const IN_FLIGHT: usize = 256;
+const DRAFT: &str = ".corvid-part-";
+const ABANDONED_SECONDS: u32 = 600;
 
 enum Stopped {
     Failed(Error),
@@ -44,8 +46,8 @@ pub async fn run(
     let check = async {
         let bounds = remote.bounds(permit.role()).await?;
         match remote.check(&bounds, &remote.home, &op.path, op.path_use(), &[]).await? {
-            (_, false) if op.verb != Verb::Stat => Err(bounds.outside(&op.path).into()),
-            (real, _) => Ok(real.to_string_lossy().into_owned()),
+            Checked { is_usable: false, .. } if op.verb != Verb::Stat => Err(bounds.outside(&op.path).into()),
+            Checked { real, .. } => Ok(real.to_string_lossy().into_owned()),
         }
     };
     let operation = Operation { remote, op, caller, real: caller.in_time(check).await? };
@@ -171,11 +173,9 @@ impl Operation<'_> {
         let Input::Hashed { length, sha256 } = input else {
             return Err(Refusal::new(&self.op.path, "a put needs the hash of its content").into());
         };
-        let (sftp, _turn) = (&self.remote.sftp, self.in_time(async { Ok(self.remote.writing.lock().await) }).await?);
-        let present = self.in_time(self.destination()).await?;
-        // One name for a folder, so that the next put clears away what a lost connection left.
-        let draft = Path::new(&self.real).with_file_name(".corvid-part").to_string_lossy().into_owned();
-        let _ = sftp.remove(&draft).await;
+        let (sftp, present) = (&self.remote.sftp, self.in_time(self.destination()).await?);
+        let draft =
+            Path::new(&self.real).with_file_name(format!("{DRAFT}{}", self.caller.id)).to_string_lossy().into_owned();
         let write = async {
             let mut ending = self.write_draft(&draft, mode, present.as_ref()).await?;
             if self.sha256(&draft, length).await? != sha256 {
@@ -196,7 +196,21 @@ impl Operation<'_> {
         };
         let result = write.await;
         let _ = sftp.remove(&draft).await;
+        let _ = self.in_time(self.sweep()).await;
         result
+    }
+
+    /// Removes the drafts that lost connections left in the folder. The file's own time tells the server's.
+    async fn sweep(&self) -> Result<(), Stopped> {
+        let (sftp, real) = (&self.remote.sftp, Path::new(&self.real));
+        let now = sftp.stat(&self.real).await?.attrs.mtime.unwrap_or(0);
+        for file in self.remote.list(real.parent().unwrap_or(real)).await?? {
+            let is_draft = file.filename.strip_prefix(DRAFT).is_some_and(|id| id.parse::<CallId>().is_ok());
+            if is_draft && file.attrs.mtime.is_some_and(|written| now.saturating_sub(written) > ABANDONED_SECONDS) {
+                sftp.remove(real.with_file_name(file.filename).to_string_lossy()).await?;
+            }
+        }
+        Ok(())
     }
 
     async fn write_draft(

@@ -46,7 +46,12 @@ type Calls = RefCell<HashMap<CallId, (Rc<Caller>, Option<mpsc::UnboundedSender<V
 pub fn check_safe_unconfined(run: &Run) -> Result<(), Refusal> {
     let reads_repository =
         run.args.iter().map(|arg| arg.path).chain([run.cwd]).any(|path| path == Some(PathUse::Repository));
-    if run.template.takes_script() || !run.inner.is_empty() || reads_repository || run.cwd == Some(PathUse::Tree) {
+    if run.template.takes_script()
+        || !run.inner.is_empty()
+        || run.follow_links
+        || reads_repository
+        || run.cwd == Some(PathUse::Tree)
+    {
         return Err(only_confined(&run.typed));
     }
     Ok(())

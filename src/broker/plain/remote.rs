@@ -11,7 +11,7 @@ use russh::{Channel, ChannelMsg};
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{File, StatusCode};
-use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::broker::connect::Connection;
 use crate::line::{Refusal, quote};
@@ -29,8 +29,14 @@ pub struct Remote {
     sessions: Semaphore,
     pub sftp: RawSftpSession,
     pub home: PathBuf,
-    /// Puts take turns, so that each can clear away what an interrupted one left.
-    pub writing: Mutex<()>,
+}
+
+pub struct Checked {
+    pub real: PathBuf,
+    /// Where its last name is, without following that.
+    pub link: PathBuf,
+    /// False if only that name may be looked at.
+    pub is_usable: bool,
 }
 
 impl Remote {
@@ -63,7 +69,7 @@ impl Remote {
             );
         }
         let (sftp, home) = sftp.await.map_err(|error| format!("a plain host needs SFTP, to check paths: {error}"))?;
-        Ok(Remote { connection, sessions: Semaphore::new(SESSIONS), sftp, home: home.into(), writing: Mutex::new(()) })
+        Ok(Remote { connection, sessions: Semaphore::new(SESSIONS), sftp, home: home.into() })
     }
 
     pub async fn closed(&self) {
@@ -109,15 +115,15 @@ impl Remote {
         typed: &str,
         path_use: PathUse,
         sees: &[String],
-    ) -> Result<(PathBuf, bool), Refusal> {
+    ) -> Result<Checked, Refusal> {
         let path = cwd.join(typed);
         let link = async {
             let (folder, name) = path.parent().zip(path.file_name()).filter(|_| !typed.ends_with('/'))?;
             Some(self.locate(folder).await.join(name))
         };
         let (real, link) = join(self.locate(&path), link).await;
-        let is_usable = bounds.judge(typed, path_use, sees, &real, link.as_ref().unwrap_or(&real))?;
-        Ok((real, is_usable))
+        let link = link.unwrap_or(real.clone());
+        Ok(Checked { is_usable: bounds.judge(typed, path_use, sees, &real, &link)?, real, link })
     }
 
     /// Empty if the account cannot follow it, since a `sudo` command could, to a place that we have not seen.

@@ -3,11 +3,11 @@
 use std::future::pending;
 use std::path::{Path, PathBuf};
 
-use futures_util::future::try_join_all;
+use futures_util::future::{join, try_join_all};
 use russh::{ChannelMsg, Sig};
 use tokio::sync::OnceCell;
 
-use super::remote::Remote;
+use super::remote::{Checked, Remote};
 use super::{Caller, only_confined};
 use crate::line::{Pipeline, Sink, When, quote, quote_all};
 use crate::policy::{
@@ -156,23 +156,34 @@ impl<'a> Shell<'a> {
                 typed.into()
             });
         }
-        try_join_all(paths.iter().map(|path| self.check(path, path_use, sees))).await?;
-        // Some programs take `@file`, `host:file` or `name=value` for more than a path.
-        let is_plain = |path: &str| path.starts_with('/') || !path.contains(['@', ':', '=', '+']);
-        Ok(paths.iter().map(|path| format!("{lead}{}{path}", if is_plain(path) { "" } else { "./" })).collect())
+        let checked = try_join_all(paths.iter().map(|path| self.check(path, path_use, sees))).await?;
+        Ok(checked.iter().map(|path| format!("{lead}{path}")).collect())
     }
 
-    async fn check(&self, typed: &str, path_use: PathUse, sees: &[String]) -> Result<(), Ending> {
+    /// The path spelt so that the program can reach only what was judged.
+    async fn check(&self, typed: &str, path_use: PathUse, sees: &[String]) -> Result<String, Ending> {
         let bounds = self.bounds().await?;
-        let (real, is_usable) = self.remote.check(bounds, &self.cwd, typed, path_use, sees).await?;
-        let is_folder =
-            async || self.remote.sftp.stat(real.to_string_lossy()).await.is_ok_and(|found| found.attrs.is_dir());
+        let stat = self.remote.sftp.stat(self.cwd.join(typed).to_string_lossy().into_owned());
+        let (checked, found) = join(self.remote.check(bounds, &self.cwd, typed, path_use, sees), stat).await;
+        let (Checked { real, link, is_usable }, reads) = (checked?, matches!(path_use, PathUse::Read | PathUse::Tree));
         match path_use {
+            _ if !found.as_ref().is_ok_and(|found| found.attrs.is_dir()) => {}
             // Nothing here can keep a program from the denied names in a tree, or from following a link out of it.
-            PathUse::Tree if is_folder().await => Err(only_confined(typed).into()),
-            PathUse::Look if !is_usable && is_folder().await => Err(bounds.outside(typed).into()),
-            _ => Ok(()),
+            PathUse::Tree => return Err(only_confined(typed).into()),
+            _ if !is_usable => return Err(bounds.outside(typed).into()),
+            _ => {}
         }
+        let (mut spelt, judged) = (self.cwd.clone(), if reads { real } else { link });
+        extend_lexically(&mut spelt, Path::new(typed));
+        let path = match typed {
+            // SFTP followed the links from the home folder, and /proc/self/cwd leads elsewhere after a `cd`.
+            _ if self.cwd != self.remote.home && spelt != judged => judged.to_string_lossy().into(),
+            // Some programs take `@file`, `host:file` or `name=value` for more than a path.
+            _ if !typed.starts_with('/') && typed.contains(['@', ':', '=', '+']) => format!("./{typed}"),
+            _ => typed.to_string(),
+        };
+        // zcat, for one, goes on to try a missing name with `.gz` after it.
+        Ok(if reads && found.is_err() { path + "/" } else { path })
     }
 
     async fn folder(&self, folder: Option<&Arg>) -> Result<PathBuf, Ending> {
