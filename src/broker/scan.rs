@@ -1,6 +1,8 @@
 //! Looking for secrets in an upload, and inside gzip, xz, zip and tar. What cannot be searched to its end is refused.
 
-use std::io::{self, Cursor, Read};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+
+use flate2::bufread::GzDecoder;
 
 use super::mask::Masker;
 
@@ -27,6 +29,9 @@ struct Searching<'a, R> {
     /// What has not been searched yet, after the end of what has.
     window: Vec<u8>,
 }
+
+/// Every member of a gzip file. The library's own reader fails on the zeros with which bsdtar fills its last block.
+struct Gunzip<R>(Option<GzDecoder<R>>);
 
 /// Fails with the reason why `bytes` must not be sent.
 pub fn scan(masker: &Masker, bytes: &[u8]) -> Result<(), String> {
@@ -60,7 +65,7 @@ impl Scan<'_> {
     /// Searches what `from` unpacks to, if `head`, its start, shows an archive.
     fn unpack(&mut self, head: &[u8], from: &mut dyn Read, depth: usize) -> io::Result<()> {
         if head.starts_with(b"\x1f\x8b\x08") {
-            self.stream(&mut flate2::read::MultiGzDecoder::new(from), depth + 1)
+            self.stream(&mut Gunzip(Some(GzDecoder::new(BufReader::new(from)))), depth + 1)
         } else if head.starts_with(b"\xfd7zXZ\0") {
             self.stream(&mut lzma_rust2::XzReader::new_mem_limit(from, true, XZ_MEMORY_KB), depth + 1)
         } else if head.get(257..262) == Some(b"ustar") {
@@ -144,6 +149,24 @@ impl<R: Read> Read for Searching<'_, R> {
             self.window.drain(..self.window.len() - kept);
         }
         Ok(count)
+    }
+}
+
+impl<R: BufRead> Read for Gunzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut member) = self.0.take() {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                self.0 = Some(member);
+                return Ok(count);
+            }
+            let mut rest = member.into_inner();
+            while let zeros @ 1.. = rest.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
+                rest.consume(zeros);
+            }
+            self.0 = (!rest.fill_buf()?.is_empty()).then(|| GzDecoder::new(rest));
+        }
+        Ok(0)
     }
 }
 

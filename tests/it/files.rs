@@ -103,6 +103,7 @@ fn a_put_is_refused_before_anyone_is_asked() {
             openssl genpkey -algorithm ed25519 >notes; echo ghp_$(printf %036d) >token; seq 500000 | cat - leak >long
             gzip -k long; xz -k long; zip -q long.zip long; tar czf nested.tgz long.zip; touch '{SECRET}'; tar cJf name.txz '{SECRET}'; tar czf env.tgz .env
             head -c 1100M /dev/zero | gzip -1 >bomb; zip -q -P x locked.zip ok; echo db://user:password@host >README; tar czf fine.tgz ok folder README
+            truncate -s %10240 fine.tgz; cat fine.tgz long.gz >second.gz; cat fine.tgz ok >trailing.gz
             echo '#!/bin/sh' | cat - long.zip >app.jar; d=$(printf %0110d); mkdir $d; cp ok $d/id_rsa; tar cf gnu.tar $d; tar cf pax.tar -H pax $d
             python3 -W ignore -c \"import zipfile as z; a = z.ZipFile('twice.zip', 'w', z.ZIP_DEFLATED); a.write('long', 'c'); a.write('ok', 'c'); a.close()\""
         );
@@ -114,11 +115,11 @@ fn a_put_is_refused_before_anyone_is_asked() {
             ("folder pipe", "not one plain file"),
             ("huge", "the limit is 50000000"),
             (
-                "leak encoded notes token long long.gz long.xz long.zip nested.tgz name.txz app.jar",
+                "leak encoded notes token long long.gz second.gz long.xz long.zip nested.tgz name.txz app.jar",
                 "holds a saved secret",
             ),
             ("env.tgz gnu.tar pax.tar", "named like a key"),
-            ("bomb locked.zip twice.zip", "could not be searched"),
+            ("bomb locked.zip twice.zip trailing.gz", "could not be searched"),
         ];
         for (names, reason) in sources {
             names

@@ -9,6 +9,7 @@ mod approvals;
 mod audit;
 mod calls;
 mod confinement;
+mod extras;
 mod files;
 mod fleets;
 mod gate;
