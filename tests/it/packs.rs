@@ -9,9 +9,10 @@ use crate::lab::*;
 
 pub const INSPECT: &str = "packs = ['inspect']\nread = ['/var/log', '/srv/app', '/etc/nginx']\n";
 
-/// Programs whose output changes from one moment to the next, or shows who is asking. Only its shape is compared.
+/// Programs whose output changes from one moment to the next, or shows who is asking. Only its shape is compared, as
+/// for any line to which plain ssh is seen to give two answers.
 const CHANGING: &str = "date df free iostat journalctl lsof mpstat netstat pgrep pidof pidstat ps pstree sar ss top \
-    uptime vmstat w ip lscpu sysctl dmesg /proc/ /sys/";
+    uptime vmstat w ip lscpu sysctl dmesg systemd-cgtop /proc/ /sys/";
 
 pub fn role(text: &str) -> Arc<Role> {
     Role::parse("web", Source::new("web.toml", text)).unwrap().into()
@@ -41,11 +42,12 @@ fn shape(text: &str) -> (Vec<String>, bool) {
 /// How a line's result under the gate differs from plain ssh's, if it does.
 fn difference(line: &str) -> Option<String> {
     let path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-    let changes = CHANGING.split(' ').any(|name| {
+    let unguarded = || plain(&format!("export PATH={path} LANG=C.UTF-8\n{line}"));
+    let is_listed = CHANGING.split(' ').any(|name| {
         line.split([' ', '\n', ';']).any(|word| word == name || (name.ends_with('/') && word.starts_with(name)))
     });
-    let attempt = || {
-        let (expected, gated) = (plain(&format!("export PATH={path} LANG=C.UTF-8\n{line}")), call(line));
+    let attempt = |expected: &Out, changes: bool| {
+        let gated = call(line);
         let same_output =
             expected.stdout == gated.stdout || (changes && shape(&expected.stdout) == shape(&gated.stdout));
         // A denied name is withheld on purpose, and said so. Anything else that is withheld is a need that the pack lacks.
@@ -60,9 +62,12 @@ fn difference(line: &str) -> Option<String> {
             )
         };
         (!agrees && (!by_design || gated.status == 126))
-            .then(|| format!("{line}\n  plain: {}\n  gate:  {}", brief(&expected), brief(&gated)))
+            .then(|| format!("{line}\n  plain: {}\n  gate:  {}", brief(expected), brief(&gated)))
     };
-    attempt().filter(|_| !changes || (0..5).all(|_| attempt().is_some()))
+    let first = unguarded();
+    let difference = attempt(&first, is_listed)?;
+    let changes = is_listed || (0..5).any(|_| unguarded().stdout != first.stdout);
+    (!changes || (0..5).all(|_| attempt(&unguarded(), true).is_some())).then_some(difference)
 }
 
 pub fn assert_same_as_plain_ssh<'a>(lines: impl IntoIterator<Item = &'a str>) {
