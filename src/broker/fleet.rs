@@ -78,7 +78,7 @@ impl Broker {
         (record.host, record.class, record.template, record.fleet) =
             (Some(names), Some(class), highest.permit.templates(), true);
         record.decision = Some(Decision::Allow);
-        let is_held = order.may_leave || asks || class > Class::Read;
+        let is_held = order.is_held(asks, class);
         let job = self.jobs.add(
             record.id.unwrap_or_else(CallId::random),
             highest.profile.clone(),

@@ -45,6 +45,13 @@ pub struct Order {
     pub approved_by: Option<String>,
 }
 
+impl Order {
+    /// Whether its result is kept for its caller to fetch later.
+    pub fn is_held(&self, asks: bool, class: Class) -> bool {
+        self.may_leave || asks || class > Class::Read
+    }
+}
+
 /// What becomes of a secret in the output.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Filter {
@@ -121,7 +128,7 @@ impl Broker {
         self.rates.admit(&profile, &host)?;
         record.decision = Some(if approved_by.is_some() { Decision::Approve } else { Decision::Allow });
         record.approved_by = approved_by.or(grants.first().filter(|_| !asks).map(|grant| format!("grant {grant}")));
-        let is_held = order.may_leave || asks || permit.class() > Class::Read;
+        let is_held = order.is_held(asks, permit.class());
         let job = self.jobs.add(record.id.unwrap_or_else(CallId::random), profile, host, Vec::new(), is_held);
         let ticket = asks.then(|| self.ask(&job, &permit, &order, asking, record)).transpose()?;
         let call = Call {
