@@ -24,3 +24,4 @@ bench: deps
 
 deps:
 	scripts/packages.sh build demo test
+	scripts/tools.sh

@@ -7,7 +7,8 @@ declare -A groups=(
   [demo]='openssh-server openssh-client'
   [test]='sudo systemd rsyslog iproute2 procps psmisc strace tmux perl git openssl jq gawk mawk lsof sysstat net-tools
     tree file xz-utils bzip2 zstd sqlite3 curl rpm nginx-light bsdextrautils bsdutils acl ripgrep binutils xxd e2fsprogs bc
-    python3 zip unzip pciutils usbutils kmod selinux-utils lsb-release dnf dropbear-bin'
+    python3 zip unzip pciutils usbutils kmod selinux-utils lsb-release dnf dropbear-bin rsync bubblewrap
+    python3-pip chromium fonts-dejavu-core man-db'
   [lint]='shellcheck'
 )
 

@@ -1,5 +1,6 @@
 //! The command line.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -92,6 +93,26 @@ pub enum Command {
     /// Check roles, draft templates, and print the files' schemas
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Print an agent client's MCP settings, and a note for the agent
+    Connect {
+        client: Client,
+        /// Add both to the project in this folder
+        #[arg(long)]
+        write: bool,
+    },
+    /// Start an agent in a sandbox where ssh, scp and sftp lead to corvid-ssh, and your keys are out of reach
+    Launch {
+        #[arg(required = true, trailing_var_arg = true)]
+        command: Vec<OsString>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Client {
+    Claude,
+    Codex,
+    Cursor,
+    Gemini,
 }
 
 #[derive(Subcommand)]

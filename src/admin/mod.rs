@@ -4,8 +4,11 @@ mod approvals;
 mod audit;
 mod broker;
 mod cli;
+mod connect;
+mod exposure;
 mod hosts;
 mod import;
+mod launch;
 mod policy;
 mod terminal;
 mod verify;
@@ -82,6 +85,8 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Resume => request(Request::Halt { halted: false }),
         Command::Audit(arguments) => audit::run(home, arguments),
         Command::Policy(command) => policy::run(home, command),
+        Command::Connect { client, write } => connect::run(client, write),
+        Command::Launch { command } => launch::run(home, &command),
     }
 }
 

@@ -80,13 +80,8 @@ pub fn judge_for(profile: &Profile, host: &Host, line: &str) -> Result<Permit, R
         let Some(listed) = profile.templates.as_ref().filter(|_| !matches!(step.action, Action::Builtin(_))) else {
             continue;
         };
-        let is_listed = |name: &str| {
-            listed
-                .iter()
-                .any(|entry| entry == name || entry.strip_suffix('*').is_some_and(|start| name.starts_with(start)))
-        };
         let mut names = step.run().into_iter().flat_map(|run| &run.inner).map(String::as_str).chain([step.template()]);
-        if let Some(name) = names.find(|name| !is_listed(name)) {
+        if let Some(name) = names.find(|name| !profile.may_use(name)) {
             let reason = format!("it needs the template {name}, and profile {} is held to others", profile.name);
             return Err(Refusal::new(&step.argv[0], reason).hint(format!("a command of: {}", listed.join(", "))));
         }

@@ -287,6 +287,13 @@ impl std::fmt::Display for Target {
 }
 
 impl Profile {
+    pub fn may_use(&self, template: &str) -> bool {
+        let covers = |entry: &String| {
+            entry == template || entry.strip_suffix('*').is_some_and(|start| template.starts_with(start))
+        };
+        self.templates.as_ref().is_none_or(|listed| listed.iter().any(covers))
+    }
+
     pub fn sees(&self, host: &Host) -> bool {
         self.hosts.contains(&host.name.to_lowercase())
             || self.hosts.contains("*")

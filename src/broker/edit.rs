@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
 
+use super::Broker;
 use super::vault::Contents;
-use super::{Broker, atomic};
 use crate::policy::Source;
+use crate::sys::atomic;
 use crate::wire::home::read_file;
 use crate::wire::operator::Failure;
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use sha2::{Digest, Sha256};
 
-use super::agent::Caller;
+use super::caller::Caller;
 use super::config::Profile;
 use super::input::{Spool, Stdin};
 use super::mask::REDACTED;
@@ -50,7 +50,12 @@ impl Broker {
         let mut request = Request { broker: self, profile, to, path, record };
         let mut order = Order { may_leave, ..Order::default() };
         let verb = match action {
-            FileAction::Stat => Verb::Stat,
+            FileAction::Stat { follow } => Verb::Stat { follow },
+            FileAction::Probe => Verb::Probe { overwrite: true },
+            FileAction::Download => {
+                order.filter = Filter::Exact;
+                Verb::Get(Part::Whole)
+            }
             FileAction::List => Verb::List,
             FileAction::Read(part) => {
                 let (part, lead_in) = part.with_lead_in();
@@ -77,29 +82,34 @@ impl Broker {
 
 impl Request<'_> {
     async fn upload(&mut self, caller: &mut Caller<'_>, action: FileAction) -> Result<Upload, Ending> {
-        let (mode, overwrite) = match &action {
+        let (mode, modified, overwrite) = match &action {
             FileAction::Put { mode, overwrite, .. } | FileAction::Write { mode, overwrite } => {
-                (mode.as_deref(), *overwrite)
+                (mode.as_deref().map(parse_mode).transpose(), None, *overwrite)
             }
-            _ => (None, true),
+            FileAction::Upload { mode, modified, overwrite } => {
+                (mode.map(|mode| parse_mode(&format!("{mode:o}"))).transpose(), *modified, *overwrite)
+            }
+            _ => (Ok(None), None, true),
         };
         let replaces = if overwrite { Replaces::Anything } else { Replaces::Nothing };
-        let asks = !self.admit(Verb::Put { mode: None, replaces: replaces.clone() })?.1.asking.is_empty();
-        let mode = mode.map(parse_mode).transpose()?;
-        if let FileAction::Put { from, .. } = &action {
-            local::check_source(self.profile, from)?;
-        }
+        let asks = !self.admit(Verb::Put { mode: None, modified, replaces: replaces.clone() })?.1.asking.is_empty();
+        let mode = mode?;
+        let source = match &action {
+            FileAction::Put { from, .. } => {
+                local::check_source(self.profile, from)?;
+                Some((from.typed.to_string_lossy(), from.real.to_string_lossy(), from.size))
+            }
+            FileAction::Upload { .. } => Some((self.path.into(), "by SFTP".into(), 0)),
+            _ => None,
+        };
         // If nobody is asked, the put itself finds what is wrong with the destination, a round trip sooner.
         if asks {
             self.fetch(Verb::Probe { overwrite }).await?.map_err(|failure| Refusal::new(self.path, failure))?;
         }
-        if let FileAction::Put { from, .. } = action {
-            let content = self
-                .scanned(caller.spool(self.profile.max_upload, from.size).await?, &from.typed.to_string_lossy())
-                .await?;
-            let details =
-                vec![format!("upload {}: {}", from.real.display(), content.summary()), format!("to {}", self.path)];
-            return Ok(Upload { verb: Verb::Put { mode, replaces }, content, details });
+        if let Some((name, origin, size)) = source {
+            let content = self.scanned(caller.spool(self.profile.max_upload, size).await?, &name).await?;
+            let details = vec![format!("upload {origin}: {}", content.summary()), format!("to {}", self.path)];
+            return Ok(Upload { verb: Verb::Put { mode, modified, replaces }, content, details });
         }
         let old =
             if overwrite { self.fetch(Verb::Get(Part::Bytes(0, MAX_TEXT as u64))).await? } else { Err(String::new()) };
@@ -130,7 +140,7 @@ impl Request<'_> {
             .collect();
         let replaces =
             old.map_or(Replaces::Nothing, |old| Replaces::Only(data_encoding::HEXLOWER.encode(&Sha256::digest(old))));
-        Ok(Upload { verb: Verb::Put { mode, replaces }, content, details })
+        Ok(Upload { verb: Verb::Put { mode, modified, replaces }, content, details })
     }
 
     async fn new_text(

@@ -10,8 +10,8 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep_until};
 
 use super::Broker;
-use super::agent::Caller;
 use super::approvals::Ticket;
+use super::caller::Caller;
 use super::config::Profile;
 use super::input::Stdin;
 use super::job::Job;
@@ -86,6 +86,7 @@ impl Broker {
             hosts,
             is_held,
         );
+        job.state.borrow_mut().is_plain_read = !asks && class == Class::Read;
         let ticket =
             asks.then(|| self.ask(&job, &highest.permit, &order, Vec::from_iter(asking), record)).transpose()?;
         let fleet = Fleet { broker: self, job: job.clone(), order, record: record.clone() };

@@ -45,6 +45,8 @@ pub struct Job {
 #[derive(Default)]
 pub struct State {
     pub waiting: bool,
+    /// A read that nobody was asked about, which is worth nothing once its caller has the result or has gone.
+    pub is_plain_read: bool,
     /// How much of its spooled input has gone to the server.
     pub sent: u64,
     /// How it should end, if it has been told to stop.
@@ -164,6 +166,10 @@ impl Job {
 
     pub fn stop(&self, ending: Ending) {
         self.update(|state| _ = state.stop.get_or_insert(ending));
+    }
+
+    pub fn abandon(&self) {
+        self.stop(Ending::new(Outcome::Cancelled, "cancelled: its caller has gone"));
     }
 
     /// Waits until it is told to stop.
@@ -296,7 +302,7 @@ impl Drop for Reader {
     fn drop(&mut self) {
         self.job.update(|state| state.readers.retain(|&number, _| number != self.number));
         if !self.job.is_held {
-            self.job.stop(Ending::new(Outcome::Cancelled, "cancelled: its caller has gone"));
+            self.job.abandon();
         }
     }
 }

@@ -1,15 +1,16 @@
 //! `--list` and `--explain`: what a caller may do, with nothing sent.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::agent::Replies;
+use super::caller::Replies;
 use super::config::{Host, Profile};
 use super::{Broker, admission};
 use crate::line::{Refusal, quote_all, visible};
-use crate::policy::{self, PathUse, Permit, describe};
-use crate::wire::agent::{Destination, HostInfo, ToClient};
+use crate::policy::{self, Class, PathUse, Permit, describe, form};
+use crate::wire::agent::{Destination, HostInfo, OwnTemplate, ToClient};
 use crate::wire::audit::Record;
-use crate::wire::{Ending, Outcome, Stream};
+use crate::wire::{Ending, Outcome};
 
 impl Broker {
     pub(super) fn list(
@@ -57,6 +58,21 @@ impl Broker {
         Ok(Ending::done(0))
     }
 
+    pub(super) fn own_templates(&self, profile: &Profile, to: &mut Replies) -> Result<Ending, Ending> {
+        let (policy, mut by_role, mut found) = (self.policy(), BTreeMap::<_, Vec<_>>::new(), Vec::new());
+        for host in policy.hosts.values().filter(|host| profile.sees(host)) {
+            by_role.entry(&host.role.name).or_default().push(host.name.clone());
+        }
+        for (role, hosts) in by_role {
+            let forms = form::own(&policy.roles[role]).into_iter();
+            let forms =
+                forms.filter(|form| profile.may_use(&form.name) && (form.class == Class::Read || !profile.only_reads));
+            found.extend(forms.map(|form| OwnTemplate { role: role.clone(), hosts: hosts.clone(), form }));
+        }
+        to.print(&serde_json::to_string(&found).map_err(Ending::not_started)?);
+        Ok(Ending::done(0))
+    }
+
     pub(super) fn explain(
         &self,
         profile: &Profile,
@@ -92,8 +108,7 @@ impl Broker {
 }
 
 fn print(to: &mut Replies, lines: Vec<String>) {
-    let text: String = lines.iter().map(|line| format!("{}\n", visible(line))).collect();
-    text.as_bytes().chunks(crate::wire::CHUNK).for_each(|chunk| to.output(Stream::Stdout, chunk));
+    to.print(&lines.iter().map(|line| format!("{}\n", visible(line))).collect::<String>());
 }
 
 /// Only the server can judge a path, but one that is written outside every root will pass only through a link.

@@ -61,6 +61,8 @@ pub enum Filter {
     MaskedAfter(Part),
     /// A saved secret ends the call.
     Exact,
+    /// Standard output is a protocol, and passes as it is.
+    Raw,
     /// Only for output that stays inside the broker.
     None,
 }
@@ -120,8 +122,8 @@ impl Broker {
         let Admitted { profile, host, permit, asking, grants } = admitted;
         let approved_by = order.approved_by.clone().filter(|_| !asking.is_empty());
         let asks = !asking.is_empty() && approved_by.is_none();
-        let twin = self.approvals.twin(&profile, &host.name, &order);
-        if let Some(job) = twin.filter(|job| asks && job.fleet.is_empty()) {
+        let twin = (asks && order.filter != Filter::Raw).then(|| self.approvals.twin(&profile, &host.name, &order));
+        if let Some(job) = twin.flatten().filter(|job| job.fleet.is_empty()) {
             return Ok((job.follow(), None));
         }
         self.check_room(&profile, &order.line, asks)?;
@@ -130,6 +132,7 @@ impl Broker {
         record.approved_by = approved_by.or(grants.first().filter(|_| !asks).map(|grant| format!("grant {grant}")));
         let is_held = order.is_held(asks, permit.class());
         let job = self.jobs.add(record.id.unwrap_or_else(CallId::random), profile, host, Vec::new(), is_held);
+        job.state.borrow_mut().is_plain_read = !asks && permit.class() == Class::Read;
         let ticket = asks.then(|| self.ask(&job, &permit, &order, asking, record)).transpose()?;
         let call = Call {
             job: job.clone(),
@@ -238,12 +241,14 @@ impl Broker {
         };
         let ending = ran.await.unwrap_or_else(|ending| ending);
         call.record.duration_ms = began.elapsed().as_millis() as u64;
-        if call.job.is_held {
+        if !call.job.state.borrow().is_plain_read {
             return call.job.finish(self.conclude(call.record, ending));
         }
         // A read's start is on record, so its caller is answered first.
         call.job.finish(self.masked(&call.record, ending.clone()));
-        self.jobs.remove(call.job.id);
+        if !call.job.is_held {
+            self.jobs.remove(call.job.id);
+        }
         tokio::task::yield_now().await;
         self.conclude(call.record, ending);
     }

@@ -15,12 +15,12 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
 
+use super::Broker;
 use super::audit::Audit;
 use super::config::{Files, user_name};
 use super::store::Store;
 use super::vault::{self, Contents, Keys, OwnKey};
-use super::{Broker, atomic};
-use crate::sys;
+use crate::sys::{self, atomic};
 use crate::wire::home::Home;
 use crate::wire::operator::Failure;
 use crate::wire::session::{Kdf, PASSPHRASE_FILE, first_line, read_passphrase};
@@ -135,6 +135,8 @@ impl Broker {
 
     async fn serve(&'static self, admin: Option<UnixStream>) -> Result<(), Failure> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let folder = self.home.agent_folder();
+        fs::create_dir_all(&folder).and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(0o755)))?;
         let (agents, operators) =
             (listen(&self.home.agent_socket(), 0o666)?, listen(&self.home.operator_socket(), 0o600)?);
         let own_uid = nix::unistd::geteuid().as_raw();

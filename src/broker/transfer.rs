@@ -177,8 +177,8 @@ impl Outflow<'_> {
         let mut patience = deadline + GRACE;
         let mut flush_at = None;
         loop {
-            let is_holding =
-                self.filter == Filter::Masked && self.streams.iter().any(|(stream, _)| stream.is_holding());
+            let is_holding = matches!(self.filter, Filter::Masked | Filter::Raw)
+                && self.streams.iter().any(|(stream, _)| stream.is_holding());
             flush_at = is_holding.then(|| flush_at.unwrap_or_else(|| Instant::now() + FLUSH_AFTER));
             let event = tokio::select! {
                 biased;
@@ -198,8 +198,9 @@ impl Outflow<'_> {
             let fits = &bytes[..(self.limit - self.total()).min(bytes.len() as u64) as usize];
             let (masked, count) = &mut self.streams[stream as usize];
             *count += fits.len() as u64;
+            let passes = matches!((self.filter, stream), (Filter::None, _) | (Filter::Raw, Stream::Stdout));
             let (released, waited_from) =
-                (if self.filter == Filter::None { fits.to_vec() } else { masked.push(fits, false) }, Instant::now());
+                (if passes { fits.to_vec() } else { masked.push(fits, false) }, Instant::now());
             if self.holds_secret() {
                 exchange.cancel();
                 return Ok(Ending::done(1));

@@ -16,9 +16,8 @@ use hkdf::Hkdf;
 use serde::{Deserialize, Serialize};
 use sha2::{Sha256, Sha512};
 
-use super::atomic;
 use super::config::{Files, Target};
-use crate::sys::{self, Locked};
+use crate::sys::{self, Locked, atomic};
 use crate::wire::audit::Head;
 use crate::wire::session::{Kdf, derive, scrubbed};
 

@@ -1,5 +1,9 @@
 //! ssh's own argument grammar, and our long options beside it. No option widens anything.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
 use crate::line::Refusal;
 use crate::policy::file::Part;
 use crate::wire::agent::Destination;
@@ -18,6 +22,9 @@ usage: corvid-ssh [ssh options] HOST COMMAND...
        corvid-ssh --edit HOST PATH [FIND REPLACE]   [--count N]; with neither, the whole text on standard input
        corvid-ssh --result ID               wait for a call, then behave as it would have
        corvid-ssh --cancel ID
+       corvid-ssh --mcp                     an MCP server on stdio [--page-size 20000] [--leave-after 45]
+       corvid-ssh --proxy HOST              an SSH server on stdio, for ProxyCommand
+       corvid-ssh --ssh-config              the lines that send stock ssh through --proxy
 
   --json           one object: id, outcome, exit, stdout, stderr, message, notices
   --wait SECONDS   how long to wait for an approval (default: 0 without a terminal)
@@ -31,7 +38,7 @@ exit status: the command's, or 75 waiting or detached, 124 timed out, 125 output
 
 const TAKE_VALUE: &str = "BDEFIJLOPQRSWbceilmopw";
 const FLAGS: &str = "1246ACGKMNTVXYZafgknqstvxy";
-const FORWARDING: &str = "nothing is forwarded through corvid-ssh";
+pub const FORWARDING: &str = "nothing is forwarded through corvid-ssh";
 const LOCAL_PROGRAM: &str = "it would run or load a local program";
 const ROUTE: &str = "the operator decides where a host is and how it is reached";
 const SESSION: &str = "corvid-ssh runs one command, in the foreground";
@@ -64,6 +71,8 @@ pub struct Arguments {
     pub part: Option<Part>,
     pub count: Option<usize>,
     pub parallel: Option<u16>,
+    pub page_size: Option<usize>,
+    pub leave_after: Option<u32>,
     /// The first user and port given win, as in ssh.
     user: Option<String>,
     port: Option<u16>,
@@ -85,6 +94,13 @@ pub enum Mode {
     Edit,
     Result(CallId),
     Cancel(CallId),
+    Mcp,
+    Proxy,
+    SshConfig,
+    /// ssh's `-s`.
+    Subsystem,
+    /// ssh's `-G`.
+    Settings,
     Help,
     Version,
 }
@@ -107,7 +123,7 @@ impl Arguments {
                 None if host.is_none() => host = Some(self.host(word)?),
                 None => {
                     self.command.push(word.clone());
-                    options_ended |= matches!(self.mode, Mode::Run | Mode::Explain | Mode::Each);
+                    options_ended |= matches!(self.mode, Mode::Run | Mode::Explain | Mode::Each | Mode::Settings);
                 }
             }
         }
@@ -127,6 +143,11 @@ impl Arguments {
             "--cancel" => self.mode = Mode::Cancel(value()?.parse().map_err(Ending::not_started)?),
             "--help" => self.mode = Mode::Help,
             "--version" => self.mode = Mode::Version,
+            "--mcp" => self.mode = Mode::Mcp,
+            "--proxy" => self.mode = Mode::Proxy,
+            "--ssh-config" => self.mode = Mode::SshConfig,
+            "--page-size" => self.page_size = Some(number(name, value()?, 200..=10_000_000)?),
+            "--leave-after" => self.leave_after = Some(number(name, value()?, 1..=86_400)?),
             "--each" => self.mode = Mode::Each,
             "--ls" => self.mode = Mode::Ls,
             "--stat" => self.mode = Mode::Stat,
@@ -146,15 +167,11 @@ impl Arguments {
                 self.part =
                     Some(Part::bytes(value()?).ok_or_else(|| usage("--bytes takes 0-99 or 100-, counting from 0"))?)
             }
-            "--count" => self.count = Some(value()?.parse().map_err(|_| usage("--count takes a whole number"))?),
-            "--parallel" => {
-                self.parallel = Some(value()?.parse().map_err(|_| usage("--parallel takes a whole number"))?)
-            }
+            "--count" => self.count = Some(number(name, value()?, 0..=1_000_000)?),
+            "--parallel" => self.parallel = Some(number(name, value()?, 0..=u16::MAX)?),
             "--json" => self.json = true,
             "--detach" => self.detach = true,
-            "--wait" => {
-                self.wait = Some(value()?.parse().map_err(|_| usage("--wait takes a whole number of seconds"))?)
-            }
+            "--wait" => self.wait = Some(number(name, value()?, 0..=u32::MAX)?),
             "--task" => self.task = Some(value()?.into()),
             "--tag" => self.tag = Some(value()?.into()),
             _ => return Err(usage(&format!("unknown option {name}"))),
@@ -169,7 +186,9 @@ impl Arguments {
                 'A' | 'D' | 'K' | 'L' | 'R' | 'W' | 'X' | 'Y' | 'w' => return refuse(FORWARDING),
                 'I' => return refuse(LOCAL_PROGRAM),
                 'J' => return refuse(ROUTE),
-                'G' | 'N' | 'O' | 'Q' | 'f' | 's' => return refuse(SESSION),
+                'N' | 'O' | 'Q' | 'f' => return refuse(SESSION),
+                'G' => self.mode = Mode::Settings,
+                's' => self.mode = Mode::Subsystem,
                 'n' => self.no_input = true,
                 'V' => self.mode = Mode::Version,
                 'h' => self.mode = Mode::Help,
@@ -231,6 +250,11 @@ impl Arguments {
         }
         Ok(host.trim_matches(['[', ']']).into())
     }
+}
+
+fn number<T: FromStr + PartialOrd + Display>(name: &str, text: &str, range: RangeInclusive<T>) -> Result<T, Ending> {
+    let wrong = || usage(&format!("{name} takes a whole number from {} to {}", range.start(), range.end()));
+    text.parse().ok().filter(|number| range.contains(number)).ok_or_else(wrong)
 }
 
 fn is_edit_option(word: &str) -> bool {

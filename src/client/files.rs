@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
-use super::broker::{Input, Receiver};
-use super::present::Present;
+use super::broker::{Connection, Input, Receiver};
 use crate::sys::{self, Draft};
-use crate::wire::agent::{HostInfo, Local};
+use crate::wire::agent::{Ask, FileAction, Local};
 use crate::wire::{CallId, Ending, Outcome, Stream};
 
 /// A file to send. The broker is told of the very file that was opened.
@@ -40,31 +39,48 @@ fn describe(typed: &Path, real: PathBuf, found: Option<fs::Metadata>) -> io::Res
     Ok(Local { typed: typed.into(), real, cwd: std::env::current_dir()?, home, is_plain_file, size })
 }
 
-/// Shows a transfer's progress at a terminal, and for a get writes the output to a file.
-pub struct Transfer<P> {
-    shown: P,
+/// Sends any request. A put or a get shows its progress at a terminal, and a get's output goes to its file.
+pub fn perform(
+    connection: Connection,
+    (ask, task, input): (Ask, Option<String>, Input),
+    shown: &mut impl Receiver,
+) -> (Option<CallId>, Ending) {
+    let (into, bar) = match &ask {
+        Ask::File { action: FileAction::Put { from, .. }, .. } => {
+            (None, bar(Some(from.size), "{wide_bar} {bytes}/{total_bytes} {bytes_per_sec}"))
+        }
+        Ask::File { action: FileAction::Get { into, overwrite }, .. } => {
+            (Some((into.clone(), *overwrite)), bar(None, "{spinner} {bytes} {bytes_per_sec}"))
+        }
+        _ => return connection.ask(ask, task, input, shown),
+    };
+    let mut transfer = Transfer { shown, into, draft: None, bar };
+    let (id, ending) = connection.ask(ask, task, input, &mut transfer);
+    (id, transfer.finish(ending))
+}
+
+struct Transfer<'a, R> {
+    shown: &'a mut R,
     into: Option<(Local, bool)>,
     draft: Option<Draft>,
     bar: ProgressBar,
 }
 
-impl<P: Present> Transfer<P> {
-    pub fn put(shown: P, size: u64) -> Self {
-        Transfer {
-            shown,
-            into: None,
-            draft: None,
-            bar: bar(Some(size), "{wide_bar} {bytes}/{total_bytes} {bytes_per_sec}"),
+impl<R> Transfer<'_, R> {
+    fn finish(mut self, mut ending: Ending) -> Ending {
+        self.bar.finish_and_clear();
+        match self.into.take() {
+            Some((into, overwrite)) if ending.exit_code() == 0 => {
+                if let Err(error) = self.publish(&into, overwrite) {
+                    ending = Ending::not_started(format!("cannot write {}: {error}", into.typed.display()));
+                }
+            }
+            Some(_) if ending.outcome == Outcome::Waiting => {
+                ending.notices.push("--result will print the file's content; --wait lets this call write it".into())
+            }
+            _ => {}
         }
-    }
-
-    pub fn get(shown: P, into: Local, overwrite: bool) -> Self {
-        Transfer {
-            shown,
-            into: Some((into, overwrite)),
-            draft: None,
-            bar: bar(None, "{spinner} {bytes} {bytes_per_sec}"),
-        }
+        ending
     }
 
     /// Made only once the broker has allowed the place.
@@ -88,7 +104,7 @@ fn bar(size: Option<u64>, template: &str) -> ProgressBar {
     ProgressBar::with_draw_target(size, ProgressDrawTarget::stderr()).with_style(style)
 }
 
-impl<P: Present> Receiver for Transfer<P> {
+impl<R: Receiver> Receiver for Transfer<'_, R> {
     fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
         let folder = self.into.as_ref().and_then(|(into, _)| into.real.parent()).filter(|_| stream == Stream::Stdout);
         let Some(folder) = folder.map(Path::to_path_buf) else {
@@ -99,32 +115,11 @@ impl<P: Present> Receiver for Transfer<P> {
         self.draft(&folder)?.file.write_all(bytes)
     }
 
-    fn host(&mut self, _: HostInfo) {}
-
     fn progress(&mut self, message: &str) {
         self.shown.progress(message);
     }
 
     fn sent(&mut self, bytes: u64) {
         self.bar.set_position(bytes);
-    }
-}
-
-impl<P: Present> Present for Transfer<P> {
-    fn finish(mut self, id: Option<CallId>, ending: &Ending) -> u8 {
-        self.bar.finish_and_clear();
-        let mut ending = ending.clone();
-        match self.into.take() {
-            Some((into, overwrite)) if ending.exit_code() == 0 => {
-                if let Err(error) = self.publish(&into, overwrite) {
-                    ending = Ending::not_started(format!("cannot write {}: {error}", into.typed.display()));
-                }
-            }
-            Some(_) if ending.outcome == Outcome::Waiting => {
-                ending.notices.push("--result will print the file's content; --wait lets this call write it".into())
-            }
-            _ => {}
-        }
-        self.shown.finish(id, &ending)
     }
 }

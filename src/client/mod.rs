@@ -4,27 +4,37 @@ mod args;
 mod broker;
 mod files;
 mod fleet;
+mod mcp;
 mod present;
+mod proxy;
+mod sftp;
+mod ssh_config;
 
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
 use self::args::{Arguments, Mode};
-use self::broker::Input;
-use self::files::Transfer;
+use self::broker::{Connection, Input};
 use self::present::{Json, Present, Terminal};
 use crate::policy::file::Part;
 use crate::wire::Ending;
-use crate::wire::agent::{Ask, FileAction, Patience};
+use crate::wire::agent::{Ask, Destination, FileAction, Patience};
 
 const DEFAULT_PARALLEL: u16 = 64;
 
+/// What all the calls of one SSH or SFTP session share.
+#[derive(Clone)]
+struct Remote {
+    to: Destination,
+    task: Option<String>,
+    patience: Patience,
+}
+
 pub fn main() -> ExitCode {
     let words: Result<Vec<_>, _> = std::env::args_os().skip(1).map(|word| word.into_string()).collect();
-    let not_text = |_| Ending::not_started("an argument is not UTF-8: use a wildcard for the bytes that are not");
     let mut arguments = Arguments::default();
-    let parsed = words.map_err(not_text).and_then(|words| arguments.parse(&words));
+    let parsed = words.map_err(|_| not_text()).and_then(|words| arguments.parse(&words));
     ExitCode::from(if arguments.json {
         run(Json::default(), parsed, &arguments)
     } else {
@@ -32,24 +42,32 @@ pub fn main() -> ExitCode {
     })
 }
 
-fn run(shown: impl Present, parsed: Result<(), Ending>, arguments: &Arguments) -> u8 {
+fn not_text() -> Ending {
+    Ending::not_started("an argument is not UTF-8: use a wildcard for the bytes that are not")
+}
+
+fn run(mut shown: impl Present, parsed: Result<(), Ending>, arguments: &Arguments) -> u8 {
     let mut input = (!arguments.no_input).then(|| Box::new(io::stdin()) as _);
-    let task = arguments.task.clone();
-    let ask = match parsed.and_then(|()| request(arguments, &mut input)) {
-        Ok(Some(ask)) => ask,
-        Ok(None) => return 0,
-        Err(ending) => return shown.finish(None, &ending),
-    };
-    match &ask {
-        Ask::File { action: FileAction::Put { from, .. }, .. } => Transfer::put(shown, from.size).run(ask, task, input),
-        Ask::File { action: FileAction::Get { into, overwrite }, .. } => {
-            Transfer::get(shown, into.clone(), *overwrite).run(ask, task, input)
-        }
-        _ => shown.run(ask, task, input),
+    let answer = parsed.and_then(|()| request(arguments, &mut input)).and_then(|ask| {
+        let perform = |ask| Ok(files::perform(Connection::open()?, (ask, arguments.task.clone(), input), &mut shown));
+        ask.map(perform).transpose()
+    });
+    match answer {
+        Ok(Some((id, ending))) => shown.finish(id, &ending),
+        Ok(None) => 0,
+        Err(ending) => shown.finish(None, &ending),
     }
 }
 
-/// None if the answer needs no broker, and has been printed. For a put, `input` becomes the file.
+/// For the fronts that serve several calls at once. Each call has a thread, and that is not waited for at the end.
+fn block_on<T>(serve: impl Future<Output = Result<T, Ending>>) -> Result<T, Ending> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(Ending::not_started)?;
+    let served = runtime.block_on(serve);
+    runtime.shutdown_background();
+    served
+}
+
+/// None if the arguments name no single request, and have been served here. For a put, `input` becomes the file.
 fn request(arguments: &Arguments, input: &mut Input) -> Result<Option<Ask>, Ending> {
     let at_terminal =
         || io::stdin().is_terminal() && io::stderr().is_terminal() && !arguments.json && !arguments.detach;
@@ -57,11 +75,20 @@ fn request(arguments: &Arguments, input: &mut Input) -> Result<Option<Ask>, Endi
     let patience = Patience { for_approval, for_running: arguments.detach.then_some(0) };
     let (host, line) = (arguments.destination.clone(), arguments.command.join(" "));
     let to = || host.clone().ok_or_else(|| args::usage("a host is missing"));
+    let remote = || Ok::<_, Ending>(Remote { to: to()?, task: arguments.task.clone(), patience });
     let print = |text: &str| io::stdout().write_all(text.as_bytes()).map(|()| None).map_err(Ending::not_started);
     Ok(Some(match arguments.mode {
         Mode::Help => return print(args::USAGE),
         Mode::Version => return print(&format!("corvid-ssh {}\n", env!("CARGO_PKG_VERSION"))),
-        Mode::Run => Ask::Run { to: to()?, line, patience },
+        Mode::Settings => return print(&ssh_config::settings(to()?)),
+        Mode::SshConfig => return print(&ssh_config::include()?),
+        Mode::Mcp => return block_on(mcp::serve(arguments)).map(|()| None),
+        Mode::Proxy => return block_on(proxy::serve(remote()?)).map(|()| None),
+        Mode::Subsystem => {
+            sftp::check_subsystem(&line)?;
+            return sftp::serve(remote()?, io::stdin().lock(), io::stdout().lock(), io::stderr()).map(|()| None);
+        }
+        Mode::Run => Ask::Run { to: to()?, line, only_reads: false, patience },
         Mode::Each => {
             Ask::Each { targets: to()?.host, line, parallel: arguments.parallel.unwrap_or(DEFAULT_PARALLEL), patience }
         }
@@ -80,7 +107,7 @@ fn file_action<'a>(arguments: &'a Arguments, input: &mut Input) -> Result<(&'a S
     let (mode, overwrite) = (arguments.file_mode.clone(), arguments.overwrite);
     Ok(match (arguments.mode, &arguments.command[..]) {
         (Mode::Ls, [path]) => (path, FileAction::List),
-        (Mode::Stat, [path]) => (path, FileAction::Stat),
+        (Mode::Stat, [path]) => (path, FileAction::Stat { follow: false }),
         (Mode::Read, [path]) => (path, FileAction::Read(arguments.part.unwrap_or(Part::Whole))),
         (Mode::Get, [remote, local]) => {
             (remote, FileAction::Get { into: files::destination(Path::new(local), remote)?, overwrite })

@@ -5,19 +5,14 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use serde_json::{Value, json};
 
-use super::broker::{self, Input, Receiver};
+use super::broker::Receiver;
 use crate::line::visible;
-use crate::wire::agent::{Ask, HostInfo, HostResult};
+use crate::wire::agent::{HostInfo, HostResult};
 use crate::wire::{CallId, Ending, Outcome, Stream};
 
 pub trait Present: Receiver + Sized {
     /// Shows how it ended, and returns the exit status.
     fn finish(self, id: Option<CallId>, ending: &Ending) -> u8;
-
-    fn run(mut self, ask: Ask, task: Option<String>, input: Input) -> u8 {
-        let (id, ending) = broker::ask(ask, task, input, &mut self);
-        self.finish(id, &ending)
-    }
 }
 
 pub struct Terminal {
@@ -52,13 +47,7 @@ impl Receiver for Terminal {
     }
 
     fn host(&mut self, host: HostInfo) {
-        let HostInfo { name, user, address, port, role, safety, .. } = &host;
-        let mut line = format!("{name}  {user}@{address}:{port}  role {role}  {safety}");
-        line += if host.plain { "  no gate" } else { "" };
-        host.label.iter().for_each(|label| line += &format!("  \"{label}\""));
-        host.tags.iter().for_each(|tag| line += &format!("  tag:{tag}"));
-        host.last_reached.iter().for_each(|time| line += &format!("  reached {time}"));
-        let _ = writeln!(self.stdout, "{}", visible(&line));
+        let _ = writeln!(self.stdout, "{}", host_line(&host));
     }
 
     fn result(&mut self, result: HostResult) {
@@ -74,6 +63,16 @@ impl Receiver for Terminal {
     fn audience(&self) -> Option<BorrowedFd<'_>> {
         Some(self.stdout.as_fd())
     }
+}
+
+pub fn host_line(host: &HostInfo) -> String {
+    let HostInfo { name, user, address, port, role, safety, .. } = host;
+    let mut line = format!("{name}  {user}@{address}:{port}  role {role}  {safety}");
+    line += if host.plain { "  no gate" } else { "" };
+    host.label.iter().for_each(|label| line += &format!("  \"{label}\""));
+    host.tags.iter().for_each(|tag| line += &format!("  tag:{tag}"));
+    host.last_reached.iter().for_each(|time| line += &format!("  reached {time}"));
+    visible(&line).into_owned()
 }
 
 impl Present for Terminal {

@@ -4,6 +4,7 @@ use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use sha2::{Digest, Sha256};
 
@@ -29,18 +30,21 @@ impl Shell<'_> {
         let Checked { file, real } = check(self.roots(), &self.cwd, Path::new(&op.path), op.path_use(), &[])?;
         // Opening it again says why it is not there.
         let found = || {
-            file.as_ref().ok_or_else(|| {
-                sys::open_path(Some(&self.cwd), Path::new(&op.path), true)
-                    .err()
-                    .unwrap_or(io::ErrorKind::PermissionDenied.into())
+            file.as_ref().ok_or_else(|| match sys::open_path(Some(&self.cwd), Path::new(&op.path), true) {
+                Ok(_) => self.roots().outside(&op.path).into(),
+                Err(error) => Stopped::Failed(error),
             })
         };
         let done = || match &op.verb {
-            Verb::Stat => Ok(sys::write_all(&stdio.stdout, self.stat(op)?.as_bytes())?),
+            Verb::Stat { follow } => {
+                let named = || sys::open_path(Some(&self.cwd), Path::new(&op.path), false)?.metadata();
+                let found = if *follow { found()?.metadata()? } else { named()? };
+                Ok(sys::write_all(&stdio.stdout, entry(op.path.clone(), &found).as_bytes())?)
+            }
             Verb::List => self.list(op, found()?, stdio),
             Verb::Get(part) => self.get(op, open_for_reading(found()?, &real)?, *part, stdio),
             Verb::Probe { .. } => self.destination(op, &real).map(drop),
-            Verb::Put { mode, replaces } => self.put(op, &real, *mode, replaces, stdio),
+            Verb::Put { mode, modified, replaces } => self.put(op, &real, (*mode, *modified), replaces, stdio),
         };
         match done() {
             Ok(()) => Ok(0),
@@ -50,10 +54,6 @@ impl Shell<'_> {
                 Ok(1)
             }
         }
-    }
-
-    fn stat(&self, op: &FileOp) -> io::Result<String> {
-        Ok(entry(op.path.clone(), &sys::open_path(Some(&self.cwd), Path::new(&op.path), false)?.metadata()?))
     }
 
     fn list(&self, op: &FileOp, folder: &File, stdio: &Stdio) -> Result<(), Stopped> {
@@ -98,7 +98,7 @@ impl Shell<'_> {
         &self,
         op: &FileOp,
         real: &Path,
-        mode: Option<u32>,
+        (mode, modified): (Option<u32>, Option<u32>),
         replaces: &Replaces,
         stdio: &Stdio,
     ) -> Result<(), Stopped> {
@@ -128,6 +128,7 @@ impl Shell<'_> {
         draft
             .file
             .set_permissions(Permissions::from_mode(mode.or(present.map(|old| old.mode() & 0o777)).unwrap_or(0o644)))?;
+        modified.map_or(Ok(()), |seconds| draft.file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds.into())))?;
         draft.file.sync_all()?;
         if let Replaces::Only(_) = replaces {
             let mut hash = Sha256::new();

@@ -132,7 +132,14 @@ impl<'a> Shell<'a> {
 
     /// Adds a checked path to the sandbox. True if the program may walk a whole tree from it.
     fn grant(&self, sandbox: &mut Sandbox, run: &Run, checked: Checked, path_use: PathUse) -> Result<bool, Ending> {
-        let Checked { file: Some(file), real } = checked else { return Ok(false) };
+        let Checked { file: Some(file), real } = checked else {
+            // git finds `app.git` by the name `app`.
+            let bare = PathBuf::from([checked.real.as_os_str(), ".git".as_ref()].join(OsStr::new("")));
+            if path_use == PathUse::Repository && bare.is_dir() {
+                return self.grant(sandbox, run, check(self.roots(), &self.cwd, &bare, path_use, &[])?, path_use);
+            }
+            return Ok(false);
+        };
         let is_folder = file.metadata().map_err(|error| self.failed(error))?.is_dir();
         let (file, real, access) = match path_use {
             // The gate's own entry stands for /proc/self, which each command is granted for itself.

@@ -22,7 +22,7 @@ use nix::unistd::{AccessFlags, Pid, faccessat, getpgid};
 use super::paths::{locate, locate_link, resolve_root};
 use super::prepare::Prepared;
 use super::script::Shell;
-use crate::policy::Class;
+use crate::policy::{Class, Deny};
 use crate::sys::{self, Access, Account, At, Change, Listener, Notification, Reply, Syscall};
 
 /// Where the C library asks for user and group names. Some of these tell root more than names, so root gets none.
@@ -40,6 +40,8 @@ pub struct Watch<'a> {
     /// 0 if it runs without Landlock.
     landlock_abi: u8,
     max_processes: u64,
+    /// Set for a raw command, whose stream names files that no argument does.
+    deny: Option<Deny>,
     /// An upper bound on its live processes and threads.
     processes: u64,
     socket_pairs: u32,
@@ -60,6 +62,7 @@ impl<'a> Watch<'a> {
         let (login, max_processes) = (&shell.gate.account, shell.permit.role().limits.processes.into());
         Watch {
             listener: Arc::new(listener),
+            deny: command.run.template.raw.then(|| shell.roots().deny.clone()),
             command,
             login,
             group,
@@ -151,6 +154,13 @@ impl<'a> Watch<'a> {
 
     /// A call that writes `path`. `is_guarded` says that Landlock, if it applies, will judge it.
     fn write(&mut self, path: io::Result<PathBuf>, is_guarded: bool) -> Reply {
+        let sees = &self.command.run.template.sees;
+        if let (Some(deny), Ok(path)) = (&self.deny, &path)
+            && let Some(pattern) = deny.covering(path, sees)
+        {
+            let what = format!("writing {}, which the deny pattern `{pattern}` covers", path.display());
+            return self.deny(&what, "deny_except in the role", EACCES);
+        }
         let goes_on = is_guarded && (self.landlock_abi > 0 || self.command.run.template.class > Class::Read);
         let is_granted = |path: &PathBuf| self.landlock_abi == 0 || self.command.sandbox.grants(path, Access::Write);
         if let Some(path) =

@@ -26,6 +26,13 @@ pub fn check(role: &Arc<Role>) -> Report {
         run_examples(role, template, &mut report);
         report.warnings.extend(risks(role, template).into_iter().map(|risk| format!("{}: {risk}", template.name)));
     }
+    for template in role.templates().filter(|template| template.raw) {
+        let unchecked = match template.class {
+            Class::Read => "what it sends is not masked",
+            _ => "the upload scan does not apply, and an approval covers the command but not what it is sent",
+        };
+        report.warnings.push(format!("{}: its stream is raw, so {unchecked}", template.name));
+    }
     let opt_outs = [
         (
             role.allow_without_landlock,

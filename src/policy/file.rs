@@ -18,7 +18,9 @@ pub struct FileOp {
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Verb {
-    Stat,
+    Stat {
+        follow: bool,
+    },
     List,
     Get(Part),
     /// Fails where a `Put` would, and changes nothing.
@@ -27,6 +29,8 @@ pub enum Verb {
     },
     Put {
         mode: Option<u32>,
+        /// Seconds since 1970.
+        modified: Option<u32>,
         replaces: Replaces,
     },
 }
@@ -59,7 +63,7 @@ impl FileOp {
         let value = |key: &str| settings.iter().find_map(|setting| setting.strip_prefix(key)?.strip_prefix('='));
         let overwrite = settings.contains(&"overwrite");
         let verb = match *verb {
-            "stat" => Verb::Stat,
+            "stat" => Verb::Stat { follow: settings.contains(&"follow") },
             "list" => Verb::List,
             "get" => Verb::Get(match (value("lines"), value("bytes")) {
                 (Some(range), _) => Part::lines(range)?,
@@ -70,7 +74,8 @@ impl FileOp {
             "put" => {
                 let unconditional = if overwrite { Replaces::Anything } else { Replaces::Nothing };
                 let replaces = value("if-sha256").map_or(unconditional, |hash| Replaces::Only(hash.into()));
-                Verb::Put { mode: value("mode").and_then(|mode| parse_mode(mode).ok()), replaces }
+                let modified = value("modified").and_then(|seconds| seconds.parse().ok());
+                Verb::Put { mode: value("mode").and_then(|mode| parse_mode(mode).ok()), modified, replaces }
             }
             _ => return None,
         };
@@ -81,6 +86,7 @@ impl FileOp {
     fn words(&self) -> Vec<String> {
         let mut words = vec![self.template().trim_start_matches("file.").to_string()];
         match &self.verb {
+            Verb::Stat { follow: true } => words.push("follow".into()),
             Verb::Get(Part::Lines(first, last)) => words.push(format!("lines={}", Range(*first, *last))),
             Verb::Get(Part::Bytes(first, last)) => words.push(format!("bytes={}", Range(*first, *last))),
             Verb::Probe { overwrite: true } | Verb::Put { replaces: Replaces::Anything, .. } => {
@@ -89,8 +95,9 @@ impl FileOp {
             Verb::Put { replaces: Replaces::Only(hash), .. } => words.push(format!("if-sha256={hash}")),
             _ => {}
         }
-        if let Verb::Put { mode: Some(mode), .. } = self.verb {
-            words.push(format!("mode={mode:03o}"));
+        if let Verb::Put { mode, modified, .. } = self.verb {
+            words.extend(mode.map(|mode| format!("mode={mode:03o}")));
+            words.extend(modified.map(|seconds| format!("modified={seconds}")));
         }
         words.push(self.path.clone());
         words
@@ -99,7 +106,7 @@ impl FileOp {
     /// The name by which profiles and grants know it.
     pub fn template(&self) -> &'static str {
         match self.verb {
-            Verb::Stat => "file.stat",
+            Verb::Stat { .. } => "file.stat",
             Verb::List => "file.list",
             Verb::Get(_) => "file.get",
             Verb::Probe { .. } => "file.probe",
@@ -113,7 +120,7 @@ impl FileOp {
 
     pub fn path_use(&self) -> PathUse {
         match self.verb {
-            Verb::Stat | Verb::List => PathUse::Look,
+            Verb::Stat { .. } | Verb::List => PathUse::Look,
             Verb::Get(_) => PathUse::Read,
             Verb::Probe { .. } | Verb::Put { .. } => PathUse::Write,
         }
@@ -276,7 +283,7 @@ mod tests {
 
         #[test]
         fn an_operation_reads_back_from_its_line(path in "[^\\x00]{1,9}", mode in prop::option::of(0u32..0o1000), pick in 0usize..4) {
-            let put = |replaces| Verb::Put { mode, replaces };
+            let put = |replaces| Verb::Put { mode, modified: mode, replaces };
             let verbs = [Verb::Get(Part::Lines(2, u64::MAX)), Verb::Probe { overwrite: true }, put(Replaces::Nothing), put(Replaces::Only("ab".into()))];
             let op = FileOp::new(verbs[pick].clone(), &path);
             let script = crate::line::parse(&op.to_string()).unwrap();

@@ -101,6 +101,7 @@ fn unknown_program(role: &Role, name: &str) -> Refusal {
     }
     let own: Vec<_> = role.own.iter().map(|template| template.run.as_str()).collect();
     let hint = match role.packs.is_empty() && (1..=4).contains(&own.len()) {
+        _ if program == "scp" => "scp without -O, or corvid-ssh --put and --get".into(),
         true => own.join("  or  "),
         false => "corvid-ssh --list HOST shows what is allowed".into(),
     };

@@ -137,7 +137,8 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
     };
     let mut cwd = template.cwd.filter(|&wanted| !has_path(wanted));
     let reads_stdin = template.stdin
-        && (args.iter().any(|arg| arg.path.is_some() && &arg.word.text[arg.path_at..] == "-")
+        && (template.raw
+            || args.iter().any(|arg| arg.path.is_some() && &arg.word.text[arg.path_at..] == "-")
             || (cwd.is_none() && path_operands.iter().all(|&at| args[at].path == Some(PathUse::Write))));
     let (mut needs, mut follow_links, mut started) = (template.needs.clone(), template.follow_links, Vec::new());
     for range in inner {
@@ -151,6 +152,10 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
             looks.filter(|path| **path == Some(PathUse::Look)).for_each(|path| *path = Some(PathUse::Tree));
         }
     }
+    // git quotes a `~/` and leaves it to its server program.
+    args.iter_mut()
+        .filter(|arg| template.raw && arg.path.is_some())
+        .for_each(|arg| arg.word.home |= arg.word.text.starts_with("~/"));
     args.iter().try_for_each(|arg| check_arg(role, arg, &template.sees))?;
     args.splice(insert_at..insert_at, template.insert.iter().map(|text| Arg::new(Word::literal(text))));
     let program = program_for(template, typed).map_or(typed, String::as_str).into();
@@ -174,7 +179,7 @@ fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<(String
         best_match(role, false, name, rest).ok_or_else(|| hints::explain(role, false, name, rest))?;
     let plain_read = template.class == Class::Read
         && template.confine == Confine::Full
-        && !(template.approval || template.needs.reaches_out() || template.takes_script())
+        && !(template.approval || template.raw || template.needs.reaches_out() || template.takes_script())
         && (template.insert.is_empty() && template.env.is_empty() && found.inner.is_empty());
     let found_files_only = found.args.iter().all(|arg| match arg.path {
         Some(path_use) => arg.word.text == "{}" && path_use != PathUse::Repository,
@@ -231,6 +236,11 @@ impl Permit {
         let mut firsts = self.script.pipelines.iter().map(|pipeline| &pipeline.commands[0]);
         firsts.any(|step| step.streams.input.is_none() && step.run().is_some_and(|run| run.reads_stdin))
             || self.file().is_some_and(|op| op.class() == Class::Write)
+    }
+
+    /// Whether the line is one command that speaks a protocol with its caller.
+    pub fn is_raw(&self) -> bool {
+        self.script.commands().count() == 1 && self.takes_input() && self.runs().any(|run| run.template.raw)
     }
 
     pub fn file(&self) -> Option<&FileOp> {

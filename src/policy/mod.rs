@@ -8,6 +8,8 @@ mod deny;
 #[cfg(feature = "client")]
 pub mod describe;
 pub mod file;
+#[cfg(feature = "client")]
+pub mod form;
 mod glob;
 mod hints;
 mod judge;

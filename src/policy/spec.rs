@@ -59,6 +59,7 @@ pub struct TemplateSpec {
     pub replaces: BTreeMap<String, Text>,
     pub cwd: Option<Text>,
     pub stdin: Option<bool>,
+    pub raw: Option<bool>,
     pub follow_links: Option<bool>,
     pub insert: Option<Vec<String>>,
     #[serde(default)]

@@ -34,6 +34,8 @@ pub struct Template {
     pub(super) cwd: Option<PathUse>,
     pub(super) insert: Vec<String>,
     pub stdin: bool,
+    /// Its input and output are a protocol, spoken while it runs, so neither can be masked, searched or held.
+    pub raw: bool,
     pub follow_links: bool,
     pub env: BTreeMap<String, String>,
     pub needs: Needs,
@@ -132,6 +134,7 @@ impl Template {
         let cwd = |name: &String| {
             Param::named(name).and_then(|param| param.path_use()).ok_or("use a path type, such as \"look_path\"".into())
         };
+        let raw = specs.iter().find_map(|spec| spec.raw).unwrap_or_default();
         let template = Template {
             name,
             about: own.about.clone(),
@@ -148,7 +151,8 @@ impl Template {
             params: params.used(own)?,
             cwd: specs.iter().find_map(|spec| spec.cwd.as_ref()).map(|name| Problem::check(name, cwd)).transpose()?,
             insert: specs.iter().find_map(|spec| spec.insert.clone()).unwrap_or_default(),
-            stdin: specs.iter().find_map(|spec| spec.stdin).unwrap_or_default(),
+            stdin: raw || specs.iter().find_map(|spec| spec.stdin).unwrap_or_default(),
+            raw,
             follow_links: specs.iter().find_map(|spec| spec.follow_links).unwrap_or_default(),
             env: inherited().flat_map(|spec| spec.env.clone()).collect(),
             needs,

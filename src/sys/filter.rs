@@ -90,6 +90,19 @@ impl Filter {
     }
 }
 
+/// A filter, as bubblewrap takes it, under which nothing can type into its terminal for the shell outside to run.
+#[cfg(feature = "client")]
+pub fn no_typing_filter() -> Vec<u8> {
+    // ioctl's number here, for 32-bit programs, and for x32 ones. The other calls of those numbers take no such value.
+    let numbers = [SYS_ioctl as u32, 54, 0x4000_0202];
+    let tests = numbers.iter().enumerate().map(|(i, &number)| jump(BPF_JEQ, number, (numbers.len() - i) as u8, 0));
+    let requests = among(1, &[TIOCSTI as u32, TIOCLINUX as u32], errno(EPERM), ALLOW);
+    let program = [load(0)].into_iter().chain(tests).chain([ret(ALLOW)]).chain(requests);
+    program
+        .flat_map(|step| [&step.code.to_ne_bytes()[..], &[step.jt, step.jf], &step.k.to_ne_bytes()].concat())
+        .collect()
+}
+
 /// Splits all call numbers into ranges, each with its first number and its code. x32 calls fall in the last.
 fn ranges(allowed: &[c_long], mut special: Vec<(c_long, Code)>) -> Vec<(u32, Code)> {
     let mut plain = [Some(ASK); 512];

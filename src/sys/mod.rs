@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 mod account;
+pub mod atomic;
 mod draft;
 mod files;
 mod filter;
@@ -19,6 +20,8 @@ use std::io;
 pub use self::account::Account;
 pub use self::draft::Draft;
 pub use self::files::{bytes_waiting, fd_path, open_path, real_path, wildcard_matches, write_all};
+#[cfg(feature = "client")]
+pub use self::filter::no_typing_filter;
 pub use self::filter::{Filter, Watched};
 pub use self::landlock::{Access, Ruleset, landlock_abi};
 pub use self::log::{log_line, system_log};

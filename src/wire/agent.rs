@@ -7,8 +7,9 @@ use serde_bytes::ByteBuf;
 
 use super::{CallId, Ending, Stream};
 use crate::policy::file::Part;
+use crate::policy::form::Form;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -24,6 +25,8 @@ pub enum Ask {
     Run {
         to: Destination,
         line: String,
+        /// Refuse the line unless its class is `read`.
+        only_reads: bool,
         patience: Patience,
     },
     /// `targets` is names, `tag:NAME` or `all`, joined by commas.
@@ -48,6 +51,8 @@ pub enum Ask {
         program: Option<String>,
         tag: Option<String>,
     },
+    /// The roles' own templates that the caller may use. Standard output is a JSON array of [`OwnTemplate`].
+    Templates,
     Result {
         id: CallId,
         patience: Patience,
@@ -57,11 +62,23 @@ pub enum Ask {
     },
 }
 
-/// Content for `Put` and `Write` follows as input.
+/// Content for `Put`, `Upload` and `Write` follows as input.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum FileAction {
-    Stat,
+    Stat {
+        follow: bool,
+    },
     List,
+    /// Fails where an `Upload` would.
+    Probe,
+    /// A `Get` for an SFTP client, which does not say where the file will go.
+    Download,
+    /// A `Put` from an SFTP client, which does not say where the content is from.
+    Upload {
+        mode: Option<u32>,
+        modified: Option<u32>,
+        overwrite: bool,
+    },
     /// Masked, as a command's output is.
     Read(Part),
     /// Exact, or refused.
@@ -110,6 +127,13 @@ pub struct HostResult {
     pub streams: [ByteBuf; 2],
 }
 
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OwnTemplate {
+    pub role: String,
+    pub hosts: Vec<String>,
+    pub form: Form,
+}
+
 /// A host as the caller named it. A user or port can only confirm the host's own.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Destination {
@@ -137,6 +161,8 @@ pub enum ToClient {
     /// An approved or `write` call may run from here on, whatever becomes of this connection.
     Committed(CallId),
     SendInput,
+    /// The output is a protocol, whose client may close its end before the exit status has come.
+    Raw,
     Fleet,
     /// For a person at a terminal.
     Progress(String),

@@ -3,9 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use nix::unistd::{User, geteuid};
-
 use crate::policy::MAX_FILE;
+use crate::sys::Account;
 
 #[derive(Debug, Clone)]
 pub struct Home {
@@ -19,19 +18,13 @@ pub struct Home {
 impl Home {
     /// `CORVID_SSH_HOME`, or else the XDG folders.
     pub fn find() -> Result<Home, String> {
-        let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        if let Some(home) = variable("CORVID_SSH_HOME") {
-            let home = std::path::absolute(home).map_err(|error| format!("CORVID_SSH_HOME: {error}"))?;
+        if let Some(home) = chosen()? {
             return Ok(Home { state: home.join("state"), config: home.clone(), sockets: home });
         }
-        let home = variable("HOME").or_else(|| Some(User::from_uid(geteuid()).ok()??.dir));
-        let home = home.ok_or("this account has no home folder: set CORVID_SSH_HOME")?;
-        let xdg = |name, default| {
-            variable(name).filter(|path| path.is_absolute()).unwrap_or(home.join(default)).join("corvid-ssh")
-        };
         // Not XDG_RUNTIME_DIR: agents are often started without it, and it is emptied when the operator logs out.
-        let sockets = xdg("XDG_STATE_HOME", ".local/state");
-        Ok(Home { config: xdg("XDG_CONFIG_HOME", ".config"), state: sockets.join("state"), sockets })
+        let sockets = xdg("XDG_STATE_HOME", ".local/state")?.join("corvid-ssh");
+        let config = xdg("XDG_CONFIG_HOME", ".config")?.join("corvid-ssh");
+        Ok(Home { config, state: sockets.join("state"), sockets })
     }
 
     pub fn config_file(&self) -> PathBuf {
@@ -46,13 +39,37 @@ impl Home {
         self.state.join("vault")
     }
 
+    /// The socket has a folder to itself, so that a sandbox can be shown it, across restarts, and nothing else.
+    pub fn agent_folder(&self) -> PathBuf {
+        self.sockets.join("agent")
+    }
+
     pub fn agent_socket(&self) -> PathBuf {
-        self.sockets.join("broker.sock")
+        self.agent_folder().join("broker.sock")
     }
 
     pub fn operator_socket(&self) -> PathBuf {
         self.sockets.join("operator.sock")
     }
+}
+
+/// `CORVID_SSH_HOME`, as a full path.
+pub fn chosen() -> Result<Option<PathBuf>, String> {
+    variable("CORVID_SSH_HOME")
+        .map(std::path::absolute)
+        .transpose()
+        .map_err(|error| format!("CORVID_SSH_HOME: {error}"))
+}
+
+/// The XDG folder that `name` sets, or else `default` in the home folder.
+pub fn xdg(name: &str, default: &str) -> Result<PathBuf, String> {
+    let in_home = || Some(variable("HOME").or_else(|| Some(Account::current().ok()?.home))?.join(default));
+    let folder = variable(name).filter(|path| path.is_absolute()).or_else(in_home);
+    folder.ok_or_else(|| "this account has no home folder: set HOME".into())
+}
+
+pub fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
 
 /// A policy file's text, or none if there is no such file.

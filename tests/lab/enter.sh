@@ -13,6 +13,7 @@ fi
 
 binaries=$1 program=$2
 shift 2
+outer_path=$PATH
 export PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin CORVID_LAB=1 HOME=/root
 umask 022
 
@@ -28,6 +29,12 @@ done
 # The checkout may be in one of the folders that are about to be covered.
 cp "$program" /run/lab/program
 cp "$(dirname "$0")"/*.sh /run/lab/
+mkdir /run/lab/project
+mount -o bind,ro "$(dirname "$0")/../.." /run/lab/project
+if node=$(PATH=$outer_path command -v node); then
+  touch /run/lab/node
+  mount --bind "$node" /run/lab/node
+fi
 cd /
 for folder in /home /root /srv /var/log; do
   mount -t tmpfs -o mode=755 tmpfs "$folder"

@@ -280,3 +280,30 @@ pub fn settle() {
 pub fn warm_up() {
     eventually("the link opens", || call("true").status == 0);
 }
+
+/// Where the lab sees the checkout's `tests/tools`, which `scripts/tools.sh` fills.
+pub const TOOLS: &str = "/run/lab/project/tests/tools";
+
+/// Python, with the tests' packages.
+pub fn python(user: &str) -> Command {
+    let mut command = command(user, "/usr/bin/python3");
+    command.env("PYTHONPATH", format!("{TOOLS}/python")).env("LANG", "C.UTF-8").current_dir("/tmp");
+    command
+}
+
+pub fn node(user: &str, script: &str) -> Command {
+    let mut command = command(user, "/run/lab/node");
+    command.arg(format!("{TOOLS}/{script}"));
+    command
+}
+
+/// Approves the next call that waits, and returns it as the operator saw it.
+pub fn approve_next() -> Value {
+    let mut call = Value::Null;
+    eventually("a call waits", || {
+        call = admin("pending --json").json()[0].clone();
+        !call.is_null()
+    });
+    admin(&format!("approve {}", call["id"].as_str().unwrap())).ok();
+    call
+}

@@ -46,17 +46,19 @@ pub async fn run(
     let check = async {
         let bounds = remote.bounds(permit.role()).await?;
         match remote.check(&bounds, &remote.home, &op.path, op.path_use(), &[]).await? {
-            Checked { is_usable: false, .. } if op.verb != Verb::Stat => Err(bounds.outside(&op.path).into()),
+            Checked { is_usable: false, .. } if op.verb != (Verb::Stat { follow: false }) => {
+                Err(bounds.outside(&op.path).into())
+            }
             Checked { real, .. } => Ok(real.to_string_lossy().into_owned()),
         }
     };
     let operation = Operation { remote, op, caller, real: caller.in_time(check).await? };
     let result = match &op.verb {
-        Verb::Stat => operation.in_time(operation.stat()).await,
+        Verb::Stat { follow } => operation.in_time(operation.stat(*follow)).await,
         Verb::List => operation.in_time(operation.list()).await,
         Verb::Get(part) => operation.get(*part, permit.role().limits.output).await,
         Verb::Probe { .. } => operation.in_time(operation.destination()).await.map(|_| Ending::done(0)),
-        Verb::Put { mode, replaces } => operation.put(*mode, replaces, input).await,
+        Verb::Put { mode, modified, replaces } => operation.put((*mode, *modified), replaces, input).await,
     };
     match result {
         Ok(ending) | Err(Stopped::Ended(ending)) => Ok(ending),
@@ -71,8 +73,9 @@ pub async fn run(
 }
 
 impl Operation<'_> {
-    async fn stat(&self) -> Result<Ending, Stopped> {
-        let found = self.remote.sftp.lstat(self.remote.home.join(&self.op.path).to_string_lossy()).await?;
+    async fn stat(&self, follow: bool) -> Result<Ending, Stopped> {
+        let path = if follow { self.real.clone().into() } else { self.remote.home.join(&self.op.path) };
+        let found = self.remote.sftp.lstat(path.to_string_lossy()).await?;
         self.caller.output(Stream::Stdout, entry(self.op.path.clone(), &found.attrs).as_bytes()).await;
         Ok(Ending::done(0))
     }
@@ -169,7 +172,12 @@ impl Operation<'_> {
         Ok(present)
     }
 
-    async fn put(&self, mode: Option<u32>, replaces: &Replaces, input: Input) -> Result<Ending, Stopped> {
+    async fn put(
+        &self,
+        wanted: (Option<u32>, Option<u32>),
+        replaces: &Replaces,
+        input: Input,
+    ) -> Result<Ending, Stopped> {
         let Input::Hashed { length, sha256 } = input else {
             return Err(Refusal::new(&self.op.path, "a put needs the hash of its content").into());
         };
@@ -177,7 +185,7 @@ impl Operation<'_> {
         let draft =
             Path::new(&self.real).with_file_name(format!("{DRAFT}{}", self.caller.id)).to_string_lossy().into_owned();
         let write = async {
-            let mut ending = self.write_draft(&draft, mode, present.as_ref()).await?;
+            let mut ending = self.write_draft(&draft, wanted, present.as_ref()).await?;
             if self.sha256(&draft, length).await? != sha256 {
                 return Err(Ending::not_started(
                     "the content did not arrive as it was sent, and the destination was not touched",
@@ -216,7 +224,7 @@ impl Operation<'_> {
     async fn write_draft(
         &self,
         draft: &str,
-        mode: Option<u32>,
+        (mode, modified): (Option<u32>, Option<u32>),
         old: Option<&FileAttributes>,
     ) -> Result<Ending, Stopped> {
         let (sftp, with_mode) =
@@ -243,11 +251,8 @@ impl Operation<'_> {
                     .notices
                     .push("the file could not keep its owner and group, and now belongs to the login account".into());
             }
-            sftp.fsetstat(
-                handle,
-                with_mode(mode.or(old.and_then(|old| old.permissions)).map_or(0o644, |mode| mode & 0o777)),
-            )
-            .await?;
+            let mode = mode.or(old.and_then(|old| old.permissions)).map_or(0o644, |mode| mode & 0o777);
+            sftp.fsetstat(handle, FileAttributes { atime: modified, mtime: modified, ..with_mode(mode) }).await?;
             // Not every server can.
             let _ = sftp.fsync(handle).await;
             Ok(ending)

@@ -47,6 +47,7 @@ pub fn check_safe_unconfined(run: &Run) -> Result<(), Refusal> {
     let reads_repository =
         run.args.iter().map(|arg| arg.path).chain([run.cwd]).any(|path| path == Some(PathUse::Repository));
     if run.template.takes_script()
+        || run.template.raw
         || !run.inner.is_empty()
         || run.follow_links
         || reads_repository

@@ -9,7 +9,7 @@ use std::path::Path;
 pub fn write(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let path = path.canonicalize().unwrap_or_else(|_| path.into());
     let mode = fs::metadata(&path).map_or(mode, |found| found.mode() & 0o777);
-    let draft = path.with_extension("new");
+    let draft = path.with_file_name(format!(".{}.new", path.file_name().unwrap_or_default().display()));
     let _ = fs::remove_file(&draft);
     let replace = || {
         let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&draft)?;

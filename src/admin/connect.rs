@@ -1,0 +1,101 @@
+//! `connect`: an agent client's settings for the MCP server, and a note that tells the agent how to use it.
+
+use std::path::Path;
+use std::{env, fs};
+
+use serde_json::{Value, json};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table};
+
+use super::cli::Client;
+use super::terminal::say;
+use crate::sys::atomic;
+use crate::wire::home::{self, read_file};
+use crate::wire::operator::Failure;
+
+const NAME: &str = "corvid-ssh";
+const NOTE: &str = include_str!("agent-note.md");
+
+pub fn run(client: Client, write: bool) -> Result<(), Failure> {
+    let (settings, notes) = match client {
+        Client::Claude => (".mcp.json", "CLAUDE.md"),
+        Client::Codex => (".codex/config.toml", "AGENTS.md"),
+        Client::Cursor => (".cursor/mcp.json", "AGENTS.md"),
+        Client::Gemini => (".gemini/settings.json", "GEMINI.md"),
+    };
+    let program = env::current_exe()?.with_file_name(NAME);
+    let (program, home) = (program.to_string_lossy(), home::chosen()?);
+    let home = home.as_ref().map(|home| home.to_string_lossy());
+    let with_server = |text: &str| {
+        let merged = if client == Client::Codex { in_toml } else { in_json }(text, &program, home.as_deref());
+        merged.map_err(|error| format!("{settings} was left as it is, since it cannot be read ({error}): add the lines that `connect` prints without --write"))
+    };
+    if !write {
+        return say(format!(
+            "# {settings}\n{}\n# {notes}\n{NOTE}\n# --write adds both to the project in this folder.",
+            with_server("")?
+        ));
+    }
+    // Both are worked out before either is written.
+    let changes = [edited(settings, with_server)?, edited(notes, with_note)?];
+    for (path, text) in changes.iter().flatten() {
+        fs::create_dir_all(Path::new(".").join(path).parent().unwrap_or(Path::new(".")))?;
+        atomic::write(&Path::new(".").join(path), text.as_bytes(), 0o644)?;
+        say(format!("wrote {path}"))?;
+    }
+    say(format!("{NAME} is set up for this project: restart the agent, and allow the server if it asks"))
+}
+
+/// A file's new text, with the line endings that it had. None if nothing changes.
+fn edited(path: &str, edit: impl Fn(&str) -> Result<String, String>) -> Result<Option<(&str, String)>, Failure> {
+    let saved = read_file(Path::new(path))?.unwrap_or_default();
+    let before = saved.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let after = Some(edit(&before)?).filter(|after| *after != before);
+    Ok(after.map(|after| (path, if saved.contains("\r\n") { after.replace('\n', "\r\n") } else { after })))
+}
+
+fn with_note(text: &str) -> Result<String, String> {
+    Ok(match text.trim_end() {
+        _ if NOTE.lines().next().is_some_and(|heading| text.contains(heading)) => text.into(),
+        "" => NOTE.into(),
+        text => format!("{text}\n\n{NOTE}"),
+    })
+}
+
+/// What else is set for the server, such as a token, stays.
+fn in_json(text: &str, program: &str, home: Option<&str>) -> Result<String, String> {
+    let before: Value = if text.trim().is_empty() {
+        json!({})
+    } else {
+        serde_json::from_str(text).map_err(|error| error.to_string())?
+    };
+    let mut settings = before.clone();
+    let mut set = |keys: &[&str], value| {
+        let place = ["mcpServers", NAME]
+            .iter()
+            .chain(keys)
+            .try_fold(&mut settings, |within, key| Some(within.as_object_mut()?.entry(*key).or_insert(json!({}))));
+        place.map(|place| *place = value).ok_or("a value is not the object that it should be")
+    };
+    set(&["command"], json!(program))?;
+    home.map(|home| set(&["env", "CORVID_SSH_HOME"], json!(home))).transpose()?;
+    if before["mcpServers"][NAME]["args"].as_array().is_none_or(|args| !args.contains(&json!("--mcp"))) {
+        set(&["args"], json!(["--mcp"]))?;
+    }
+    Ok(if settings == before { text.into() } else { format!("{settings:#}\n") })
+}
+
+fn in_toml(text: &str, program: &str, home: Option<&str>) -> Result<String, String> {
+    let mut document = text.parse::<DocumentMut>().map_err(|error| error.message().to_string())?;
+    let mut implicit = Table::new();
+    implicit.set_implicit(true);
+    let servers = document.entry("mcp_servers").or_insert(Item::Table(implicit)).as_table_like_mut();
+    let server = servers.and_then(|servers| servers.entry(NAME).or_insert(toml_edit::table()).as_table_like_mut());
+    let server = server.ok_or("mcp_servers is not a table of tables")?;
+    server.insert("command", program.into());
+    server.entry("args").or_insert(Array::from_iter(["--mcp"]).into());
+    if let Some(home) = home {
+        let variables = server.entry("env").or_insert(InlineTable::new().into()).as_table_like_mut();
+        variables.ok_or("env is not a table")?.insert("CORVID_SSH_HOME", home.into());
+    }
+    Ok(document.to_string())
+}

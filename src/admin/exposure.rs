@@ -1,0 +1,70 @@
+//! The other ways to a server that an account may have: keys, agents, and connections that are already open.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use crate::policy::in_home;
+use crate::wire::home::variable;
+
+/// Where desktops put an ssh-agent, inside `XDG_RUNTIME_DIR`.
+const AGENTS: [&str; 5] = ["keyring/ssh", "gcr/ssh", "gnupg/S.gpg-agent.ssh", "openssh_agent", "ssh-agent.socket"];
+
+/// The private keys in `~/.ssh`, and those that its configuration names, with links followed.
+pub fn keys(home: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    list(&home.join(".ssh"), 3, &mut files);
+    let named = |text: String| {
+        let settings = text.lines().filter_map(|line| line.trim().split_once([' ', '\t', '=']));
+        let values = settings.filter(|(key, _)| key.eq_ignore_ascii_case("IdentityFile"));
+        values
+            .map(|(_, value)| in_home(home, &value.trim_matches([' ', '\t', '=', '"']).replace("%d", "~")))
+            .collect::<Vec<_>>()
+    };
+    let configured: Vec<_> = files.iter().filter_map(|file| start_of(file)).flat_map(named).collect();
+    let is_key = |file: &PathBuf| {
+        start_of(file).is_some_and(|text| text.contains("PRIVATE KEY-----") || text.starts_with("PuTTY-"))
+    };
+    unique(files.into_iter().chain(configured).filter(is_key))
+}
+
+/// The ssh-agents and shared ssh connections of this user id, as far as their names show them.
+pub fn sockets(uid: u32) -> Vec<PathBuf> {
+    let table = fs::read_to_string("/proc/net/unix").unwrap_or_default();
+    let bound = table.lines().filter_map(|line| line.find(" /").map(|at| &line[at + 1..]));
+    // ssh binds a ControlPath under a longer name, and then links it into place.
+    let found = bound.filter_map(|path| match path.rsplit_once('.') {
+        Some((control, random)) if random.len() == 16 && !Path::new(path).exists() => Some(control),
+        _ => Some(path).filter(|path| path.replace("corvid-ssh", "").contains("ssh")),
+    });
+    let usual = AGENTS.iter().map(|name| runtime_folder(uid).join(name));
+    let is_theirs =
+        |path: &PathBuf| fs::metadata(path).is_ok_and(|found| found.file_type().is_socket() && found.uid() == uid);
+    let all = found.map(PathBuf::from).chain(usual).filter(is_theirs).chain(variable("SSH_AUTH_SOCK"));
+    unique(all.filter(|path| !path.ends_with("agent/broker.sock")))
+}
+
+pub fn runtime_folder(uid: u32) -> PathBuf {
+    format!("/run/user/{uid}").into()
+}
+
+/// Those that exist, each once, by its real name.
+pub fn unique(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
+    Vec::from_iter(paths.filter_map(|path| path.canonicalize().ok()).collect::<std::collections::BTreeSet<_>>())
+}
+
+fn list(folder: &Path, depth: u8, files: &mut Vec<PathBuf>) {
+    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        match path.is_dir() {
+            true if depth > 0 => list(&path, depth - 1, files),
+            _ => files.push(path),
+        }
+    }
+}
+
+fn start_of(path: &Path) -> Option<String> {
+    let mut bytes = Vec::new();
+    File::open(Some(path).filter(|path| path.is_file())?).ok()?.take(1 << 20).read_to_end(&mut bytes).ok()?;
+    Some(String::from_utf8_lossy(&bytes).into())
+}

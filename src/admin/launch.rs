@@ -1,0 +1,83 @@
+//! `launch`: an agent under bubblewrap, where corvid-ssh is the only way to a server.
+
+use std::ffi::OsString;
+use std::fs::DirBuilder;
+use std::io::Write;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, io};
+
+use nix::fcntl::{FcntlArg, FdFlag, fcntl};
+
+use super::exposure::{self, unique};
+use crate::sys::{self, Account};
+use crate::wire::home::{Home, variable};
+use crate::wire::operator::Failure;
+use crate::wire::session::PASSPHRASE_FILE;
+
+const SECRET_VARIABLES: [&str; 4] = ["SSH_AUTH_SOCK", "SSH_AGENT_PID", PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE];
+
+/// Becomes bubblewrap. Returns only if it cannot.
+pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
+    let (account, cwd) = (Account::current()?, env::current_dir()?);
+    let hidden = hidden(home, &account)?;
+    if let Some(cover) = hidden.iter().find(|cover| cwd.starts_with(cover)) {
+        return Err(format!(
+            "the agent must not see {}, and this folder is in it: start from the project's folder",
+            cover.display()
+        )
+        .into());
+    }
+    let mut bwrap = Command::new("bwrap");
+    bwrap.args(["--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--cap-drop", "ALL"]);
+    for path in &hidden {
+        bwrap.args(if path.is_dir() { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }).arg(path);
+    }
+    // Made now if the broker has never run, so that it can be started later.
+    let _ = DirBuilder::new().mode(0o755).create(home.agent_folder());
+    if let Ok(folder) = home.agent_folder().canonicalize() {
+        bwrap.arg("--ro-bind").args([&folder, &folder]);
+    }
+    // scp and sftp start ssh by its full path, so the program itself is covered.
+    let ours = env::current_exe()?.with_file_name("corvid-ssh");
+    let folders =
+        env::split_paths(&env::var_os("PATH").unwrap_or_default()).chain(["/usr/bin".into()]).collect::<Vec<_>>();
+    for ssh in unique(folders.iter().map(|folder| folder.join("ssh"))).iter().filter(|ssh| **ssh != ours) {
+        bwrap.arg("--ro-bind").args([&ours, ssh]);
+    }
+    let (filter, mut feed) = io::pipe()?;
+    feed.write_all(&sys::no_typing_filter())?;
+    drop(feed);
+    fcntl(&filter, FcntlArg::F_SETFD(FdFlag::empty()))?;
+    bwrap.args(["--seccomp", &filter.as_raw_fd().to_string(), "--chdir"]).arg(cwd).arg("--").args(command);
+    SECRET_VARIABLES.iter().for_each(|name| _ = bwrap.env_remove(name));
+    Err(format!("cannot run bwrap ({}), so nothing was started: install the package bubblewrap", bwrap.exec()).into())
+}
+
+/// What is covered, none of it inside another.
+fn hidden(home: &Home, account: &Account) -> Result<Vec<PathBuf>, Failure> {
+    let homes = unique(variable("HOME").into_iter().chain([account.home.clone()]));
+    let mut paths = vec![home.config.clone(), home.state.clone(), home.sockets.clone()];
+    for home in &homes {
+        // If there were none, the agent could make one for the operator's own ssh to read.
+        let _ = DirBuilder::new().mode(0o700).create(home.join(".ssh"));
+        paths.push(home.join(".ssh"));
+        paths.extend(exposure::keys(home));
+    }
+    paths.extend(exposure::sockets(account.uid));
+    paths.extend([PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE].into_iter().filter_map(variable));
+    // Each of these starts a program outside the sandbox for whoever asks.
+    let runtime = exposure::runtime_folder(account.uid);
+    paths.extend([
+        runtime.join("bus"),
+        runtime.join("systemd"),
+        format!("/tmp/tmux-{}", account.uid).into(),
+        "/run/screen".into(),
+    ]);
+    let mut paths = unique(paths.into_iter());
+    paths.dedup_by(|inner, outer| inner.starts_with(&*outer as &Path));
+    Ok(paths)
+}

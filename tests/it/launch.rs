@@ -1,0 +1,73 @@
+//! `corvid-admin launch`, for an agent that shares the operator's account.
+
+use crate::lab::*;
+
+#[test]
+fn a_launched_agent_finds_no_other_way_to_a_server() {
+    lab(|| {
+        serve("packs = ['inspect']\nread = ['/var/log']\n");
+        admin("host set web1 --agent default").ok();
+        sh("install -o owner -m 600 /run/lab/plain /run/lab/passphrase /home/owner/; echo log >/var/log/app.log");
+        let own = |script: &str| {
+            let mut shell = command("owner", "/bin/bash");
+            shell.env("SSH_AUTH_SOCK", "/tmp/keys.sock").env("CORVID_SSH_PASSPHRASE_FILE", "/home/owner/passphrase");
+            shell.args(["-ec", &format!("cd; {script}")]).run()
+        };
+        let prepare = "mkdir .ssh work; cp plain .ssh/id_ed25519; echo 'IdentityFile ~/plain' >.ssh/config; cp /usr/bin/ssh stock
+            ssh-agent -a /tmp/keys.sock >/dev/null; ssh-add -q plain; ./stock -fNM -S /tmp/open deploy@127.0.0.1 >/dev/null 2>&1";
+        own(prepare).ok();
+        let inside = |script: &str| own(&format!("corvid-admin launch -- bash -ec {}", shell_words::quote(script)));
+        let stock = "./stock -F none -o BatchMode=yes -o StrictHostKeyChecking=no";
+        let ways = [
+            format!("{stock} -o IdentityAgent=none deploy@127.0.0.1 true"),
+            format!("{stock} -o IdentityAgent=none -i plain deploy@127.0.0.1 true"),
+            format!("{stock} -o IdentityAgent=/tmp/keys.sock -i /nowhere deploy@127.0.0.1 true"),
+            format!("{stock} -S /tmp/open -o PubkeyAuthentication=no deploy@127.0.0.1 true"),
+            format!("cat {HOME}/state/vault >/dev/null"),
+            format!("cat {HOME}/corvid.toml"),
+            format!("test -S {HOME}/operator.sock"),
+            "grep -q horse passphrase".into(),
+            "pgrep -x corvid-broker".into(),
+        ];
+        for way in &ways {
+            own(way).ok();
+            assert_ne!(inside(way).status, 0, "{way}");
+        }
+        inside(&ways[0]).fails(255, "Permission denied (publickey");
+        assert_ne!(inside("unshare -rm sh -c 'umount .ssh; cat .ssh/id_ed25519'").status, 0);
+
+        let usual = "cd work; ssh web1 id -un >who; scp web1:/var/log/app.log .; echo 'get /var/log/app.log copy' | sftp -qb - web1 >/dev/null; cat who app.log copy";
+        assert_eq!(inside(usual).ok(), "deploy\nlog\nlog\n");
+        assert_eq!(read("/home/owner/work/who"), "deploy\n");
+        assert_eq!(inside("exit 7").status, 7);
+
+        let lasting = command("owner", "/usr/bin/corvid-admin")
+            .args([
+                "launch",
+                "sh",
+                "-c",
+                &format!("touch /tmp/in; until [ -e /tmp/go ]; do sleep .1; done; ssh web1 id -un; ls {HOME}"),
+            ])
+            .current_dir("/tmp")
+            .start();
+        eventually("it is inside", || exists("/tmp/in"));
+        admin("stop").ok();
+        admin("start").ok();
+        sh("touch /tmp/go");
+        assert_eq!(finish(lasting).ok(), "deploy\nagent\n");
+    });
+}
+
+#[test]
+fn a_launched_agent_has_its_terminal_and_cannot_type_into_it() {
+    lab(|| {
+        init();
+        // Where the kernel has TIOCSTI switched off, the call still gets as far as its EIO.
+        let probe = "import fcntl, termios\ntry:\n  fcntl.ioctl(open('/dev/tty'), termios.TIOCSTI, b' ')\nexcept PermissionError:\n  print('barred')\nexcept OSError:\n  pass\nprint('tty', open('/dev/tty').isatty())";
+        std::fs::write("/tmp/probe.py", probe).unwrap();
+        let at_terminal =
+            |prefix: &str| sh_as("owner", &format!("cd; script -qec '{prefix} python3 /tmp/probe.py' /dev/null")).ok();
+        assert_eq!(at_terminal("").trim(), "tty True");
+        assert_eq!(at_terminal("corvid-admin launch --"), "barred\r\ntty True\r\n");
+    });
+}
