@@ -4,6 +4,7 @@
 mod lab;
 
 mod delay;
+mod fronts;
 mod measure;
 
 use std::hint::black_box;
@@ -18,7 +19,7 @@ use self::lab::*;
 use self::measure::{compare, median_of};
 
 const TEXT: &str = r#"
-packs = ["inspect"]
+packs = ["inspect", "git-fetch", "rsync-pull"]
 read = ["/var/log", "/srv/app", "/srv/data"]
 write = ["/srv/data"]
 max_output = "2GiB"
@@ -49,6 +50,8 @@ const ROWS: &[(&str, fn())] = &[
     ("files", files),
     ("fleet", fleet),
     ("plain", without_gate),
+    ("mcp", fronts::mcp),
+    ("proxy", fronts::proxy),
     ("confinement", confinement),
     ("tree", tree),
     ("one-shot", one_shot),
@@ -185,7 +188,7 @@ fn files() {
             &format!("/srv/data/{size}"),
             &format!("/tmp/{size}"),
         ]));
-        sh(&format!("awk '/VmHWM/ {{ printf \"%d MiB\", $2 / 1024 }}' /proc/{broker}/status"))
+        format!("{} MiB", memory(broker, "VmHWM") / 1024)
     };
     println!("| the broker's peak memory in a get of 64 and 512 MiB | | {}, {} | |", peak("64M"), peak("512M"));
     let small = || median_of((0..15).map(|_| measure::time(&mut ours(&["far", "uname"]))).collect());

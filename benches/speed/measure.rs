@@ -7,9 +7,13 @@ use std::time::Instant;
 pub fn time(command: &mut Command) -> f64 {
     let began = Instant::now();
     let status = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
-    let elapsed = began.elapsed();
+    let elapsed = since(began);
     assert!(status.success(), "{command:?}: {status}");
-    elapsed.as_secs_f64() * 1000.0
+    elapsed
+}
+
+pub fn since(began: Instant) -> f64 {
+    began.elapsed().as_secs_f64() * 1000.0
 }
 
 /// The median time of each, after one round to warm both.

@@ -307,3 +307,9 @@ pub fn approve_next() -> Value {
     admin(&format!("approve {}", call["id"].as_str().unwrap())).ok();
     call
 }
+
+/// A line of a process's status, such as `VmRSS`, in KiB.
+pub fn memory(pid: i32, key: &str) -> u64 {
+    let status = read(&format!("/proc/{pid}/status"));
+    status.lines().find(|line| line.starts_with(key)).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
+}
