@@ -1,7 +1,7 @@
 PREFIX ?= /usr/local
 PROGRAMS = corvid-ssh corvid-broker corvid-admin corvid-gate
 
-.PHONY: build install demo test bench deps
+.PHONY: build install packages demo test bench deps
 
 build:
 	scripts/packages.sh build
@@ -10,6 +10,11 @@ build:
 # Run `make build` first, as yourself.
 install:
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(addprefix target/release/,$(PROGRAMS))
+	target/release/corvid-admin manuals $(DESTDIR)$(PREFIX)/share
+
+packages: build
+	scripts/packages.sh package
+	packaging/build.sh target/release target/packages
 
 demo: build
 	scripts/packages.sh demo
@@ -23,5 +28,5 @@ bench: deps
 	cargo bench --locked --bench speed -- $(ROWS)
 
 deps:
-	scripts/packages.sh build demo test
+	scripts/packages.sh build demo package test
 	scripts/tools.sh

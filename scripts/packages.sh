@@ -1,12 +1,13 @@
 #!/bin/bash
-# Installs whichever Debian or Ubuntu packages are missing for: build, demo, test, lint.
+# Installs whichever Debian or Ubuntu packages are missing for: build, demo, package, test, lint.
 set -euo pipefail
 
 declare -A groups=(
   [build]='build-essential'
   [demo]='openssh-server openssh-client'
+  [package]='rpm binutils'
   [test]='sudo systemd rsyslog iproute2 procps psmisc strace tmux perl git openssl jq gawk mawk lsof sysstat net-tools
-    tree file xz-utils bzip2 zstd sqlite3 curl rpm nginx-light bsdextrautils bsdutils acl ripgrep binutils xxd e2fsprogs bc
+    tree file xz-utils bzip2 zstd sqlite3 curl nginx-light bsdextrautils bsdutils acl ripgrep xxd e2fsprogs bc
     python3 zip unzip pciutils usbutils kmod selinux-utils lsb-release dnf dropbear-bin rsync bubblewrap
     python3-pip chromium fonts-dejavu-core man-db'
   [lint]='shellcheck'

@@ -1,7 +1,11 @@
 #!/bin/bash
-# Links corvid-ssh statically, which halves its start-up: it is run once for every call. The other programs look up
-# accounts and host names, so they stay with the system's C library. Cargo has no setting for one binary's flags.
-if [ "${CARGO_BIN_NAME:-}" = corvid-ssh ] && [ "$(cc -print-file-name=libc.a)" != libc.a ]; then
-  exec "$@" -C target-feature=+crt-static -C relocation-model=static
-fi
-exec "$@"
+# Links two programs statically: corvid-ssh, which is run once for every call and so starts in half the time, and
+# corvid-gate, which is copied to servers of any distribution. Cargo has no setting for one binary's flags.
+static=(-C target-feature=+crt-static)
+case ${CARGO_BIN_NAME:-} in
+  corvid-ssh) static+=(-C relocation-model=static) ;;
+  corvid-gate) ;;
+  *) exec "$@" ;;
+esac
+[ "$(cc -print-file-name=libc.a)" != libc.a ] || exec "$@"
+exec "$@" "${static[@]}"

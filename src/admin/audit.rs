@@ -17,7 +17,7 @@ use super::verify;
 use crate::line::visible;
 use crate::policy::parse_duration;
 use crate::sys::log_line;
-use crate::wire::audit::{self, Event, Record};
+use crate::wire::audit::{self, DOCTOR_LINE, Event, Record};
 use crate::wire::home::Home;
 use crate::wire::operator::{Failure, Request};
 use crate::wire::{CallId, Outcome};
@@ -239,7 +239,11 @@ fn reconcile(home: &Home, host: &str) -> Result<(), Failure> {
         .first()
         .iter()
         .try_for_each(|first| say(visible(&format!("the gate's record goes back to {}", first.time))))?;
-    let strangers: Vec<_> = entries.iter().filter(|entry| !is_ours(entry)).collect();
+    // What `doctor` tried was refused, and came over the connection of a call that we recorded.
+    let of_doctor = entries.iter().filter(|entry| sent.get(&entry.id).is_some_and(|line| line == DOCTOR_LINE));
+    let of_doctor: HashSet<_> = of_doctor.map(|entry| &entry.peer).collect();
+    let is_attempt = |entry: &GateEntry| entry.decision.as_deref() == Some("refuse") && of_doctor.contains(&entry.peer);
+    let strangers: Vec<_> = entries.iter().filter(|entry| !is_ours(entry) && !is_attempt(entry)).collect();
     for GateEntry { time, id, peer, mode, line, decision, .. } in &strangers {
         let line = line.as_deref().unwrap_or("(the line is shown once the server has this broker's signer)");
         say(visible(&format!("{time} {id} from {peer} [{mode}, {}] {line}", decision.as_deref().unwrap_or("-"))))?;
@@ -248,7 +252,7 @@ fn reconcile(home: &Home, host: &str) -> Result<(), Failure> {
         (0, 0) => say(format!("all {} calls in the record of {host}'s gate were sent by this broker", entries.len())),
         (0, damaged) => Err(format!("{damaged} lines of the gate's record are damaged: look at it on the server").into()),
         (count, _) => Err(format!(
-            "{count} of {} calls were not sent by this broker: if nobody else should use that account's gate, replace the login key",
+            "{count} of {} calls were not sent by this broker: if nobody else should use that account's gate, replace the login key with `corvid-admin host rotate`",
             entries.len()
         )
         .into()),

@@ -1,6 +1,6 @@
 //! An operator's session with the broker: the running one, or one started for this command alone.
 
-use std::io::{BufReader, Write};
+use std::io::{BufReader, ErrorKind, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
@@ -9,11 +9,12 @@ use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 use zeroize::Zeroizing;
 
+use super::system;
 use crate::sys;
 use crate::wire::frame;
 use crate::wire::home::Home;
 use crate::wire::operator::{Failure, Request};
-use crate::wire::session::{Greeting, MAX_MESSAGE, PASSPHRASE_FILE, Session, VERSION, read_passphrase};
+use crate::wire::session::{Greeting, MAX_MESSAGE, Session, VERSION};
 
 pub struct Broker {
     stream: BufReader<UnixStream>,
@@ -41,12 +42,16 @@ impl Broker {
     /// For commands that only make sense while calls are being served.
     pub fn running(home: &Home) -> Result<Broker, Failure> {
         let path = home.operator_socket();
-        let absent = |error| {
-            format!("the broker is not running at {} ({error}): start it with `corvid-admin start`", path.display())
+        let absent = |error: std::io::Error| {
+            let next = match error.kind() {
+                ErrorKind::PermissionDenied => "run this with sudo, or as the broker's account",
+                _ => "start it with `corvid-admin start`",
+            };
+            format!("the broker is not running, or not for you, at {} ({error}): {next}", path.display())
         };
         let mut stream = BufReader::new(UnixStream::connect(&path).map_err(absent)?);
         let greeting = frame::read(&mut stream, 256)?.ok_or("the broker closed the connection")?;
-        Broker::prove(stream, &greeting, &read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?, None)
+        Broker::prove(stream, &greeting, &system::passphrase(home)?, None)
     }
 
     /// A stopped broker stays stopped for agents: the one that is started here listens on no socket.
@@ -99,11 +104,13 @@ impl Drop for Broker {
 
 fn passphrase(home: &Home) -> Result<Zeroizing<String>, Failure> {
     match home.vault().try_exists() {
-        Ok(true) => Ok(read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?),
+        Ok(true) => system::passphrase(home),
         Ok(false) => Err(format!("there is no vault at {}: run `corvid-admin init`", home.vault().display()).into()),
-        Err(error) => {
-            Err(format!("cannot reach {} ({error}): run this as the broker's account", home.vault().display()).into())
-        }
+        Err(error) => Err(format!(
+            "cannot reach {} ({error}): run this with sudo, or as the broker's account",
+            home.vault().display()
+        )
+        .into()),
     }
 }
 
@@ -115,7 +122,7 @@ fn launch(home: &Home, how: Spawn, passphrase: &str) -> Result<(BufReader<UnixSt
     command
         .arg("--from-admin")
         .args((how != Spawn::Daemon).then_some("--once"))
-        .args((how == Spawn::Create).then_some("--create"));
+        .args((how == Spawn::Create).then_some(format!("--create={}", system::invoker()?.name)));
     // The operator's environment may hold passwords, and the broker outlives this command.
     let kept = ["HOME", "PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME"];
     command.env_clear().envs(std::env::vars_os().filter(|(name, _)| kept.iter().any(|kept| name == kept)));
@@ -124,6 +131,7 @@ fn launch(home: &Home, how: Spawn, passphrase: &str) -> Result<(BufReader<UnixSt
             .filter(|value| !value.is_empty())
             .map(|_| ("CORVID_SSH_HOME", &home.config)),
     );
+    system::as_broker(home, &mut command)?;
     command.current_dir("/").stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
     let mut child = command.spawn().map_err(|error| format!("cannot run {}: {error}", program.display()))?;
     drop(command);

@@ -44,6 +44,30 @@ pub enum Command {
     /// Add, change, test and remove hosts
     #[command(subcommand)]
     Host(Box<HostCommand>),
+    /// Install the gate, the applied role and the login key on servers, through your own ssh, and prove the result
+    #[command(visible_alias = "enroll")]
+    Enrol {
+        /// Hosts' names, tag:TAG or all, joined by commas
+        targets: String,
+        #[command(flatten)]
+        route: Route,
+        /// Only say what would change
+        #[arg(long)]
+        dry_run: bool,
+        /// Connect to nothing, and write what the Ansible role needs into this folder
+        #[arg(long, value_name = "FOLDER", conflicts_with = "dry_run")]
+        export: Option<PathBuf>,
+    },
+    /// Look for ways around corvid-ssh, on this machine and on each host, and say how to close them
+    Doctor {
+        /// Only these hosts: names, tag:TAG or all, joined by commas
+        targets: Option<String>,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Write the man pages and shell completions under a `share` folder
+    #[command(hide = true)]
+    Manuals { share: PathBuf },
     /// Add, disable and remove agent profiles
     #[command(subcommand)]
     Agent(AgentCommand),
@@ -180,6 +204,12 @@ pub enum HostCommand {
     Key { name: String },
     /// Connect, check the pin and log in; it runs no command
     Test { name: String },
+    /// Replace a host's login key with a new one, with no moment at which calls fail
+    Rotate {
+        name: String,
+        #[command(flatten)]
+        route: Route,
+    },
     /// Pin a host's new key; this detaches its credential
     Repin {
         name: String,
@@ -188,6 +218,22 @@ pub enum HostCommand {
         #[command(flatten)]
         credential: CredentialArguments,
     },
+}
+
+#[derive(Args)]
+pub struct Route {
+    /// Your own login on the server: ADMIN@ADDRESS[:PORT] or an ssh alias, where %h is the host's address
+    #[arg(long, value_name = "LOGIN", default_value = "%h")]
+    pub via: String,
+    /// Passed to ssh as -o
+    #[arg(long, short = 'o', value_name = "KEY=VALUE")]
+    pub ssh_option: Vec<String>,
+    /// That login is the host's own account, and is set up with no sudo
+    #[arg(long)]
+    pub without_root: bool,
+    /// The gate to send, for a server of another architecture [default: this release's]
+    #[arg(long, value_name = "FILE")]
+    pub gate: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -296,6 +342,11 @@ pub enum AgentCommand {
         /// Refuse it every write and admin command
         #[arg(long)]
         only_reads: bool,
+    },
+    /// List the profiles
+    List {
+        #[arg(long)]
+        json: bool,
     },
     /// Remove a profile
     Remove { name: String },

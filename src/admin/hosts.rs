@@ -7,7 +7,6 @@ use std::{fs, io};
 use super::broker::Broker;
 use super::cli::{CredentialArguments, CredentialCommand, HostCommand, PinArguments, SettingArguments};
 use super::terminal::{self, say, show};
-use crate::sys::Account;
 use crate::wire::home::Home;
 use crate::wire::operator::{Credential, Done, Failure, HostSettings, HostView, Request};
 
@@ -64,6 +63,7 @@ pub fn run(home: &Home, command: HostCommand) -> Result<(), Failure> {
         HostCommand::List { json: false } => table(&broker.ask::<Vec<HostView>>(&Request::HostList)?),
         HostCommand::Remove { name } => show(broker.ask(&Request::HostRemove { name })?),
         HostCommand::Test { name } => show(broker.ask(&Request::HostTest { name })?),
+        HostCommand::Rotate { name, route } => super::enrol::rotate(broker, &name, &route),
         HostCommand::Key { name } => {
             say(find(broker, &name)?.public_key.ok_or_else(|| format!("{name} logs in with a password"))?)
         }
@@ -125,7 +125,22 @@ pub fn table(hosts: &[HostView]) -> Result<(), Failure> {
     terminal::table(&[heading].into_iter().chain(hosts.iter().map(row)).collect::<Vec<_>>())
 }
 
-fn find(broker: &mut Broker, name: &str) -> Result<HostView, Failure> {
+/// The hosts that `targets` names, or all.
+pub fn select(broker: &mut Broker, targets: Option<&str>) -> Result<Vec<HostView>, Failure> {
+    let mut hosts: Vec<HostView> = broker.ask(&Request::HostList)?;
+    let Some(targets) = targets.map(|targets| targets.split(',').map(str::trim)) else { return Ok(hosts) };
+    let names = |target: &str, HostView { info, .. }: &HostView| match target.strip_prefix("tag:") {
+        Some(wanted) => info.tags.iter().any(|tag| tag.eq_ignore_ascii_case(wanted)),
+        None => target == "all" || info.name.eq_ignore_ascii_case(target),
+    };
+    if let Some(target) = targets.clone().find(|target| !hosts.iter().any(|host| names(target, host))) {
+        return Err(format!("there is no host `{target}`: see corvid-admin host list").into());
+    }
+    hosts.retain(|host| targets.clone().any(|target| names(target, host)));
+    Ok(hosts)
+}
+
+pub fn find(broker: &mut Broker, name: &str) -> Result<HostView, Failure> {
     let found = broker
         .ask::<Vec<HostView>>(&Request::HostList)?
         .into_iter()
@@ -162,7 +177,7 @@ pub fn change(
     }
 }
 
-fn parse_destination(text: &str) -> Result<(Option<String>, String, Option<u16>), Failure> {
+pub fn parse_destination(text: &str) -> Result<(Option<String>, String, Option<u16>), Failure> {
     let text = text.strip_prefix("ssh://").unwrap_or(text);
     let (user, place) = text.rsplit_once('@').map_or((None, text), |(user, place)| (Some(user.into()), place));
     let split = place.rsplit_once(':').filter(|(address, _)| !address.contains(':') || address.ends_with(']'));
@@ -183,7 +198,8 @@ fn choose_pin(
     if let Some(given) = pin.host_key {
         return Ok(given);
     }
-    let home = std::env::home_dir().map_or_else(|| Account::current().map(|account| account.home), Ok)?;
+    let invoker = super::system::invoker()?;
+    let home = std::env::home_dir().filter(|_| invoker.uid == nix::unistd::geteuid().as_raw()).unwrap_or(invoker.home);
     let file =
         pin.known_hosts.clone().or(Some(home.join(".ssh/known_hosts")).filter(|file| try_own_file && file.exists()));
     if let Some(file) = file {

@@ -5,11 +5,15 @@ mod audit;
 mod broker;
 mod cli;
 mod connect;
+mod doctor;
+mod enrol;
 mod exposure;
 mod hosts;
 mod import;
 mod launch;
+mod manuals;
 mod policy;
+mod system;
 mod terminal;
 mod verify;
 
@@ -23,7 +27,7 @@ use self::cli::{AgentCommand, Cli, Command, SecretCommand};
 use self::terminal::{say, show};
 use crate::sys;
 use crate::wire::home::Home;
-use crate::wire::operator::{Done, Failure, Request, Status};
+use crate::wire::operator::{Done, Failure, ProfileView, Request, Status};
 use crate::wire::session::{Kdf, PASSPHRASE_FILE};
 
 /// Names a file that holds the new passphrase, for `passphrase` in a script.
@@ -57,6 +61,7 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Agent(AgentCommand::Add { name, user, host, token, only_reads }) => {
             request(Request::AgentAdd { name, user: user.map_or_else(own_user, Ok)?, hosts: host, token, only_reads })
         }
+        Command::Agent(AgentCommand::List { json }) => list_profiles(home, json),
         Command::Agent(AgentCommand::Remove { name }) => request(Request::AgentRemove { name }),
         Command::Agent(AgentCommand::Enable { name }) => request(Request::AgentEnable { name, enabled: true }),
         Command::Agent(AgentCommand::Disable { name }) => request(Request::AgentEnable { name, enabled: false }),
@@ -64,8 +69,9 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Signer => say(Broker::reach(home)?.ask::<String>(&Request::Signer)?),
         Command::Passphrase => {
             let (mut broker, kdf) = (Broker::reach(home)?, Kdf::fresh());
-            let master = kdf.master(&terminal::new_passphrase(NEW_PASSPHRASE_FILE)?)?.to_vec().into();
-            show(broker.ask(&Request::Passphrase { kdf, master })?)
+            let passphrase = terminal::new_passphrase(NEW_PASSPHRASE_FILE)?;
+            let master = kdf.master(&passphrase)?.to_vec().into();
+            show(system::with_passphrase(home, &passphrase, || broker.ask(&Request::Passphrase { kdf, master }))?)
         }
         Command::Secret(SecretCommand::Add { name, env }) => {
             request(Request::SecretAdd { name, value: terminal::secret(env.as_deref(), "Secret: ")? })
@@ -86,16 +92,31 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Audit(arguments) => audit::run(home, arguments),
         Command::Policy(command) => policy::run(home, command),
         Command::Connect { client, write } => connect::run(client, write),
+        Command::Enrol { targets, route, dry_run, export } => {
+            enrol::run(&mut Broker::reach(home)?, &targets, &route, dry_run, export.as_deref())
+        }
+        Command::Doctor { targets, json } => doctor::run(home, targets.as_deref(), json),
+        Command::Manuals { share } => manuals::write(&share),
         Command::Launch { command } => launch::run(home, &command),
     }
 }
 
 fn own_user() -> Result<String, Failure> {
-    Ok(sys::Account::current()?.name)
+    Ok(system::invoker()?.name)
+}
+
+fn list_profiles(home: &Home, json: bool) -> Result<(), Failure> {
+    let profiles: Vec<ProfileView> = Broker::reach(home)?.ask(&Request::AgentList)?;
+    let row = |profile: &ProfileView| {
+        let limits = [(profile.has_token, "token"), (profile.only_reads, "only reads"), (profile.disabled, "disabled")];
+        let limits: Vec<_> = limits.into_iter().filter_map(|(holds, name)| holds.then_some(name)).collect();
+        vec![profile.name.clone(), profile.user.clone(), profile.hosts.join(","), limits.join(", ")]
+    };
+    if json { terminal::json(&profiles) } else { terminal::table(&profiles.iter().map(row).collect::<Vec<_>>()) }
 }
 
 fn init(home: &Home) -> Result<(), Failure> {
-    if home.vault().exists() {
+    if home.vault().exists() || (home.is_system && home.state.exists() && home.vault().try_exists().is_err()) {
         return Err(format!(
             "{} exists already, and was left as it is: go on with `corvid-admin start`",
             home.vault().display()
@@ -103,7 +124,9 @@ fn init(home: &Home) -> Result<(), Failure> {
         .into());
     }
     let passphrase = terminal::new_passphrase(PASSPHRASE_FILE)?;
-    let status: Status = Broker::spawn(home, Spawn::Create, &passphrase)?.ask(&Request::Status)?;
+    let status: Status = system::with_passphrase(home, &passphrase, || {
+        Broker::spawn(home, Spawn::Create, &passphrase)?.ask(&Request::Status)
+    })?;
     say(format!("made the vault {}, the profile default, and the role inspect", home.vault().display()))?;
     if status.unapplied_edits {
         say(format!(
@@ -115,14 +138,22 @@ fn init(home: &Home) -> Result<(), Failure> {
 }
 
 fn start(home: &Home) -> Result<(), Failure> {
-    if broker::is_running(home) {
+    if system::is_managed(home) {
+        system::systemctl(&["enable", "--now"])?;
+    } else if broker::is_running(home) {
         return say("the broker is already running");
+    } else {
+        broker::start(home)?;
     }
-    broker::start(home)?;
     say(format!("the broker is running, on {}", home.agent_socket().display()))
 }
 
 fn stop(home: &Home) -> Result<(), Failure> {
+    if system::is_managed(home) {
+        // Otherwise the next call would start it again.
+        system::systemctl(&["stop"])?;
+        return say("the broker has stopped, until `corvid-admin start` or the next boot");
+    }
     if !broker::is_running(home) {
         return say("the broker is not running");
     }

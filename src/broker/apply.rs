@@ -42,8 +42,12 @@ impl Broker {
                 let hosts = draft.policy.hosts.values().filter(|host| !host.plain && changed.contains(&host.role.name));
                 let names: Vec<_> = hosts.map(|host| host.name.clone()).collect();
                 self.commit(draft)?;
-                let copy =
-                    (!names.is_empty()).then(|| format!("these servers need their new role file: {}", names.join(" ")));
+                let copy = (!names.is_empty()).then(|| {
+                    format!(
+                        "these servers need their new role file: {}\ncorvid-admin enrol takes it there",
+                        names.join(" ")
+                    )
+                });
                 Ok(Done { messages: ["applied".into()].into_iter().chain(copy).collect(), confirm: None })
             }
             None => {

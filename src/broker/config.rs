@@ -123,7 +123,7 @@ pub struct Profile {
     pub uid: Option<u32>,
     pub token_sha256: Option<String>,
     /// Names in lower case, `tag:NAME` and `*`.
-    hosts: std::collections::HashSet<String>,
+    pub hosts: std::collections::BTreeSet<String>,
     pub only_reads: bool,
     pub templates: Option<Vec<String>>,
     pub disabled: bool,

@@ -45,8 +45,12 @@ impl Broker {
         let (role, user, public) =
             (&host.role.name, &host.target.user, self.store.borrow().login(host)?.secret.public.clone());
         let forced = format!("/usr/bin/corvid-gate --role /etc/corvid-ssh/roles/{role}.toml");
-        let copy =
-            format!("on the server, copy {} to /etc/corvid-ssh/roles/{role}.toml", self.home.role_file(role).display());
+        let copy = format!(
+            "next: corvid-admin enrol {} --via ADMIN@{}\nor by hand on the server, copy {} to /etc/corvid-ssh/roles/{role}.toml",
+            host.name,
+            host.target.address,
+            self.home.role_file(role).display()
+        );
         let plain = "it has no gate, so only this broker judges its calls, and nothing confines them".to_string();
         Ok(match (host.plain, public) {
             (true, Some(public)) => vec![plain, format!("add to {user}'s authorized_keys:\n  restrict {public}")],
@@ -106,7 +110,9 @@ impl Broker {
                 return Err(format!("that would also widen {}, which shares role {role}: {advice}", other.name).into());
             }
             self.edit_role(&mut change, &role, |document| extend_role(document, &settings))?;
-            done.messages.extend((!is_new).then(|| format!("role {role} has changed: copy it to the server too")));
+            done.messages.extend(
+                (!is_new).then(|| format!("role {role} has changed: corvid-admin enrol {name} takes it to the server")),
+            );
         } else if !change.contents.files.roles.contains_key(&role) {
             return Err(format!(
                 "there is no role `{role}`: write {}, or use --allow",

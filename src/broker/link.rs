@@ -198,7 +198,7 @@ async fn await_greeting(from: &mut ChannelReadHalf, root: bool) -> Result<Vec<u8
                     if theirs.is_ok_and(|theirs| theirs > VERSION) {
                         "corvid-ssh on this machine"
                     } else {
-                        "corvid-gate on the server"
+                        "corvid-gate on the server, with `corvid-admin enrol`,"
                     }
                 )),
             };

@@ -12,6 +12,8 @@ mod config;
 mod connect;
 mod credentials;
 mod edit;
+mod enrol;
+mod examine;
 mod files;
 mod fleet;
 mod hosts;
@@ -37,6 +39,7 @@ mod transfer;
 mod vault;
 
 use std::cell::RefCell;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use tokio::sync::Notify;
@@ -44,7 +47,7 @@ use tokio::sync::Notify;
 use self::config::Policy;
 pub use self::start::main;
 use self::store::Store;
-use self::vault::{Contents, OwnKey};
+use self::vault::{Contents, OwnKey, Secret};
 use crate::wire::audit::Record;
 use crate::wire::home::Home;
 use crate::wire::operator::Failure;
@@ -58,6 +61,8 @@ struct Broker {
     jobs: job::Jobs,
     approvals: approvals::Approvals,
     rates: admission::Rates,
+    /// By host, the login keys that a rotation has made and not yet changed to.
+    next_keys: RefCell<HashMap<String, Secret>>,
     stopping: Notify,
 }
 

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 
 use super::approvals::Verdict;
 use super::config::{check_name, user_name};
-use super::link::Event;
+use super::link::{Event, Link};
 use super::mask::MIN_SECRET;
 use super::store::Store;
 use super::vault::Keys;
@@ -92,6 +92,11 @@ impl Broker {
             }
             Request::HostRemove { name } => json(self.remove_host(&name)?),
             Request::HostTest { name } => json(self.test_host(&name).await?),
+            Request::HostExamine { name } => json(self.examine(&name).await?),
+            Request::NextKey { name } => json(self.next_key(&name)?),
+            Request::UseNextKey { name } => json(self.use_next_key(&name).await?),
+            Request::RoleList => json(self.role_views()),
+            Request::AgentList => json(self.profile_views()),
             Request::Probe { address, port, jump } => {
                 let probe =
                     async { connect::probe(&address, port, self.tunnel(jump.as_deref()).await?.as_deref()).await };
@@ -196,6 +201,7 @@ impl Broker {
         let (keys, mut contents) = (Keys::new(kdf, Locked::copy_of(master)?)?, self.contents());
         contents.reseal(&self.store.borrow().keys, &keys)?;
         self.commit(Store::build(&self.home, keys.into(), contents)?)?;
+        self.next_keys.take();
         Ok(Done::saying("the passphrase is changed; copies of the old vault still open with the old one"))
     }
 
@@ -215,10 +221,14 @@ impl Broker {
     }
 
     async fn gate_record(&'static self, name: &str) -> Result<String, Failure> {
-        let (policy, id) = (self.policy(), CallId::random());
+        let policy = self.policy();
         let host =
             Some(policy.host(name)?).filter(|host| !host.plain).ok_or("a plain host has no gate, and so no record")?;
-        let link = self.link(host, false).await?;
+        self.read_record(&self.link(host, false).await?).await
+    }
+
+    pub(super) async fn read_record(&self, link: &Rc<Link>) -> Result<String, Failure> {
+        let (policy, id) = (self.policy(), CallId::random());
         let exchange = link.begin(id, &ToGate::Record(id, self.sign(&question(&link.hello.challenge, id))));
         let mut text = Vec::new();
         while text.len() < MAX_MESSAGE / 3 {
@@ -245,6 +255,9 @@ fn describe(request: &Request) -> Option<String> {
     Some(match request {
         Request::Status
         | Request::HostList
+        | Request::RoleList
+        | Request::AgentList
+        | Request::NextKey { .. }
         | Request::Signer
         | Request::SecretList
         | Request::GrantList
@@ -256,6 +269,8 @@ fn describe(request: &Request) -> Option<String> {
         Request::HostSet { name, settings, .. } => format!("host set {name} {}", settings.summary()),
         Request::HostRemove { name } => format!("host remove {name}"),
         Request::HostTest { name } => format!("host test {name}"),
+        Request::HostExamine { name } => format!("doctor {name}"),
+        Request::UseNextKey { name } => format!("host rotate {name}"),
         Request::Probe { address, port, .. } => format!("probe {address} port {port}"),
         Request::CredentialAdd { name, .. } => format!("credential add {name}"),
         Request::CredentialRemove { name } => format!("credential remove {name}"),

@@ -14,6 +14,7 @@ use super::connect::{self, Connection, Failed, penalised};
 use super::link::Link;
 use super::plain;
 use super::store::Route;
+use super::vault::Secret;
 
 /// sshd charges five seconds for a failed login and blocks at fifteen. Two at once, then one in six seconds, stay under.
 const FREE_FAILURES: u32 = 2;
@@ -82,12 +83,17 @@ impl Broker {
     }
 
     pub(super) async fn log_in(&self, host: &Host) -> Result<Connection, Failed> {
+        self.log_in_with(host, None).await
+    }
+
+    /// `other` stands in for the host's own credential.
+    pub(super) async fn log_in_with(&self, host: &Host, other: Option<&Secret>) -> Result<Connection, Failed> {
         let via = self.tunnel(host.jump.as_deref()).await?;
         let place = (host.target.address.clone(), host.target.port);
         let turns =
             self.pool.turns.borrow_mut().entry(place).or_insert_with(|| Semaphore::new(LOGINS_AT_ONCE).into()).clone();
         let _turn = turns.acquire().await;
-        let credential = self.store.borrow().open_login(host).map_err(penalised)?;
+        let credential = self.store.borrow().open_login(host, other).map_err(penalised)?;
         let connection = connect::log_in(host, via.as_deref(), credential).await?;
         self.pool.note_reached(host);
         Ok(connection)

@@ -1,14 +1,28 @@
 //! `agent add`, `remove`, `enable` and `disable`.
 
+use std::rc::Rc;
+
 use toml_edit::{Array, Item, Table};
 
-use super::config::{check_name, uid_of};
+use super::config::{Profile, check_name, uid_of, user_name};
 use super::{Broker, edit};
 use crate::sys;
 use crate::wire::audit::hash;
-use crate::wire::operator::{Done, Failure};
+use crate::wire::operator::{Done, Failure, ProfileView};
 
 impl Broker {
+    pub(super) fn profile_views(&self) -> Vec<ProfileView> {
+        let view = |profile: &Rc<Profile>| ProfileView {
+            name: profile.name.clone(),
+            user: profile.uid.map_or("(gone)".into(), user_name),
+            hosts: profile.hosts.iter().cloned().collect(),
+            has_token: profile.token_sha256.is_some(),
+            only_reads: profile.only_reads,
+            disabled: profile.disabled,
+        };
+        self.policy().profiles.values().map(view).collect()
+    }
+
     pub(super) fn add_agent(
         &self,
         name: &str,

@@ -5,23 +5,24 @@ use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::rc::Rc;
 use std::time::Duration;
 
 use clap::Parser;
+use sd_notify::NotifyState;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
 
 use super::Broker;
 use super::audit::Audit;
-use super::config::{Files, user_name};
+use super::config::Files;
 use super::store::Store;
 use super::vault::{self, Contents, Keys, OwnKey};
 use crate::sys::{self, atomic};
-use crate::wire::home::Home;
+use crate::wire::home::{Home, variable};
 use crate::wire::operator::Failure;
 use crate::wire::session::{Kdf, PASSPHRASE_FILE, first_line, read_passphrase};
 
@@ -38,9 +39,9 @@ struct Arguments {
     /// Serve only that session.
     #[arg(long, hide = true, requires = "from_admin")]
     once: bool,
-    /// Make the vault first.
+    /// Make the vault first, with the profile "default" for this account.
     #[arg(long, hide = true, requires = "from_admin")]
-    create: bool,
+    create: Option<String>,
 }
 
 pub fn main() -> ExitCode {
@@ -65,11 +66,12 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         .map(std::os::unix::net::UnixStream::from);
     let passphrase = match &admin {
         Some(admin) => first_line(&mut BufReader::new(admin))?,
-        None => read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?,
+        None => match variable("CREDENTIALS_DIRECTORY").and_then(|folder| File::open(folder.join("passphrase")).ok()) {
+            Some(credential) => first_line(&mut BufReader::new(credential))?,
+            None => read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?,
+        },
     };
-    if arguments.create {
-        create(&home, &passphrase)?;
-    }
+    arguments.create.iter().try_for_each(|user| create(&home, &passphrase, user))?;
     let lock = File::open(&home.state)
         .map_err(|error| format!("cannot open {} ({error}): run corvid-admin init", home.state.display()))?;
     lock.try_lock().map_err(|_| "another broker is using this vault: see corvid-admin status")?;
@@ -89,7 +91,7 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
     served
 }
 
-fn create(home: &Home, passphrase: &str) -> Result<(), Failure> {
+fn create(home: &Home, passphrase: &str, user: &str) -> Result<(), Failure> {
     if home.vault().exists() {
         return Err(format!("{} exists already, and was left as it is", home.vault().display()).into());
     }
@@ -100,7 +102,7 @@ fn create(home: &Home, passphrase: &str) -> Result<(), Failure> {
             .create(folder)
             .map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
     }
-    let user = toml_edit::value(user_name(nix::unistd::geteuid().as_raw()));
+    let user = toml_edit::value(user);
     let config = format!(
         "# Hosts and agent profiles. An edit takes effect with `corvid-admin apply`.\n\n[agents.default]\nuser = {user}\nhosts = []\n"
     );
@@ -129,16 +131,28 @@ impl Broker {
             jobs: Default::default(),
             approvals: Default::default(),
             rates: Default::default(),
+            next_keys: Default::default(),
             stopping: Default::default(),
         })
     }
 
     async fn serve(&'static self, admin: Option<UnixStream>) -> Result<(), Failure> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let folder = self.home.agent_folder();
-        fs::create_dir_all(&folder).and_then(|()| fs::set_permissions(&folder, Permissions::from_mode(0o755)))?;
-        let (agents, operators) =
-            (listen(&self.home.agent_socket(), 0o666)?, listen(&self.home.operator_socket(), 0o600)?);
+        let (mut passed, mut own) = (passed_sockets()?, Vec::new());
+        let mut socket = |path: PathBuf, mode| {
+            passed.remove(&path).map_or_else(|| listen(&path, mode).inspect(|_| own.push(path.clone())), Ok)
+        };
+        // A packaged broker's group is for operators, who must still prove the passphrase.
+        let operators = socket(self.home.operator_socket(), if self.home.is_system { 0o660 } else { 0o600 })?;
+        let agents = socket(self.home.agent_socket(), 0o666)?;
+        if let Some(path) = passed.keys().next() {
+            return Err(format!(
+                "systemd passed the socket {}, and callers look in {}",
+                path.display(),
+                self.home.sockets.display()
+            )
+            .into());
+        }
         let own_uid = nix::unistd::geteuid().as_raw();
         // On a full disk the operator must still be able to get in.
         let _ = self.record_action(own_uid, "start", None);
@@ -147,6 +161,7 @@ impl Broker {
             nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
             spawn_local(self.serve_operator(admin, own_uid));
         }
+        sd_notify::notify(&[NotifyState::Ready])?;
         let tidy = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(10)).await;
@@ -162,17 +177,34 @@ impl Broker {
             _ = interrupt.recv() => {}
             () = self.stopping.notified() => {}
         }
-        let _ = (fs::remove_file(self.home.agent_socket()), fs::remove_file(self.home.operator_socket()));
+        let _ = sd_notify::notify(&[NotifyState::Stopping]);
+        own.iter().for_each(|path| drop(fs::remove_file(path)));
         self.jobs.wind_down().await;
         self.store.borrow_mut().contents.audit = self.audit.borrow().head.clone();
         Ok(self.store.borrow().save(&self.home)?)
     }
 }
 
+/// The sockets that systemd listens on for us, by path.
+fn passed_sockets() -> io::Result<HashMap<PathBuf, UnixListener>> {
+    let (mut passed, mut sockets) = (listenfd::ListenFd::from_env(), HashMap::new());
+    for index in 0..passed.len() {
+        let Some(socket) = passed.take_unix_listener(index)? else { continue };
+        socket.set_nonblocking(true)?;
+        sockets.insert(
+            socket.local_addr()?.as_pathname().unwrap_or(Path::new("")).into(),
+            UnixListener::from_std(socket)?,
+        );
+    }
+    Ok(sockets)
+}
+
 /// Who may do what is decided by the peer's user and proof, not by `mode`.
 fn listen(path: &Path, mode: u32) -> Result<UnixListener, String> {
     // We hold the vault's lock, so a socket that is here is a dead broker's.
     let _ = fs::remove_file(path);
+    let folder = path.with_file_name("");
+    let _ = fs::create_dir(&folder).and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)));
     let listener = UnixListener::bind(path)
         .and_then(|listener| fs::set_permissions(path, Permissions::from_mode(mode)).map(|()| listener));
     listener.map_err(|error| {

@@ -8,7 +8,7 @@ use super::config::{Host, Policy};
 use super::connect::Opened;
 use super::keys;
 use super::mask::Masker;
-use super::vault::{self, Contents, Keys, Kind, Login};
+use super::vault::{self, Contents, Keys, Kind, Login, Secret};
 use crate::wire::home::Home;
 use crate::wire::operator::Failure;
 
@@ -84,8 +84,8 @@ impl Store {
         names.map(hop).collect()
     }
 
-    pub fn open_login(&self, host: &Host) -> Result<Opened, String> {
-        let secret = &self.login(host)?.secret;
+    pub fn open_login(&self, host: &Host, other: Option<&Secret>) -> Result<Opened, String> {
+        let secret = other.map_or_else(|| self.login(host).map(|login| &login.secret), Ok)?;
         Ok(Opened {
             secret: self.keys.open(&secret.sealed).map_err(|error| error.to_string())?,
             public: secret.public.clone(),

@@ -141,7 +141,7 @@ impl Broker {
             && link.role_digest.borrow().as_ref().is_some_and(|digest| *digest != role.digest())
         {
             ending.notices.push(format!(
-                "the server's copy of role {} differs from the applied one: an operator should copy it over",
+                "the server's copy of role {} differs from the applied one: an operator should run corvid-admin enrol",
                 role.name
             ));
         }

@@ -4,6 +4,7 @@ mod builtin;
 mod call;
 mod claim;
 mod files;
+mod install;
 mod link;
 mod oneshot;
 mod output;
@@ -73,7 +74,13 @@ struct Options {
 pub fn main() -> ExitCode {
     let arguments: Vec<_> = env::args_os().skip(1).collect();
     match arguments.first().and_then(|first| first.to_str()) {
-        Some("--help" | "-h") => print!("{USAGE}"),
+        Some("--help" | "-h") => print!("{USAGE}\nalso:\n{}", install::USAGE),
+        Some(verb @ ("install" | "uninstall")) => {
+            if let Err(error) = install::run(verb == "install", &arguments[1..]) {
+                eprintln!("corvid-gate: {error}");
+                return ExitCode::FAILURE;
+            }
+        }
         Some("--version" | "-V") => println!("corvid-gate {}", env!("CARGO_PKG_VERSION")),
         _ => {
             let ending = Options::parse(&arguments).and_then(Gate::open).map_or_else(Ending::not_started, Gate::serve);

@@ -26,7 +26,7 @@ pub fn verify(gate: &Gate, statement: &[u8], signature: &Option<ByteBuf>) -> Res
     }
 }
 
-fn parse_key(line: &str) -> Option<VerifyingKey> {
+pub fn parse_key(line: &str) -> Option<VerifyingKey> {
     let encoded = line.strip_prefix("ssh-ed25519")?.split_whitespace().next()?;
     let blob = data_encoding::BASE64.decode(encoded.as_bytes()).ok()?;
     VerifyingKey::try_from(blob.strip_prefix(KEY_PREFIX)?).ok()

@@ -109,6 +109,10 @@ impl Role {
         self.own.iter().chain(self.packs.iter().flat_map(|pack| &pack.contents().templates))
     }
 
+    pub fn uses_sudo(&self) -> bool {
+        self.sudo_reads || self.templates().any(|template| template.sudo)
+    }
+
     /// Every path that some command of this role may write.
     pub fn writable(&self) -> impl Iterator<Item = &String> {
         self.write.iter().chain(self.own.iter().flat_map(|template| &template.needs.write))

@@ -1,10 +1,10 @@
 //! A Unix account, and acting as it from a root process.
 
-use std::ffi::CString;
-use std::io;
 use std::path::PathBuf;
+use std::process::Command;
+use std::{fs, io};
 
-use nix::unistd::{Gid, User, getegid, geteuid, getgrouplist, getgroups};
+use nix::unistd::{Gid, getegid, geteuid, getgroups};
 
 use super::checked;
 
@@ -13,29 +13,57 @@ pub struct Account {
     pub name: String,
     pub uid: u32,
     pub gid: u32,
+    pub comment: String,
     pub home: PathBuf,
-    /// Set only where this process, as root, can take on the account's rights.
+    pub shell: String,
+    /// Set only for an account that was looked up by name, which a root process can act as.
     pub(super) groups: Option<Vec<u32>>,
 }
 
+// A static program cannot safely load the system's name services, so what is not in the file is asked of its programs.
 impl Account {
     pub fn current() -> io::Result<Account> {
-        let user =
-            User::from_uid(geteuid())?.ok_or_else(|| io::Error::other("this process's user id has no account"))?;
-        Ok(Account { name: user.name, uid: user.uid.as_raw(), gid: user.gid.as_raw(), home: user.dir, groups: None })
+        let uid = geteuid().as_raw();
+        Account::find(&uid.to_string(), |account| account.uid == uid)
+            .ok_or_else(|| io::Error::other("this process's user id has no account"))
     }
 
     /// Another account, for a root process to act as.
     pub fn named(name: &str) -> io::Result<Account> {
-        let user = User::from_name(name)?.ok_or_else(|| io::Error::other(format!("there is no account `{name}`")))?;
-        let groups = getgrouplist(&CString::new(name)?, user.gid)?.into_iter().map(Gid::as_raw).collect();
+        let missing = || io::Error::other(format!("there is no account `{name}`"));
+        let account = Account::find(name, |account| account.name == name).ok_or_else(missing)?;
+        let groups = printed("/usr/bin/id", ["-G", "--", name]).ok_or_else(missing)?;
         Ok(Account {
-            name: user.name,
-            uid: user.uid.as_raw(),
-            gid: user.gid.as_raw(),
-            home: user.dir,
-            groups: Some(groups),
+            groups: Some(
+                groups.split_whitespace().map(str::parse).collect::<Result<_, _>>().map_err(io::Error::other)?,
+            ),
+            ..account
         })
+    }
+
+    fn find(key: &str, is_wanted: impl Fn(&Account) -> bool) -> Option<Account> {
+        let parse = |line: &str| {
+            let [name, _, uid, gid, comment, home, shell] = line.split(':').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let (uid, gid) = (uid.parse().ok()?, gid.parse().ok()?);
+            Some(Account {
+                name: name.into(),
+                uid,
+                gid,
+                comment: comment.into(),
+                home: home.into(),
+                shell: shell.into(),
+                groups: None,
+            })
+        };
+        let local = fs::read("/etc/passwd").unwrap_or_default();
+        let local = String::from_utf8_lossy(&local).lines().filter_map(parse).find(is_wanted);
+        local.or_else(|| parse(printed("/usr/bin/getent", ["passwd", "--", key])?.trim_end()))
+    }
+
+    pub fn is_in(&self, group: u32) -> bool {
+        self.gid == group || self.groups.iter().flatten().any(|&own| own == group)
     }
 
     /// Runs `work` with this account's rights. Only the calling thread changes, and only for the call.
@@ -53,6 +81,11 @@ impl Account {
             .expect("cannot regain root's rights");
         result
     }
+}
+
+fn printed(program: &str, arguments: [&str; 3]) -> Option<String> {
+    let output = Command::new(program).args(arguments).env_clear().output().ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
 }
 
 // The C library's wrappers change every thread, so these are raw system calls.

@@ -16,6 +16,8 @@ use crate::policy::Class;
 
 pub const FORMAT: u32 = 1;
 pub const CURRENT: &str = "audit.jsonl";
+/// The call with which `doctor` ends its attempts on a server.
+pub const DOCTOR_LINE: &str = "true # doctor";
 const SIGNATURE_KEY: &str = ",\"sig\":\"";
 
 /// One line. A call has a line for each of `wait`, `start` and `end` that it reaches, and each repeats the one before.

@@ -1,10 +1,14 @@
 //! Where the configuration, the state and the broker's sockets are.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use crate::policy::MAX_FILE;
 use crate::sys::Account;
+
+/// The package makes it, for the broker's account.
+pub const SYSTEM_STATE: &str = "/var/lib/corvid-broker";
 
 #[derive(Debug, Clone)]
 pub struct Home {
@@ -13,18 +17,26 @@ pub struct Home {
     /// Holds the vault and the audit log. Only the broker's account can enter it.
     pub state: PathBuf,
     pub sockets: PathBuf,
+    /// It is a packaged install's, whose broker has an account of its own.
+    pub is_system: bool,
 }
 
 impl Home {
-    /// `CORVID_SSH_HOME`, or else the XDG folders.
+    /// `CORVID_SSH_HOME`, else this account's XDG folders if they have a vault, else the system's if they are in use.
     pub fn find() -> Result<Home, String> {
         if let Some(home) = chosen()? {
-            return Ok(Home { state: home.join("state"), config: home.clone(), sockets: home });
+            return Ok(Home { state: home.join("state"), config: home.clone(), sockets: home, is_system: false });
         }
         // Not XDG_RUNTIME_DIR: agents are often started without it, and it is emptied when the operator logs out.
         let sockets = xdg("XDG_STATE_HOME", ".local/state")?.join("corvid-ssh");
         let config = xdg("XDG_CONFIG_HOME", ".config")?.join("corvid-ssh");
-        Ok(Home { config, state: sockets.join("state"), sockets })
+        let own = Home { config, state: sockets.join("state"), sockets, is_system: false };
+        let state = Path::new(SYSTEM_STATE).join("state");
+        let may_set_up = |folder: fs::Metadata| [0, folder.uid()].contains(&nix::unistd::geteuid().as_raw());
+        if own.state.exists() || !(state.exists() || fs::metadata(SYSTEM_STATE).is_ok_and(may_set_up)) {
+            return Ok(own);
+        }
+        Ok(Home { config: "/etc/corvid-broker".into(), state, sockets: "/run/corvid-broker".into(), is_system: true })
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -34,6 +34,18 @@ pub enum Request {
     HostTest {
         name: String,
     },
+    /// Tries the ways in that the gate should close.
+    HostExamine {
+        name: String,
+    },
+    NextKey {
+        name: String,
+    },
+    UseNextKey {
+        name: String,
+    },
+    RoleList,
+    AgentList,
     /// The key that a server presents, for the operator to confirm. It logs in to nothing.
     Probe {
         address: String,
@@ -196,6 +208,31 @@ pub struct HostView {
     pub role_drift: Option<bool>,
 }
 
+/// A role as it was applied.
+#[derive(Serialize, Deserialize)]
+pub struct RoleView {
+    pub text: String,
+    pub digest: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ProfileView {
+    pub name: String,
+    pub user: String,
+    /// Names, `tag:NAME` and `*`.
+    pub hosts: Vec<String>,
+    pub has_token: bool,
+    pub only_reads: bool,
+    pub disabled: bool,
+}
+
+/// One of `doctor`'s checks. It failed if it has a fix.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Finding {
+    pub what: String,
+    pub fix: Option<String>,
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Pending {
     pub id: CallId,
@@ -238,6 +275,20 @@ impl HostSettings {
             .into_iter()
             .for_each(|set| set.retain(|_, value| !value.is_null() && *value != serde_json::json!([])));
         summary.to_string()
+    }
+}
+
+impl Finding {
+    pub fn passed(what: impl Into<String>) -> Finding {
+        Finding { what: what.into(), fix: None }
+    }
+
+    pub fn failed(what: impl Into<String>, fix: &str) -> Finding {
+        Finding { what: what.into(), fix: Some(fix.into()) }
+    }
+
+    pub fn of(holds: bool, then: impl Into<String>, otherwise: impl Into<String>, fix: &str) -> Finding {
+        if holds { Finding::passed(then) } else { Finding::failed(otherwise, fix) }
     }
 }
 

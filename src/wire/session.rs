@@ -123,9 +123,11 @@ pub fn read_passphrase(variable: &str, prompt: &str) -> Result<Zeroizing<String>
             let first = fs::File::open(&path).and_then(|file| first_line(&mut io::BufReader::new(file)));
             first.map_err(|error| format!("cannot read {} ({variable}): {error}", path.display()))?
         }
-        None if io::stdin().is_terminal() || io::stderr().is_terminal() => {
-            rpassword::prompt_password(prompt).map_err(|error| format!("cannot read the passphrase: {error}"))?.into()
-        }
+        None if io::stdin().is_terminal() || io::stderr().is_terminal() => rpassword::prompt_password(prompt)
+            .map_err(|error| {
+                format!("cannot ask for the passphrase ({error}): name a file that holds it in {variable}")
+            })?
+            .into(),
         None => {
             return Err(format!(
                 "a passphrase is needed: run this at a terminal, or name a file that holds it in {variable}"

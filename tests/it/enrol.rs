@@ -1,0 +1,264 @@
+//! `corvid-gate install`, `enrol`, `host rotate`, the Ansible role and `doctor`.
+
+use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::lab::*;
+
+const ROLE_TEXT: &str = "packs = ['inspect', 'file-changes']\nread = ['/var/log']\nwrite = ['/var/tmp']\n";
+const VIA: &str = "--via ops@127.0.0.1";
+/// Everything that an install may touch.
+const STATE: &str =
+    "find /etc/corvid-ssh /etc/ssh /etc/sudoers.d /etc/passwd /home/*/.ssh -type f | sort | xargs sha256sum";
+
+/// A server with nothing of ours on it, where the operator's own key logs in as the sudoer `name`.
+pub fn bare_server(name: &str) {
+    sh(&format!(
+        "rm -r /etc/corvid-ssh; useradd -m -N -p '*' -s /bin/bash {name}; echo '{name} ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/{name}
+        install -D -o {name} -m 600 /run/lab/plain.pub /home/{name}/.ssh/authorized_keys
+        install -d -o owner /home/owner/.ssh; install -o owner -m 600 /run/lab/plain /home/owner/.ssh/id_ed25519"
+    ));
+}
+
+/// A broker that knows the host `web1`, whose server has yet to be enrolled.
+fn before_enrolment(user: &str, role: &str, options: &str) {
+    bare_server("ops");
+    sh("mkdir /usr/lib/corvid-ssh; mv /usr/bin/corvid-gate /usr/lib/corvid-ssh/");
+    init();
+    set_role(role);
+    add("web1", user, options);
+}
+
+fn set_role(text: &str) {
+    sh(&format!("install -m 644 -o owner /dev/null {HOME}/roles/web.toml"));
+    fs::write(format!("{HOME}/roles/web.toml"), text).unwrap();
+    admin("apply --yes").ok();
+}
+
+fn add(name: &str, user: &str, options: &str) {
+    let pin = fingerprint("/run/lab/host.pub");
+    let words =
+        format!("host add {name} {user}@127.0.0.1 --host-key {pin} --role web --agent bot --safety free {options}");
+    admin_command(&words).env("SECRET", "a long password").run().ok();
+}
+
+#[test]
+fn enrol_sets_up_a_bare_server_proves_it_and_can_be_repeated_and_undone() {
+    lab(|| {
+        before_enrolment("corvid", ROLE_TEXT, "--tag web");
+        let bare = sh(STATE);
+        assert!(admin(&format!("enrol web1 {VIA} --dry-run")).ok().contains("would run useradd"));
+        assert_eq!(sh(STATE), bare);
+        let shown = admin(&format!("enrol web1 {VIA}")).ok();
+        assert!(
+            shown.contains("ok    a shell is refused") && shown.contains("ok    the gate knows this broker's signer"),
+            "{shown}"
+        );
+        assert_eq!(call("touch /var/tmp/x && id -Gn").ok(), "corvid adm systemd-journal\n");
+        assert!(!exists("/etc/sudoers.d/corvid-gate-corvid") && sh("ls -A /home/ops | grep -c enrol || true") == "0\n");
+        assert!(!sh("readelf -l /usr/bin/corvid-gate").contains("INTERP"));
+        let enrolled = sh(STATE);
+        assert!(admin(&format!("enrol web1 {VIA}")).ok().contains("nothing to change"));
+        assert_eq!(sh(STATE), enrolled);
+        admin("audit reconcile web1").ok();
+
+        // The account can write its home folder, and that opens no way in.
+        sh("install -D -o corvid /run/lab/plain.pub /home/corvid/.ssh/authorized_keys");
+        sh_as("owner", "ssh -o BatchMode=yes corvid@127.0.0.1 id").fails(255, "Permission denied");
+        sh("rm -r /home/corvid/.ssh");
+
+        add("web2", "other", "--tag web");
+        set_role(&format!("sudo_reads = true\n{ROLE_TEXT}"));
+        assert!(admin("doctor web1").fails(1, "failed").stdout.contains("FAIL  the server's role is"));
+        admin(&format!("enrol tag:web {VIA}")).fails(1, "%h");
+        assert_eq!(admin("enrol tag:web --via ops@%h").ok().matches("ok    the root stage starts").count(), 2);
+        set_role(ROLE_TEXT);
+        admin(&format!("enrol web1 {VIA}")).ok();
+        assert!(!exists("/etc/sudoers.d/corvid-gate-corvid") && exists("/etc/sudoers.d/corvid-gate-other"));
+
+        sh("corvid-gate uninstall --user other");
+        call("true").ok();
+        sh("corvid-gate uninstall --user corvid");
+        call("true").fails(126, "role cannot be used");
+        let without_accounts =
+            |state: String| state.lines().filter(|line| !line.contains("passwd")).collect::<String>();
+        assert_eq!(without_accounts(sh(STATE)), without_accounts(bare));
+        assert!(exists("/home/corvid/.local/state/corvid-gate/record.jsonl"));
+    });
+}
+
+#[test]
+fn an_install_never_locks_anyone_out() {
+    lab(|| {
+        restart_sshd("Include /etc/ssh/sshd_config.d/*.conf");
+        before_enrolment("deploy", ROLE_TEXT, "");
+        let (before, main) = (sh(STATE), read("/etc/ssh/sshd_config"));
+        let install = |words: &str| {
+            sh_as("root", &format!("/usr/lib/corvid-ssh/corvid-gate install --role {HOME}/roles/web.toml {words}"))
+        };
+        let key = format!("--key '{}'", admin("host key web1").ok().trim());
+        install(&format!("--user root {key}")).fails(1, "is root");
+        install("--user deploy --password").fails(1, "would shut them out");
+        install("--user ops --key \"$(cat /run/lab/plain.pub)\"").fails(1, "already logs in unguarded");
+        install("--user 'a b' --password").fails(1, "cannot be used as a name");
+        install("--user deploy --key 'command=\"sh\" ssh-ed25519 AAAA'").fails(1, "no options before it");
+        install(&format!("--user daemon {key}")).fails(1, "usermod -s /bin/sh daemon");
+        assert_eq!(sh(STATE), before);
+
+        append("/etc/ssh/sshd_config", "Match User deploy\nAuthorizedKeysFile .ssh/authorized_keys\n");
+        let with_match = sh(STATE);
+        install(&format!("--user deploy {key}")).fails(1, "put back");
+        assert_eq!(sh(STATE), with_match);
+        fs::write("/etc/ssh/sshd_config", format!("{main}Nonsense yes\n")).unwrap();
+        install(&format!("--user deploy {key}")).fails(1, "mend sshd's configuration first");
+        fs::write("/etc/ssh/sshd_config", &main).unwrap();
+
+        assert!(admin(&format!("enrol web1 {VIA}")).ok().contains("/bin/bash reads a start-up file"));
+        assert!(read("/etc/ssh/sshd_config") == main && exists("/etc/ssh/sshd_config.d/zz-corvid-gate-deploy.conf"));
+        assert_eq!([call("id -un").ok(), sh("ssh -oControlPath=none plain 'echo $0'")], ["deploy\n", "bash\n"]);
+    });
+}
+
+#[test]
+fn a_password_login_is_forced_and_is_locked_by_an_uninstall() {
+    lab(|| {
+        before_enrolment("pw", ROLE_TEXT, "--password-env SECRET");
+        sh("useradd -m -s /bin/sh pw; echo 'pw:a long password' | chpasswd");
+        let unguarded = admin("doctor web1").fails(1, "failed").stdout;
+        for way in [
+            "a command for the account's shell",
+            "a shell",
+            "SFTP",
+            "a terminal",
+            "local forwarding",
+            "remote forwarding",
+        ] {
+            assert!(
+                unguarded.contains(&format!("FAIL  {way} is allowed\n        fix: corvid-admin enrol web1")),
+                "{unguarded}"
+            );
+        }
+        admin(&format!("enrol web1 {VIA}")).ok();
+        assert_eq!(call("id -un").ok(), "pw\n");
+        sh("corvid-gate uninstall --user pw");
+        admin("host test web1").fails(1, "refused the login");
+    });
+}
+
+#[test]
+fn enrol_works_without_root_and_with_a_sudo_that_asks() {
+    lab(|| {
+        before_enrolment("deploy", ROLE_TEXT, "");
+        let keys = read(KEYS).trim_end().to_string();
+        fs::write(KEYS, &keys).unwrap();
+        admin("enrol web1 --via deploy@127.0.0.1").fails(1, "--without-root");
+        assert!(admin("enrol web1 --via deploy@127.0.0.1 --without-root").ok().contains("without root this is weaker"));
+        call("touch /var/tmp/x").ok();
+        assert!(!exists("/etc/corvid-ssh") && sh("ls -A /home/deploy | grep -c enrol || true") == "0\n");
+        admin("host rotate web1 --via deploy@127.0.0.1 --without-root").ok();
+        assert_eq!(read(KEYS).lines().count(), 3);
+        plain(".local/share/corvid-gate/corvid-gate uninstall").ok();
+        assert_eq!(read(KEYS), keys + "\n");
+
+        sh("echo 'ops ALL=(ALL) ALL' >/etc/sudoers.d/ops; echo ops:sesame | chpasswd");
+        let typed = format!(
+            "export CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase
+            (until grep -qs 'password for' /tmp/screen; do sleep .1; done; sleep .3; echo sesame) | script -qfec 'corvid-admin enrol web1 {VIA}' /tmp/screen"
+        );
+        assert!(sh_as("owner", &typed).ok().contains("ok    the gate is forced"));
+    });
+}
+
+#[test]
+fn rotating_a_key_fails_no_call_and_retires_the_old_one() {
+    lab(|| {
+        sh("ssh-keygen -q -t ed25519 -N '' -f /tmp/old; chmod 644 /tmp/old; install -m 600 /tmp/old /root/old");
+        before_enrolment("corvid", ROLE_TEXT, "--key-file /tmp/old");
+        admin(&format!("enrol web1 {VIA}")).ok();
+        let (with_old, is_over) =
+            (|| sh_as("root", "ssh -o BatchMode=yes -i ~/old corvid@127.0.0.1 id -un"), AtomicBool::new(false));
+        assert_eq!(with_old().ok(), "corvid\n");
+        admin("host rotate web1 --via nobody@127.0.0.1 -o BatchMode=yes").fails(1, "could not log in");
+        std::thread::scope(|scope| {
+            let calls = scope.spawn(|| {
+                std::iter::from_fn(|| (!is_over.load(Ordering::Relaxed)).then(|| call("sleep 0.05").ok())).count()
+            });
+            let rotated = admin(&format!("host rotate web1 {VIA}"));
+            is_over.store(true, Ordering::Relaxed);
+            assert!(rotated.ok().contains("now logs in with its new key") && calls.join().unwrap() > 3);
+        });
+        with_old().fails(255, "Permission denied");
+        admin("stop").ok();
+        admin("host test web1").ok();
+    });
+}
+
+#[test]
+fn the_ansible_role_enrols_a_fleet_and_is_idempotent() {
+    lab(|| {
+        before_enrolment("corvid", ROLE_TEXT, "");
+        add("web2", "other", "");
+        admin("enrol all --export /tmp/enrol").ok();
+        let play = |more: &[&str]| {
+            let words = "-m ansible playbook -i /tmp/enrol/inventory.json -u ops -f 1 /run/lab/project/packaging/ansible/enrol.yml";
+            let shown = python("owner")
+                .env("ANSIBLE_PYTHON_INTERPRETER", "/usr/bin/python3")
+                .args(words.split(' '))
+                .args(more)
+                .run()
+                .ok();
+            shown.matches("changed=1").count()
+        };
+        assert!(play(&["--check"]) == 2 && !exists("/etc/corvid-ssh"));
+        assert_eq!([play(&[]), play(&[])], [2, 0]);
+        admin("doctor all").ok();
+        assert_eq!(agent(&["web2", "id -un"]).ok(), "other\n");
+    });
+}
+
+#[test]
+fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
+    lab(|| {
+        serve(ROLE_TEXT);
+        sh("chown owner /run/lab/passphrase; chmod 600 /run/lab/passphrase");
+        let as_root = || {
+            command("root", "/usr/bin/corvid-admin")
+                .env("CORVID_SSH_PASSPHRASE_FILE", "/run/lab/passphrase")
+                .arg("doctor")
+                .run()
+        };
+        admin("doctor").ok();
+        as_root().ok();
+        sh("chmod 644 /run/lab/passphrase; chmod 755 /home/owner; install -D -m 644 /run/lab/plain /home/owner/.ssh/work; usermod -aG sudo agent
+            : >/etc/corvid-ssh/signers");
+        sh_as("agent", "ssh-agent >/dev/null").ok();
+        for shown in [admin("doctor"), as_root()].map(|out| out.fails(1, "checks that failed: 5").stdout) {
+            for failure in [
+                "other SSH keys: /home/owner/.ssh/work",
+                "vault: /run/lab/passphrase",
+                "it can use sudo",
+                "does not know this broker's signer",
+            ] {
+                assert!(shown.contains(failure), "{failure}: {shown}");
+            }
+        }
+        sh("cd /home/deploy/.local/state; rm -r corvid-gate; touch corvid-gate");
+        assert!(admin("doctor web1").stdout.contains("FAIL  the gate's record lacks the call"));
+    });
+}
+
+#[test]
+fn a_gate_of_another_protocol_version_names_the_upgrade_step() {
+    lab(|| {
+        serve("");
+        for (version, step) in [
+            (0, "upgrade corvid-gate on the server, with `corvid-admin enrol`"),
+            (2, "upgrade corvid-ssh on this machine"),
+        ] {
+            sh(&format!(
+                "printf '#!/bin/sh\\nprintf \"\\\\\\\\0corvid-gate link {version}\\\\\\\\n\"\\n' | install /dev/stdin /usr/bin/corvid-gate"
+            ));
+            call("true").fails(255, step);
+        }
+    });
+}
