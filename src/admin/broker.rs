@@ -1,20 +1,21 @@
 //! An operator's session with the broker: the running one, or one started for this command alone.
 
 use std::io::{BufReader, ErrorKind, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 use zeroize::Zeroizing;
 
 use super::system;
-use crate::sys;
+use crate::sys::{self, Locked};
 use crate::wire::frame;
 use crate::wire::home::Home;
 use crate::wire::operator::{Failure, Request};
-use crate::wire::session::{Greeting, MAX_MESSAGE, Session, VERSION};
+use crate::wire::session::{Greeting, Kdf, MAX_MESSAGE, Session, VERSION};
 
 pub struct Broker {
     stream: BufReader<UnixStream>,
@@ -22,6 +23,9 @@ pub struct Broker {
     /// A broker that serves only this session.
     child: Option<Child>,
 }
+
+/// The key that the passphrase gives, which opens further sessions until the passphrase changes.
+pub struct Proof(Kdf, Locked);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Spawn {
@@ -41,6 +45,29 @@ pub fn start(home: &Home) -> Result<(), Failure> {
 impl Broker {
     /// For commands that only make sense while calls are being served.
     pub fn running(home: &Home) -> Result<Broker, Failure> {
+        Broker::lasting(home).map(|(broker, _)| broker)
+    }
+
+    pub fn lasting(home: &Home) -> Result<(Broker, Proof), Failure> {
+        let (stream, greeting) = Broker::connect(home)?;
+        let proof = Proof(greeting.kdf.clone(), greeting.kdf.master(&system::passphrase(home)?)?);
+        Ok((Broker::prove(stream, &greeting, &proof.1, None)?, proof))
+    }
+
+    pub fn again(home: &Home, Proof(kdf, master): &Proof) -> Result<Broker, Failure> {
+        let (stream, greeting) = Broker::connect(home)?;
+        if greeting.kdf != *kdf {
+            return Err("the passphrase has changed: start this program again".into());
+        }
+        Broker::prove(stream, &greeting, master, None)
+    }
+
+    /// Between requests the broker sends nothing, unless it has closed the session.
+    pub fn is_open(&self) -> bool {
+        poll(&mut [PollFd::new(self.stream.get_ref().as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+    }
+
+    fn connect(home: &Home) -> Result<(BufReader<UnixStream>, Greeting), Failure> {
         let path = home.operator_socket();
         let absent = |error: std::io::Error| {
             let next = match error.kind() {
@@ -51,7 +78,7 @@ impl Broker {
         };
         let mut stream = BufReader::new(UnixStream::connect(&path).map_err(absent)?);
         let greeting = frame::read(&mut stream, 256)?.ok_or("the broker closed the connection")?;
-        Broker::prove(stream, &greeting, &system::passphrase(home)?, None)
+        Ok((stream, greeting))
     }
 
     /// A stopped broker stays stopped for agents: the one that is started here listens on no socket.
@@ -61,13 +88,13 @@ impl Broker {
 
     pub fn spawn(home: &Home, how: Spawn, passphrase: &str) -> Result<Broker, Failure> {
         let (stream, greeting, child) = launch(home, how, passphrase)?;
-        Broker::prove(stream, &greeting, passphrase, Some(child))
+        Broker::prove(stream, &greeting, &greeting.kdf.master(passphrase)?, Some(child))
     }
 
     fn prove(
         mut stream: BufReader<UnixStream>,
         greeting: &Greeting,
-        passphrase: &str,
+        master: &[u8],
         child: Option<Child>,
     ) -> Result<Broker, Failure> {
         if greeting.version != VERSION {
@@ -75,7 +102,7 @@ impl Broker {
             return Err(format!("the running broker speaks protocol {theirs} and this program {VERSION}: end it with SIGTERM, and start it again").into());
         }
         let challenge = sys::random();
-        let mut session = Session::new(&greeting.kdf.master(passphrase)?, &greeting.challenge, &challenge, false)?;
+        let mut session = Session::new(master, &greeting.challenge, &challenge, false)?;
         frame::write(stream.get_mut(), &(challenge, session.seal(&())?))?;
         match frame::read::<ByteBuf>(&mut stream, 256)? {
             Some(proof) if proof.is_empty() => Err("wrong passphrase".into()),

@@ -1,15 +1,15 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::policy::{Class, parse_duration};
-use crate::wire::audit::Decision;
+use crate::wire::CallId;
 use crate::wire::operator::Safety;
-use crate::wire::{CallId, Outcome};
 
 /// Sets up and controls corvid-ssh.
 ///
@@ -108,6 +108,17 @@ pub enum Command {
     /// Let a template run without asking, for a time
     #[command(subcommand)]
     Grant(GrantCommand),
+    /// Read, accept and reject what agents propose
+    #[command(subcommand, visible_alias = "proposals")]
+    Proposal(ProposalCommand),
+    /// Serve the dashboard and the REST API, and print the link that opens them
+    Ui {
+        #[arg(long, value_name = "ADDRESS:PORT", default_value = "127.0.0.1:0")]
+        listen: SocketAddr,
+        /// A further name that browsers reach it by, such as a tunnel's
+        #[arg(long, value_name = "NAME")]
+        host_name: Vec<String>,
+    },
     /// Stop every call, drop what waits, close the links, and refuse all until resume
     Halt,
     /// Lift a halt
@@ -357,6 +368,32 @@ pub enum AgentCommand {
 }
 
 #[derive(Subcommand)]
+pub enum ProposalCommand {
+    /// Show each open proposal's difference, and what the policy check finds in it
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Apply a proposal
+    Accept {
+        id: CallId,
+        /// The server's key, if it adds a host
+        #[arg(long, value_name = "KEY")]
+        host_key: Option<String>,
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Turn a proposal down
+    Reject {
+        id: CallId,
+        /// What the agent is told
+        #[arg(long)]
+        reason: Option<String>,
+    },
+}
+
+#[derive(Subcommand)]
 pub enum SecretCommand {
     /// Save a secret, from a prompt, standard input or a variable
     Add {
@@ -397,28 +434,8 @@ pub enum GrantCommand {
 pub struct AuditArguments {
     #[command(subcommand)]
     pub command: Option<AuditCommand>,
-    #[arg(long)]
-    pub host: Option<String>,
-    #[arg(long, visible_alias = "agent")]
-    pub profile: Option<String>,
-    #[arg(long)]
-    pub task: Option<String>,
-    #[arg(long)]
-    pub id: Option<CallId>,
-    #[arg(long, value_parser = named::<Class>)]
-    pub class: Option<Class>,
-    #[arg(long)]
-    pub decision: Option<Decision>,
-    #[arg(long, value_parser = named::<Outcome>)]
-    pub outcome: Option<Outcome>,
-    /// A time ago, such as 2h, or a UTC date or time, such as 2027-01-02 or 2027-01-02T09:00
-    #[arg(long, value_name = "WHEN", value_parser = super::audit::parse_time)]
-    pub since: Option<String>,
-    #[arg(long, value_name = "WHEN", value_parser = super::audit::parse_time)]
-    pub until: Option<String>,
-    /// Text to find in the line, the reason or the task, in any letter case
-    #[arg(long, value_name = "TEXT")]
-    pub search: Option<String>,
+    #[command(flatten)]
+    pub filter: super::filter::Filter,
     /// Show only the newest N
     #[arg(long, short = 'n', value_name = "N")]
     pub last: Option<usize>,
@@ -432,7 +449,8 @@ pub struct AuditArguments {
     pub json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum Format {
     Text,
     Jsonl,
@@ -476,6 +494,6 @@ pub enum SchemaOf {
 }
 
 /// A value by the name that it has in files.
-fn named<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, serde_json::Error> {
+pub fn named<T: serde::de::DeserializeOwned>(name: &str) -> Result<T, serde_json::Error> {
     serde_json::from_value(name.into())
 }

@@ -141,10 +141,11 @@ pub fn select(broker: &mut Broker, targets: Option<&str>) -> Result<Vec<HostView
 }
 
 pub fn find(broker: &mut Broker, name: &str) -> Result<HostView, Failure> {
-    let found = broker
-        .ask::<Vec<HostView>>(&Request::HostList)?
-        .into_iter()
-        .find(|host| host.info.name.eq_ignore_ascii_case(name));
+    among(broker.ask(&Request::HostList)?, name)
+}
+
+pub fn among(hosts: Vec<HostView>, name: &str) -> Result<HostView, Failure> {
+    let found = hosts.into_iter().find(|host| host.info.name.eq_ignore_ascii_case(name));
     Ok(found.ok_or_else(|| format!("there is no host `{name}`: see corvid-admin host list"))?)
 }
 

@@ -8,13 +8,17 @@ mod connect;
 mod doctor;
 mod enrol;
 mod exposure;
+mod filter;
 mod hosts;
 mod import;
 mod launch;
 mod manuals;
 mod policy;
+mod proposals;
+mod reconcile;
 mod system;
 mod terminal;
+mod ui;
 mod verify;
 
 use std::process::ExitCode;
@@ -87,6 +91,8 @@ fn run(command: Command) -> Result<(), Failure> {
         }
         Command::Watch => approvals::watch(home),
         Command::Grant(command) => approvals::grant(home, command),
+        Command::Proposal(command) => proposals::run(home, command),
+        Command::Ui { listen, host_name } => ui::run(home, listen, host_name),
         Command::Halt => request(Request::Halt { halted: true }),
         Command::Resume => request(Request::Halt { halted: false }),
         Command::Audit(arguments) => audit::run(home, arguments),
@@ -169,18 +175,22 @@ fn stop(home: &Home) -> Result<(), Failure> {
 }
 
 fn status(home: &Home, json: bool) -> Result<(), Failure> {
-    let status: Status = Broker::running(home)?.ask(&Request::Status)?;
+    let broker = &mut Broker::running(home)?;
+    let (status, hosts): (Status, _) = (broker.ask(&Request::Status)?, hosts::select(broker, None)?);
     if json {
-        return terminal::json(&status);
+        let mut all = serde_json::json!(status);
+        all["hosts"] = serde_json::json!(hosts);
+        return terminal::json(&all);
     }
     let Status { pid, version, running, waiting, .. } = &status;
     say(format!("the broker {version} is running as process {pid}: {running} calls under way, {waiting} waiting"))?;
     let notes = [
         (status.halted, "HALTED: every call is refused until `corvid-admin resume`"),
+        (status.proposals > 0, "agents have made proposals: see corvid-admin proposal list"),
         (status.unapplied_edits, "the files have edits that are not applied: see corvid-admin apply"),
     ];
     notes.iter().filter(|(holds, _)| *holds).try_for_each(|(_, note)| say(note))?;
-    hosts::table(&status.hosts)
+    hosts::table(&hosts)
 }
 
 fn apply(home: &Home, yes: bool) -> Result<(), Failure> {

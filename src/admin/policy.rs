@@ -83,27 +83,33 @@ fn check_role(path: &Path) -> Result<usize, Failure> {
 /// Drafts a template for each command that a role refused, the most often refused first.
 fn suggest(home: &Home, host: Option<&str>) -> Result<(), Failure> {
     let mut drafts: BTreeMap<String, (usize, String)> = BTreeMap::new();
-    Lines::default().records(home, |record| {
-        let on_host =
-            host.is_none_or(|wanted| record.host.as_ref().is_some_and(|host| host.eq_ignore_ascii_case(wanted)));
-        let by_role = record.outcome == Some(Outcome::Refused) && record.class.is_none();
-        let word = record.reason.as_deref().and_then(|reason| reason.lines().next()?.strip_prefix("refused: "));
-        let (Some(word), Ok(script)) = (word.filter(|_| on_host && by_role), line::parse(&record.line)) else {
-            return Ok(());
-        };
-        let commands =
-            script.commands().map(|command| command.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>());
-        let letter = word.strip_prefix('-').filter(|letter| letter.len() == 1);
-        let offends = |typed: &&str| {
-            typed.split('=').next() == Some(word)
-                || letter.is_some_and(|letter| typed.starts_with('-') && typed.contains(letter))
-        };
-        if let Some(words) = commands.into_iter().find(|words| words.iter().any(offends) && !Builtin::is_name(words[0]))
-        {
-            drafts.entry(generalise(&words)).or_insert((0, quote_all(&words))).0 += 1;
-        }
-        Ok(())
-    })?;
+    Lines::default().records(
+        home,
+        |line| memchr::memmem::find(line, b"\"refused\"").is_some(),
+        |record| {
+            let on_host =
+                host.is_none_or(|wanted| record.host.as_ref().is_some_and(|host| host.eq_ignore_ascii_case(wanted)));
+            let by_role = record.outcome == Some(Outcome::Refused) && record.class.is_none();
+            let word = record.reason.as_deref().and_then(|reason| reason.lines().next()?.strip_prefix("refused: "));
+            let (Some(word), Ok(script)) = (word.filter(|_| on_host && by_role), line::parse(&record.line)) else {
+                return Ok(());
+            };
+            let commands = script
+                .commands()
+                .map(|command| command.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>());
+            let letter = word.strip_prefix('-').filter(|letter| letter.len() == 1);
+            let offends = |typed: &&str| {
+                typed.split('=').next() == Some(word)
+                    || letter.is_some_and(|letter| typed.starts_with('-') && typed.contains(letter))
+            };
+            if let Some(words) =
+                commands.into_iter().find(|words| words.iter().any(offends) && !Builtin::is_name(words[0]))
+            {
+                drafts.entry(generalise(&words)).or_insert((0, quote_all(&words))).0 += 1;
+            }
+            Ok(())
+        },
+    )?;
     let mut drafts = Vec::from_iter(drafts);
     drafts.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
     say("# Drafts from what agents were refused. Read each one, and set its class, before you add it to a role.")?;

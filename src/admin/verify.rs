@@ -1,32 +1,28 @@
 //! `audit verify`: finding an edit, a removal, a reordering or a cut tail.
 
 use ed25519_dalek::VerifyingKey;
-use serde::Deserialize;
 
 use super::audit::Lines;
 use super::broker::Broker;
 use super::terminal::say;
-use crate::wire::audit::{self, Event, FORMAT, Head};
+use crate::wire::audit::{self, Event, FORMAT, Glance, Head};
 use crate::wire::home::Home;
 use crate::wire::operator::{Failure, Request};
 
-#[derive(Deserialize)]
-struct Link<'a> {
-    v: u32,
-    seq: u64,
-    event: Event,
-    prev: &'a str,
+pub fn run(home: &Home, from: u64) -> Result<(), Failure> {
+    let (key, head) = Broker::reach(home)?.ask(&Request::AuditHead)?;
+    say(check(home, key, head, from)?)
 }
 
-pub fn run(home: &Home, from: u64) -> Result<(), Failure> {
-    let (key, head): ([u8; 32], Head) = Broker::reach(home)?.ask(&Request::AuditHead)?;
+/// `key` and `head` are the broker's word for who signs the log, and how far it has reached.
+pub fn check(home: &Home, key: [u8; 32], head: Head, from: u64) -> Result<String, Failure> {
     let key = VerifyingKey::from_bytes(&key)?;
     let broken = |problem: String| Failure::from(format!("the audit log does not verify: {problem}"));
     let (mut last, mut last_line, mut reached_head) = (None::<Head>, Vec::new(), head.seq < from);
     Lines::default().read(home, |path, line| {
         let expected = last.as_ref().map_or(from, |last| last.seq + 1);
         let at = |problem: String| broken(format!("{}: {problem}", path.display()));
-        let link: Link = serde_json::from_slice(line).map_err(|_| at(format!("record {expected} is damaged")))?;
+        let link: Glance = serde_json::from_slice(line).map_err(|_| at(format!("record {expected} is damaged")))?;
         match (link.seq, &last) {
             _ if link.v > FORMAT => return Err(at(format!("record {expected} has format {}: use a newer corvid-ssh", link.v))),
             (seq, None) if seq < from => return Ok(()),
@@ -56,6 +52,6 @@ pub fn run(home: &Home, from: u64) -> Result<(), Failure> {
             seq.unwrap_or(0),
             head.seq
         ))),
-        _ => say(format!("the audit log verifies: {count} records, chained and signed")),
+        _ => Ok(format!("the audit log verifies: {count} records, chained and signed")),
     }
 }

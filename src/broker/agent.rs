@@ -108,6 +108,10 @@ impl Broker {
             (Ok(profile), Ask::Result { id, patience }) => return self.result(caller, &profile, id, patience).await,
             (Ok(profile), Ask::Cancel { id }) => return Ok((Some(id), self.cancel(&profile, id).await)),
             (Ok(profile), Ask::List { host, program, tag }) => self.list(&profile, host, program, tag, &mut caller.to),
+            (Ok(profile), Ask::Propose { to, proposed }) => match self.propose(&profile, &to, proposed) {
+                Ok((id, ending)) => return Ok((Some(id), ending)),
+                Err(ending) => Err(ending),
+            },
             (Ok(profile), Ask::Templates) => self.own_templates(&profile, &mut caller.to),
             (Ok(profile), Ask::Explain { to, line }) => self.explain(&profile, &to, &line, &mut caller.to),
             (Ok(_), Ask::Run { .. } | Ask::Each { .. } | Ask::File { .. }) => {
@@ -156,6 +160,9 @@ impl Broker {
         id: CallId,
         patience: Patience,
     ) -> io::Result<Answer> {
+        if let Some(ending) = self.proposals.status(profile, id) {
+            return Ok((Some(id), ending));
+        }
         let is_unknown = |ending: &Ending| ending.outcome == Outcome::Unknown;
         match self.jobs.get(id, profile).filter(|job| job.is_held) {
             Some(job) if !job.state.borrow().ending.as_ref().is_some_and(is_unknown) => {

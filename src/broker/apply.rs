@@ -39,15 +39,8 @@ impl Broker {
                 Err("the files changed after you saw them, so nothing was applied: run apply again".into())
             }
             Some(_) => {
-                let hosts = draft.policy.hosts.values().filter(|host| !host.plain && changed.contains(&host.role.name));
-                let names: Vec<_> = hosts.map(|host| host.name.clone()).collect();
+                let copy = super::roles::enrol_advice(&draft.policy.needing_role(&before));
                 self.commit(draft)?;
-                let copy = (!names.is_empty()).then(|| {
-                    format!(
-                        "these servers need their new role file: {}\ncorvid-admin enrol takes it there",
-                        names.join(" ")
-                    )
-                });
                 Ok(Done { messages: ["applied".into()].into_iter().chain(copy).collect(), confirm: None })
             }
             None => {
@@ -138,7 +131,7 @@ pub fn diff(old_name: &str, name: &str, old: &str, new: &str) -> String {
 }
 
 /// What happens to credentials, which the text does not show.
-fn consequences(before: &Policy, after: &Policy) -> Vec<String> {
+pub fn consequences(before: &Policy, after: &Policy) -> Vec<String> {
     let names: BTreeSet<_> = before.hosts.keys().chain(after.hosts.keys()).collect();
     let consequence = |name: &String| match (before.hosts.get(name), after.hosts.get(name)) {
         (None, Some(new)) if new.credential.is_some() => None,

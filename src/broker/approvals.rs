@@ -80,7 +80,7 @@ impl Approvals {
         let (decide, verdict) = oneshot::channel();
         let expires = Instant::now() + Duration::from_secs(view.expires_in);
         self.waiting.borrow_mut().push(Waiting { view, job: job.clone(), handling, asking, expires, decide });
-        self.revision.send_modify(|revision| *revision += 1);
+        self.announce();
         job.update(|state| state.waiting = true);
         Ticket(verdict, expires)
     }
@@ -92,10 +92,7 @@ impl Approvals {
             ending = job.stopped() => Err(ending),
             Ok(verdict) = verdict => match verdict {
                 Verdict::Approved { by } => Ok(by),
-                Verdict::Denied { reason } => {
-                    let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-                    Err(Ending::new(Outcome::Denied, format!("denied by the operator{reason}")))
-                }
+                Verdict::Denied { reason } => Err(Ending::denied(reason)),
             },
             () = sleep_until(expires) => Err(Ending::new(Outcome::Denied, "expired: nobody approved it in time, and it did not run")),
         };
@@ -119,8 +116,13 @@ impl Approvals {
     fn withdraw(&self, id: CallId) -> Option<Waiting> {
         let mut waiting = self.waiting.borrow_mut();
         let index = waiting.iter().position(|call| call.job.id == id)?;
-        self.revision.send_modify(|revision| *revision += 1);
+        self.announce();
         Some(waiting.remove(index))
+    }
+
+    /// Wakes the operators who wait for a change.
+    pub fn announce(&self) {
+        self.revision.send_modify(|revision| *revision += 1);
     }
 
     /// The list and its revision. Given a revision, it waits a while for another.

@@ -196,6 +196,13 @@ async fn with_password(connection: &mut Connection, user: &str, password: &str) 
     Ok(matches!(response, KeyboardInteractiveAuthResponse::Success))
 }
 
+/// The second of two, since the first after a login can wait on sshd's start-up or on a delayed acknowledgement.
+pub async fn ping(connection: &Connection) -> Result<Duration, russh::Error> {
+    connection.send_ping().await?;
+    let began = std::time::Instant::now();
+    connection.send_ping().await.map(|()| began.elapsed())
+}
+
 pub fn penalised(message: String) -> Failed {
     Failed { message, penalised: true }
 }

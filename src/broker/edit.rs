@@ -15,9 +15,11 @@ use crate::wire::operator::Failure;
 /// A change under way: the next contents, and the next text of each file.
 pub struct Change {
     pub contents: Contents,
-    /// Path, present text if there is a file, and next text.
-    files: Vec<(PathBuf, Option<String>, String)>,
+    pub files: Vec<FileChange>,
 }
+
+/// A path, its present text and its next. None stands for no file.
+type FileChange = (PathBuf, Option<String>, Option<String>);
 
 impl Broker {
     pub(super) fn begin_change(&self) -> Change {
@@ -50,20 +52,18 @@ impl Broker {
     pub(super) fn finish_change(&self, Change { contents, files }: Change) -> Result<Vec<String>, Failure> {
         let draft = self.draft(contents)?;
         let warnings = self.check_changed_roles(&draft)?;
-        let written = files.iter().try_for_each(|(path, _, text)| atomic::write(path, text.as_bytes(), 0o644));
-        written.map_err(Failure::from).and_then(|()| self.commit(draft)).inspect_err(|_| {
-            for (path, before, _) in &files {
-                let _ = before
-                    .as_ref()
-                    .map_or_else(|| fs::remove_file(path), |text| atomic::write(path, text.as_bytes(), 0o644));
-            }
-        })?;
+        let put = |path: &PathBuf, text: &Option<String>| {
+            text.as_ref().map_or_else(|| fs::remove_file(path), |text| atomic::write(path, text.as_bytes(), 0o644))
+        };
+        let written = files.iter().try_for_each(|(path, _, text)| put(path, text));
+        let undo = |_: &Failure| files.iter().for_each(|(path, before, _)| drop(put(path, before)));
+        written.map_err(Failure::from).and_then(|()| self.commit(draft)).inspect_err(undo)?;
         Ok(warnings)
     }
 }
 
 fn edit_both(
-    files: &mut Vec<(PathBuf, Option<String>, String)>,
+    files: &mut Vec<FileChange>,
     path: PathBuf,
     applied: &mut String,
     edit: impl Fn(&mut DocumentMut) -> Result<(), String>,
@@ -81,7 +81,9 @@ fn edit_both(
         text = text.replace('\n', "\r\n");
     }
     *applied = edited(applied)?;
-    files.push((path, before, text));
+    if before.as_ref() != Some(&text) {
+        files.push((path, before, Some(text)));
+    }
     Ok(())
 }
 

@@ -58,7 +58,7 @@ impl Broker {
                 Finding::of(!works, format!("{what} is refused"), format!("{what} is allowed"), "")
             }),
         );
-        let link = Link::open(connection, false).await?;
+        let link = Link::open(connection, false, drop).await?;
         let (ours, theirs, abi) = (env!("CARGO_PKG_VERSION"), &link.hello.version, link.hello.landlock_abi);
         found.push(Finding::passed("the gate is forced"));
         found.push(Finding::of(

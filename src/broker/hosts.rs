@@ -190,9 +190,10 @@ impl Broker {
     pub(super) async fn test_host(&self, name: &str) -> Result<Done, Failure> {
         let (host, began) = (self.policy().host(name)?.clone(), Instant::now());
         let connection = self.within_connect_timeout(self.log_in(&host)).await.map_err(|failed| failed.message)?;
-        let (login, began) = (began.elapsed(), Instant::now());
-        tokio::time::timeout(self.policy().connect_timeout, connection.send_ping()).await??;
-        let latency = began.elapsed().as_secs_f64() * 1000.0;
+        let login = began.elapsed();
+        let ping = tokio::time::timeout(self.policy().connect_timeout, super::connect::ping(&connection));
+        self.pool.note_latency(host.name.clone(), ping.await??);
+        let latency = self.pool.latency_ms(&host).unwrap_or_default();
         connection.disconnect(russh::Disconnect::ByApplication, "", "").await?;
         let (user, login) = (&host.target.user, login.as_millis());
         Ok(Done::saying(format!(
@@ -225,6 +226,7 @@ impl Broker {
                 jump: host.jump.clone(),
                 public_key: login.secret.public.clone(),
                 connected: link.is_some(),
+                latency_ms: self.pool.latency_ms(host),
                 landlock_abi: link.as_ref().filter(|_| !host.plain).map(|link| link.hello.landlock_abi),
                 role_drift: link
                     .and_then(|link| link.role_digest.borrow().as_ref().map(|digest| *digest != host.role.digest())),
@@ -234,7 +236,7 @@ impl Broker {
     }
 }
 
-fn write_host(document: &mut DocumentMut, name: &str, settings: &HostSettings, is_new: bool) -> Result<(), String> {
+pub fn write_host(document: &mut DocumentMut, name: &str, settings: &HostSettings, is_new: bool) -> Result<(), String> {
     if is_new && edit::section(document, "hosts")?.insert(name, Item::Table(Table::new())).is_some() {
         return Err(format!(
             "corvid.toml already has a host {name} that is not applied: run `corvid-admin apply`, or remove it there"
@@ -256,6 +258,9 @@ fn write_host(document: &mut DocumentMut, name: &str, settings: &HostSettings, i
         .into_iter()
         .filter_map(|(key, text)| Some((key, text.as_ref()?)))
         .for_each(|(key, text)| edit::set(host, key, text));
+    if settings.label.as_deref() == Some("") {
+        host.remove("label");
+    }
     settings.tags.iter().for_each(|tags| edit::set(host, "tags", Array::from_iter(tags)));
     settings.disabled.iter().for_each(|&disabled| edit::set(host, "disabled", disabled));
     settings.plain.iter().for_each(|&plain| edit::set(host, "plain", plain));
@@ -280,26 +285,22 @@ fn write_host(document: &mut DocumentMut, name: &str, settings: &HostSettings, i
     Ok(())
 }
 
-fn extend_role(document: &mut DocumentMut, settings: &HostSettings) -> Result<(), String> {
+pub fn extend_role(document: &mut DocumentMut, settings: &HostSettings) -> Result<(), String> {
     settings.read.iter().for_each(|root| edit::add_to_list(document.as_table_mut(), "read", root));
     settings.write.iter().for_each(|root| edit::add_to_list(document.as_table_mut(), "write", root));
-    for (run, class) in &settings.allow {
-        let commands = edit::section(document, "commands")?;
-        let program = run
-            .split_whitespace()
-            .find(|&word| word != "sudo")
-            .and_then(|word| word.rsplit('/').next())
-            .unwrap_or("command");
-        let stem = program.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let name = [stem.clone()]
-            .into_iter()
-            .chain((2..).map(|n| format!("{stem}-{n}")))
-            .find(|name| !commands.contains_key(name));
+    settings.allow.iter().try_for_each(|(run, class)| {
         let class = if run.starts_with("sudo ") { Class::Admin } else { *class };
-        commands.insert(
-            &name.unwrap_or(stem),
-            Item::Table(Table::from_iter([("run", run.clone()), ("class", class.to_string())])),
-        );
-    }
+        add_command(document, Table::from_iter([("run", run.clone()), ("class", class.to_string())]))
+    })
+}
+
+/// It is named after its program.
+pub fn add_command(role: &mut DocumentMut, template: Table) -> Result<(), String> {
+    let (commands, run) =
+        (edit::section(role, "commands")?, template.get("run").and_then(Item::as_str).unwrap_or_default());
+    let program = run.split_whitespace().find(|&word| word != "sudo").and_then(|word| word.rsplit('/').next());
+    let stem = program.unwrap_or("command").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
+    commands.insert(&names.find(|name| !commands.contains_key(name)).unwrap_or_default(), Item::Table(template));
     Ok(())
 }

@@ -4,13 +4,14 @@ use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::rc::{Rc, Weak};
+use std::time::Duration;
 
 use russh::{ChannelMsg, ChannelReadHalf};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::spawn_local;
 
-use super::connect::Connection;
+use super::connect::{self, Connection};
 use crate::line::visible;
 use crate::wire::frame::{self, MAX_FRAME};
 use crate::wire::link::{FromGate, GREETING, Hello, OPEN, ToGate, VERSION, WINDOW};
@@ -61,7 +62,12 @@ pub struct Exchange {
 }
 
 impl Link {
-    pub async fn open(connection: Connection, root: bool) -> Result<Rc<Link>, String> {
+    /// `measured` is told the round trip, once the link is in use.
+    pub async fn open(
+        connection: Connection,
+        root: bool,
+        measured: impl FnOnce(Duration) + 'static,
+    ) -> Result<Rc<Link>, String> {
         let refused = |error| format!("the server refused a session: {error}");
         let channel = connection.channel_open_session().await.map_err(refused)?;
         channel.exec(false, format!("{OPEN} {VERSION}{}", if root { " root" } else { "" })).await.map_err(refused)?;
@@ -69,7 +75,14 @@ impl Link {
         let rest = await_greeting(&mut from, root).await?;
         let (opened, link) = oneshot::channel();
         spawn_local(async move {
-            carry(io::Cursor::new(rest).chain(from.make_reader()), to.make_writer(), Box::new(|| true), opened).await;
+            let measure = async {
+                let _ = connect::ping(&connection).await.map(measured);
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = carry(io::Cursor::new(rest).chain(from.make_reader()), to.make_writer(), Box::new(|| true), opened) => {}
+                () = measure => {}
+            }
             let _ = connection.disconnect(russh::Disconnect::ByApplication, "", "").await;
         });
         link.await.map_err(|_| "the gate closed the link as it opened".into())

@@ -12,7 +12,6 @@ mod config;
 mod connect;
 mod credentials;
 mod edit;
-mod enrol;
 mod examine;
 mod files;
 mod fleet;
@@ -31,6 +30,9 @@ mod pipeline;
 mod plain;
 mod pool;
 mod profiles;
+mod proposals;
+mod roles;
+mod rotate;
 mod scan;
 mod settle;
 mod start;
@@ -60,6 +62,7 @@ struct Broker {
     pool: pool::Pool,
     jobs: job::Jobs,
     approvals: approvals::Approvals,
+    proposals: proposals::Proposals,
     rates: admission::Rates,
     /// By host, the login keys that a rotation has made and not yet changed to.
     next_keys: RefCell<HashMap<String, Secret>>,
@@ -111,6 +114,7 @@ impl Broker {
             let is_same = |now: &Rc<config::Host>| now.target == host.target && now.role.digest() == host.role.digest();
             !contents.halted && policy.host(&host.name).is_ok_and(is_same)
         });
+        self.approvals.announce();
         self.jobs.revoke(|job| job.hosts().iter().find_map(|host| self.still_allowed(&job.profile, host).err()));
     }
 

@@ -20,6 +20,7 @@ use super::mask::MIN_SECRET;
 use super::store::Store;
 use super::vault::Keys;
 use super::{Broker, connect};
+use crate::line::MAX_LINE;
 use crate::sys::{self, Locked};
 use crate::wire::audit::{self, Record};
 use crate::wire::link::{ToGate, question};
@@ -96,6 +97,10 @@ impl Broker {
             Request::NextKey { name } => json(self.next_key(&name)?),
             Request::UseNextKey { name } => json(self.use_next_key(&name).await?),
             Request::RoleList => json(self.role_views()),
+            Request::RoleSet { name, text } => json(self.set_role(&name, text)?),
+            Request::ProposalList => json(self.proposal_views()),
+            Request::ProposalAccept { id, digest, host_key } => json(self.accept(id, &digest, host_key)?),
+            Request::ProposalReject { id, reason } => json(self.reject(id, reason)?),
             Request::AgentList => json(self.profile_views()),
             Request::Probe { address, port, jump } => {
                 let probe =
@@ -122,7 +127,7 @@ impl Broker {
             Request::Approve { id, grant_seconds } => json(self.approvals.decide(
                 id,
                 Verdict::Approved { by: user_name(uid) },
-                grant_seconds.map(Duration::from_secs),
+                grant_seconds.map(grant_time).transpose()?,
             )?),
             Request::Deny { id, reason } => json(self.approvals.decide(id, Verdict::Denied { reason }, None)?),
             Request::GrantAdd { host, template, profile, seconds } => {
@@ -140,8 +145,8 @@ impl Broker {
     }
 
     pub(super) fn record_action(&self, uid: u32, action: &str, failure: Option<String>) -> Result<(), String> {
-        let line = self.mask(action) + if failure.is_some() { " failed" } else { "" };
-        let failure = failure.map(|failure| self.mask(&failure));
+        let line = self.for_record(action, MAX_LINE) + if failure.is_some() { " failed" } else { "" };
+        let failure = failure.map(|failure| self.for_record(&failure, MAX_LINE));
         self.record(Record {
             event: audit::Event::Operator,
             profile: user_name(uid),
@@ -160,7 +165,7 @@ impl Broker {
             running: self.jobs.count_live(|_| true) - waiting,
             waiting,
             unapplied_edits: self.has_unapplied_edits(),
-            hosts: self.host_views(),
+            proposals: self.proposals.count_open(),
         }
     }
 
@@ -194,7 +199,7 @@ impl Broker {
             return Err(format!("there is no profile `{name}`").into());
         }
         let name = if found { &format!("sudo {bare}") } else { template };
-        Ok(self.approvals.grant(host, name, profile, Duration::from_secs(seconds)))
+        Ok(self.approvals.grant(host, name, profile, grant_time(seconds)?))
     }
 
     fn change_passphrase(&self, kdf: Kdf, master: &[u8]) -> Result<Done, Failure> {
@@ -246,6 +251,10 @@ impl Broker {
     }
 }
 
+fn grant_time(seconds: u64) -> Result<Duration, String> {
+    crate::policy::parse_duration(&format!("{seconds}s"))
+}
+
 fn json(reply: impl Serialize) -> Result<Value, Failure> {
     Ok(serde_json::to_value(reply)?)
 }
@@ -256,6 +265,7 @@ fn describe(request: &Request) -> Option<String> {
         Request::Status
         | Request::HostList
         | Request::RoleList
+        | Request::ProposalList
         | Request::AgentList
         | Request::NextKey { .. }
         | Request::Signer
@@ -270,6 +280,10 @@ fn describe(request: &Request) -> Option<String> {
         Request::HostRemove { name } => format!("host remove {name}"),
         Request::HostTest { name } => format!("host test {name}"),
         Request::HostExamine { name } => format!("doctor {name}"),
+        Request::RoleSet { name, text: Some(text) } => format!("role set {name} {}", audit::hash(text.as_bytes())),
+        Request::RoleSet { name, text: None } => format!("role remove {name}"),
+        Request::ProposalAccept { id, .. } => format!("proposal accept {id}"),
+        Request::ProposalReject { id, .. } => format!("proposal reject {id}"),
         Request::UseNextKey { name } => format!("host rotate {name}"),
         Request::Probe { address, port, .. } => format!("probe {address} port {port}"),
         Request::CredentialAdd { name, .. } => format!("credential add {name}"),

@@ -30,6 +30,7 @@ pub struct Pool {
     /// Turns to log in, by address and port.
     turns: RefCell<HashMap<(String, u16), Rc<Semaphore>>>,
     reached: RefCell<HashMap<String, SystemTime>>,
+    latency: RefCell<HashMap<String, Duration>>,
 }
 
 struct Slot {
@@ -64,8 +65,11 @@ impl Broker {
         }
         let opening = async {
             let connection = self.log_in(host).await?;
-            let link =
-                if host.plain { plain::open(self, host, connection).await } else { Link::open(connection, root).await };
+            let name = host.name.clone();
+            let link = match host.plain {
+                true => plain::open(self, host, connection).await,
+                false => Link::open(connection, root, move |time| self.pool.note_latency(name, time)).await,
+            };
             link.map_err(|message| Failed { message, penalised: false })
         };
         match self.within_connect_timeout(opening).await {
@@ -163,6 +167,14 @@ impl Pool {
 
     pub fn note_reached(&self, host: &Host) {
         self.reached.borrow_mut().insert(host.name.clone(), SystemTime::now());
+    }
+
+    pub fn note_latency(&self, name: String, time: Duration) {
+        self.latency.borrow_mut().insert(name, time);
+    }
+
+    pub fn latency_ms(&self, host: &Host) -> Option<f64> {
+        self.latency.borrow().get(&host.name).map(|time| time.as_micros() as f64 / 1000.0)
     }
 
     pub fn last_reached(&self, host: &Host) -> Option<String> {

@@ -19,6 +19,7 @@ use tokio::task::{LocalSet, spawn_local};
 use super::Broker;
 use super::audit::Audit;
 use super::config::Files;
+use super::proposals::Proposals;
 use super::store::Store;
 use super::vault::{self, Contents, Keys, OwnKey};
 use crate::sys::{self, atomic};
@@ -126,6 +127,7 @@ impl Broker {
             signer: OwnKey::open(&keys, &contents.signer)?,
             store: Store::build(&home, keys.into(), contents)?.into(),
             audit: audit.into(),
+            proposals: Proposals::open(home.state.join("proposals.json"))?,
             home,
             pool: Default::default(),
             jobs: Default::default(),

@@ -22,6 +22,8 @@ usage: corvid-ssh [ssh options] HOST COMMAND...
        corvid-ssh --edit HOST PATH [FIND REPLACE]   [--count N]; with neither, the whole text on standard input
        corvid-ssh --result ID               wait for a call, then behave as it would have
        corvid-ssh --cancel ID
+       corvid-ssh --propose HOST [TEMPLATE] --reason TEXT   ask the operator for a command [--class write],
+                                            a root (--set read=/srv/app) or a setting; - reads the template's TOML
        corvid-ssh --mcp                     an MCP server on stdio [--page-size 20000] [--leave-after 45]
        corvid-ssh --proxy HOST              an SSH server on stdio, for ProxyCommand
        corvid-ssh --ssh-config              the lines that send stock ssh through --proxy
@@ -71,6 +73,9 @@ pub struct Arguments {
     pub part: Option<Part>,
     pub count: Option<usize>,
     pub parallel: Option<u16>,
+    pub reason: String,
+    pub class: Option<String>,
+    pub settings: Vec<(String, String)>,
     pub page_size: Option<usize>,
     pub leave_after: Option<u32>,
     /// The first user and port given win, as in ssh.
@@ -94,6 +99,7 @@ pub enum Mode {
     Edit,
     Result(CallId),
     Cancel(CallId),
+    Propose,
     Mcp,
     Proxy,
     SshConfig,
@@ -143,6 +149,13 @@ impl Arguments {
             "--cancel" => self.mode = Mode::Cancel(value()?.parse().map_err(Ending::not_started)?),
             "--help" => self.mode = Mode::Help,
             "--version" => self.mode = Mode::Version,
+            "--propose" => self.mode = Mode::Propose,
+            "--reason" => self.reason = value()?.into(),
+            "--class" => self.class = Some(value()?.into()),
+            "--set" => {
+                let (key, value) = value()?.split_once('=').ok_or_else(|| usage("--set takes KEY=VALUE"))?;
+                self.settings.push((key.into(), value.into()));
+            }
             "--mcp" => self.mode = Mode::Mcp,
             "--proxy" => self.mode = Mode::Proxy,
             "--ssh-config" => self.mode = Mode::SshConfig,

@@ -10,7 +10,7 @@ mod proxy;
 mod sftp;
 mod ssh_config;
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -19,7 +19,7 @@ use self::broker::{Connection, Input};
 use self::present::{Json, Present, Terminal};
 use crate::policy::file::Part;
 use crate::wire::Ending;
-use crate::wire::agent::{Ask, Destination, FileAction, Patience};
+use crate::wire::agent::{Ask, Destination, FileAction, Patience, Proposed};
 
 const DEFAULT_PARALLEL: u16 = 64;
 
@@ -92,6 +92,7 @@ fn request(arguments: &Arguments, input: &mut Input) -> Result<Option<Ask>, Endi
         Mode::Each => {
             Ask::Each { targets: to()?.host, line, parallel: arguments.parallel.unwrap_or(DEFAULT_PARALLEL), patience }
         }
+        Mode::Propose => Ask::Propose { to: to()?, proposed: proposal(arguments)? },
         Mode::Explain => Ask::Explain { to: to()?, line },
         Mode::List => Ask::List { host, program: arguments.command.first().cloned(), tag: arguments.tag.clone() },
         Mode::Result(id) => Ask::Result { id, patience },
@@ -101,6 +102,19 @@ fn request(arguments: &Arguments, input: &mut Input) -> Result<Option<Ask>, Endi
             Ask::File { to: to()?, path: path.clone(), action, patience }
         }
     }))
+}
+
+fn proposal(Arguments { command, class, settings, reason, .. }: &Arguments) -> Result<Proposed, Ending> {
+    let (run, keys) = match &command[..] {
+        [dash] if dash == "-" => (None, io::read_to_string(io::stdin().take(64 * 1024)).map_err(Ending::not_started)?),
+        [] | [_] => (command.first().map(String::as_str), String::new()),
+        _ => return Err(args::usage("put the template in quotes, as one argument")),
+    };
+    Ok(Proposed {
+        template: Proposed::template(run, class.as_deref(), &keys),
+        settings: settings.clone(),
+        reason: reason.clone(),
+    })
 }
 
 fn file_action<'a>(arguments: &'a Arguments, input: &mut Input) -> Result<(&'a String, FileAction), Ending> {

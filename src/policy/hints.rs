@@ -103,7 +103,7 @@ fn unknown_program(role: &Role, name: &str) -> Refusal {
     let hint = match role.packs.is_empty() && (1..=4).contains(&own.len()) {
         _ if program == "scp" => "scp without -O, or corvid-ssh --put and --get".into(),
         true => own.join("  or  "),
-        false => "corvid-ssh --list HOST shows what is allowed".into(),
+        false => "corvid-ssh --list HOST shows what is allowed, and corvid-ssh --propose asks for more".into(),
     };
     Refusal::new(name, format!("role `{}` has no template for this program", role.name)).hint(hint)
 }

@@ -53,6 +53,10 @@ pub enum Ask {
     },
     /// The roles' own templates that the caller may use. Standard output is a JSON array of [`OwnTemplate`].
     Templates,
+    Propose {
+        to: Destination,
+        proposed: Proposed,
+    },
     Result {
         id: CallId,
         patience: Patience,
@@ -60,6 +64,26 @@ pub enum Ask {
     Cancel {
         id: CallId,
     },
+}
+
+/// A change that an agent asks the operator for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Proposed {
+    /// The keys of one `[commands.NAME]` table, as TOML, for the host's role.
+    pub template: Option<String>,
+    /// Of the host, or `read` and `write` for a root of its role.
+    pub settings: Vec<(String, String)>,
+    pub reason: String,
+}
+
+impl Proposed {
+    /// `keys` is TOML, with or without the `run` and `class` that may be given apart.
+    pub fn template(run: Option<&str>, class: Option<&str>, keys: &str) -> Option<String> {
+        let class = class.or(run.map(|run| if run.starts_with("sudo ") { "admin" } else { "read" }));
+        let given = [("run", run), ("class", class)].into_iter();
+        let given = given.filter_map(|(key, value)| Some(format!("{key} = {}\n", toml::Value::from(value?))));
+        Some(given.collect::<String>() + keys.trim_start_matches('\u{feff}')).filter(|text| !text.is_empty())
+    }
 }
 
 /// Content for `Put`, `Upload` and `Write` follows as input.
@@ -173,7 +197,7 @@ pub enum ToClient {
     End(Option<CallId>, Ending),
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct HostInfo {
     pub name: String,
     pub label: Option<String>,

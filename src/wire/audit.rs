@@ -21,7 +21,7 @@ pub const DOCTOR_LINE: &str = "true # doctor";
 const SIGNATURE_KEY: &str = ",\"sig\":\"";
 
 /// One line. A call has a line for each of `wait`, `start` and `end` that it reaches, and each repeats the one before.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Record {
     pub v: u32,
@@ -69,7 +69,19 @@ pub struct Record {
     pub prev: String,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+/// The keys of a record that are read from every line of a long log, with nothing copied.
+#[derive(Deserialize)]
+pub struct Glance<'a> {
+    pub v: u32,
+    pub seq: u64,
+    pub time: &'a str,
+    pub event: Event,
+    pub id: Option<CallId>,
+    pub decision: Option<Decision>,
+    pub prev: &'a str,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Event {
     Wait,
@@ -81,7 +93,7 @@ pub enum Event {
     Alarm,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Decision {
     Allow,

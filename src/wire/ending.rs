@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::line::{Refusal, visible};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "client", derive(schemars::JsonSchema))]
 #[serde(rename_all = "kebab-case")]
 pub enum Outcome {
     Done,
@@ -45,6 +46,11 @@ impl Ending {
 
     pub fn not_started(reason: impl fmt::Display) -> Self {
         Ending::new(Outcome::NotStarted, reason)
+    }
+
+    pub fn denied(reason: Option<String>) -> Self {
+        let reason = reason.map(|reason| format!(": {}", reason.chars().take(2000).collect::<String>()));
+        Ending::new(Outcome::Denied, format!("denied by the operator{}", reason.unwrap_or_default()))
     }
 
     /// What an agent is told of a write that may or may not have run.

@@ -26,6 +26,7 @@ pub const CHUNK: usize = 64 * 1024;
 
 /// Names one call, in both logs and to its caller.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "client", derive(schemars::JsonSchema))]
 #[serde(into = "String", try_from = "String")]
 pub struct CallId(u64);
 

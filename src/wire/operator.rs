@@ -45,6 +45,21 @@ pub enum Request {
         name: String,
     },
     RoleList,
+    /// Without a text, removes the role.
+    RoleSet {
+        name: String,
+        text: Option<String>,
+    },
+    ProposalList,
+    ProposalAccept {
+        id: CallId,
+        digest: String,
+        host_key: Option<String>,
+    },
+    ProposalReject {
+        id: CallId,
+        reason: Option<String>,
+    },
     AgentList,
     /// The key that a server presents, for the operator to confirm. It logs in to nothing.
     Probe {
@@ -156,7 +171,7 @@ pub enum Credential {
     Named(String),
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, clap::ValueEnum, schemars::JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Safety {
     Strict,
@@ -166,10 +181,11 @@ pub enum Safety {
 }
 
 /// The answer to a request that changes something.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Done {
     pub messages: Vec<String>,
     /// Set if nothing was changed yet: send the request again with this, once the operator has read `messages`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub confirm: Option<String>,
 }
 
@@ -179,7 +195,7 @@ pub enum Failure {
     Message(String),
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Status {
     pub pid: u32,
     pub version: String,
@@ -188,10 +204,11 @@ pub struct Status {
     pub waiting: usize,
     /// The files differ from the applied policy.
     pub unapplied_edits: bool,
-    pub hosts: Vec<HostView>,
+    #[serde(default)]
+    pub proposals: usize,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct HostView {
     #[serde(flatten)]
     pub info: super::agent::HostInfo,
@@ -203,19 +220,21 @@ pub struct HostView {
     pub credential: String,
     pub public_key: Option<String>,
     pub connected: bool,
+    /// The round trip, as last measured.
+    pub latency_ms: Option<f64>,
     pub landlock_abi: Option<u8>,
     /// The gate judges by another role than the applied one. None until it has said which.
     pub role_drift: Option<bool>,
 }
 
 /// A role as it was applied.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct RoleView {
     pub text: String,
     pub digest: String,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
 pub struct ProfileView {
     pub name: String,
     pub user: String,
@@ -226,6 +245,26 @@ pub struct ProfileView {
     pub disabled: bool,
 }
 
+#[derive(Serialize, Deserialize, schemars::JsonSchema)]
+pub struct ProposalView {
+    pub id: CallId,
+    pub time: String,
+    pub profile: String,
+    pub host: String,
+    /// The agent's own words.
+    pub reason: String,
+    /// It adds a host, whose key only the operator can give.
+    pub needs_pin: bool,
+    pub diff: String,
+    pub digest: String,
+    /// What `policy check` finds that it did not find before, and what happens to credentials.
+    pub warnings: Vec<String>,
+    /// With any, it cannot be accepted.
+    pub errors: Vec<String>,
+    /// The hosts that would need enrolling.
+    pub servers: Vec<String>,
+}
+
 /// One of `doctor`'s checks. It failed if it has a fix.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Finding {
@@ -233,7 +272,7 @@ pub struct Finding {
     pub fix: Option<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Pending {
     pub id: CallId,
     pub time: String,
@@ -249,7 +288,7 @@ pub struct Pending {
     pub details: Vec<String>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
 pub struct Grant {
     pub id: CallId,
     pub host: String,

@@ -4,6 +4,7 @@
 
 #![allow(dead_code, reason = "the tests and the benchmark each use a part")]
 
+use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
@@ -312,4 +313,35 @@ pub fn approve_next() -> Value {
 pub fn memory(pid: i32, key: &str) -> u64 {
     let status = read(&format!("/proc/{pid}/status"));
     status.lines().find(|line| line.starts_with(key)).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
+}
+
+/// A running `corvid-admin ui`.
+pub struct Ui {
+    pub base: String,
+    pub token: String,
+    pub pid: i32,
+}
+
+impl Ui {
+    pub fn start() -> Ui {
+        let (mut child, mut link) = (admin_command("ui").start(), String::new());
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut link).unwrap();
+        let (base, token) = link.trim_end().split_once("/#token=").unwrap();
+        Ui { base: base.into(), token: token.into(), pid: Box::leak(Box::new(child)).id() as i32 }
+    }
+
+    pub fn curl(&self, route: &str) -> Command {
+        let (method, path) = route.split_once(' ').unwrap();
+        let mut curl = Command::new("/usr/bin/curl");
+        curl.args(["-sg", "-X", method, &format!("{}/v1{path}", self.base), "--oauth2-bearer", &self.token]);
+        curl
+    }
+
+    /// The status, and the body as JSON or else as a string.
+    pub fn ask(&self, route: &str, body: Option<Value>) -> (u16, Value) {
+        let body = body.into_iter().flat_map(|body| ["--json".into(), body.to_string()]);
+        let answer = self.curl(route).args(["-w", "\n%{http_code}"]).args(body).run().ok();
+        let (body, status) = answer.rsplit_once('\n').unwrap();
+        (status.parse().unwrap(), serde_json::from_str(body).unwrap_or(body.into()))
+    }
 }

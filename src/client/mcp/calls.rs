@@ -11,27 +11,89 @@ use crate::client::broker::Input;
 use crate::client::{DEFAULT_PARALLEL, files};
 use crate::policy::Class;
 use crate::policy::file::Part;
-use crate::wire::agent::{Ask, Destination, FileAction, OwnTemplate, Patience};
+use crate::wire::agent::{Ask, Destination, FileAction, OwnTemplate, Patience, Proposed};
 use crate::wire::{CallId, Ending};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Call {
-    ListHosts { tag: Option<String> },
-    DescribeHost { host: String, program: Option<String> },
-    Explain { host: String, command: String },
-    Read { host: String, command: String },
-    Run { host: String, command: String, stdin: Option<String> },
-    RunMany { targets: String, command: String },
-    Result { id: CallId },
-    Cancel { id: CallId },
-    NextPage { cursor: String },
-    ListFiles { host: String, path: String },
-    ReadFile { host: String, path: String, lines: Option<String> },
-    WriteFile { host: String, path: String, content: String, overwrite: Option<bool>, mode: Option<String> },
-    EditFile { host: String, path: String, find: String, replace: String, count: Option<usize> },
-    PutFile { host: String, local_path: PathBuf, remote_path: String, overwrite: Option<bool>, mode: Option<String> },
-    GetFile { host: String, remote_path: String, local_path: PathBuf, overwrite: Option<bool> },
+    ListHosts {
+        tag: Option<String>,
+    },
+    DescribeHost {
+        host: String,
+        program: Option<String>,
+    },
+    Explain {
+        host: String,
+        command: String,
+    },
+    Read {
+        host: String,
+        command: String,
+    },
+    Run {
+        host: String,
+        command: String,
+        stdin: Option<String>,
+    },
+    RunMany {
+        targets: String,
+        command: String,
+    },
+    Result {
+        id: CallId,
+    },
+    Cancel {
+        id: CallId,
+    },
+    NextPage {
+        cursor: String,
+    },
+    Propose {
+        host: String,
+        reason: String,
+        run: Option<String>,
+        class: Option<String>,
+        toml: Option<String>,
+        settings: Option<Map<String, Value>>,
+    },
+    ListFiles {
+        host: String,
+        path: String,
+    },
+    ReadFile {
+        host: String,
+        path: String,
+        lines: Option<String>,
+    },
+    WriteFile {
+        host: String,
+        path: String,
+        content: String,
+        overwrite: Option<bool>,
+        mode: Option<String>,
+    },
+    EditFile {
+        host: String,
+        path: String,
+        find: String,
+        replace: String,
+        count: Option<usize>,
+    },
+    PutFile {
+        host: String,
+        local_path: PathBuf,
+        remote_path: String,
+        overwrite: Option<bool>,
+        mode: Option<String>,
+    },
+    GetFile {
+        host: String,
+        remote_path: String,
+        local_path: PathBuf,
+        overwrite: Option<bool>,
+    },
 }
 
 impl Call {
@@ -64,6 +126,21 @@ impl Call {
                 (Ask::Result { id, patience }, None, Shape::Command)
             }
             Call::Cancel { id } => (Ask::Cancel { id }, None, Shape::Command),
+            Call::Propose { host, reason, run, class, toml, settings } => {
+                let template = Proposed::template(run.as_deref(), class.as_deref(), &toml.unwrap_or_default());
+                let settings = settings
+                    .into_iter()
+                    .flatten()
+                    .flat_map(|(key, value)| texts(&key, value).into_iter().map(move |text| (key.clone(), text)));
+                (
+                    Ask::Propose {
+                        to: to(host),
+                        proposed: Proposed { template, settings: settings.collect(), reason },
+                    },
+                    None,
+                    Shape::Command,
+                )
+            }
             Call::NextPage { .. } => return Err(wrong_arguments("a page is not asked of the broker")),
             Call::ListFiles { host, path } => (file(host, path, FileAction::List), None, Shape::Rows("entries")),
             Call::ReadFile { host, path, lines } => {
@@ -105,6 +182,16 @@ pub fn of_template(template: &OwnTemplate, arguments: &Map<String, Value>, patie
     let host = arguments.get("host").and_then(Value::as_str).ok_or_else(|| wrong_arguments("`host` needs a string"))?;
     let line = template.form.line(arguments).map_err(wrong_arguments)?;
     Ok(Ask::Run { to: to(host.into()), line, only_reads: template.form.class == Class::Read, patience })
+}
+
+/// A setting's value as `--set` would give it. A list is that many roots, or one set of tags.
+fn texts(key: &str, value: Value) -> Vec<String> {
+    match value {
+        Value::String(text) => vec![text],
+        Value::Array(items) if key == "tags" => vec![texts("", items.into()).join(",")],
+        Value::Array(items) => items.into_iter().flat_map(|item| texts(key, item)).collect(),
+        other => vec![other.to_string()],
+    }
 }
 
 fn to(host: String) -> Destination {

@@ -21,6 +21,8 @@ const MAX_CHOICES: usize = 30;
 enum Effect {
     /// It asks only the broker.
     Looks,
+    /// It leaves a request for the operator, and no more.
+    Asks,
     Reads,
     Changes,
 }
@@ -56,6 +58,14 @@ const FIXED: &[(&str, Effect, &str, &str)] = &[
     ("result", Effect::Reads, "id", "Wait a while for a call that was waiting or running, and get its result."),
     ("cancel", Effect::Changes, "id", "Stop a call that is waiting or running."),
     ("next_page", Effect::Looks, "cursor", "Get more of a long result, by its next_cursor. Runs nothing again."),
+    (
+        "propose",
+        Effect::Asks,
+        "host reason run? class? toml? settings?:object",
+        "Ask the operator to allow what was refused. run is a template, such as `nginx -t` or `pg_isready -p {int}`; class is \
+         read, write or admin; toml has its further keys. settings may hold a root (read, write), or address, port, user, \
+         role, label, tags, safety. Pass the id to result later.",
+    ),
     ("list_files", Effect::Reads, "host path", "List a remote folder."),
     (
         "read_file",
@@ -132,10 +142,10 @@ fn tool<'a>(name: &str, about: &str, effect: Effect, fields: impl Iterator<Item 
         "description": about,
         "inputSchema": {"type": "object", "properties": properties, "required": required},
         "annotations": {
-            "readOnlyHint": !changes,
+            "readOnlyHint": matches!(effect, Effect::Looks | Effect::Reads),
             "destructiveHint": changes,
             "idempotentHint": !changes,
-            "openWorldHint": effect != Effect::Looks,
+            "openWorldHint": matches!(effect, Effect::Reads | Effect::Changes),
         },
     })
 }
@@ -174,6 +184,7 @@ mod tests {
             let sample = |schema: &Value| match schema["type"].as_str().unwrap() {
                 "boolean" => json!(true),
                 "integer" => json!(1),
+                "object" => json!({}),
                 _ => json!("0123456789abcdef"),
             };
             let all: Map<_, _> = schema["properties"]

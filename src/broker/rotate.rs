@@ -1,22 +1,11 @@
-//! What `enrol` and `host rotate` need of the broker: the applied roles, and a login key to change to.
-
-use std::collections::BTreeMap;
+//! The broker's part of `host rotate`: a login key to change to.
 
 use super::link::Link;
 use super::vault::Login;
 use super::{Broker, edit, keys};
-use crate::wire::operator::{Done, Failure, RoleView};
+use crate::wire::operator::{Done, Failure};
 
 impl Broker {
-    pub(super) fn role_views(&self) -> BTreeMap<String, RoleView> {
-        let store = self.store.borrow();
-        let view = |(name, text): (&String, &String)| {
-            let role = &store.policy.roles[name];
-            (name.clone(), RoleView { text: text.clone(), digest: role.digest() })
-        };
-        store.contents.files.roles.iter().map(view).collect()
-    }
-
     /// Makes a key that stays in memory until it is used, and returns its public half.
     pub(super) fn next_key(&self, name: &str) -> Result<String, Failure> {
         let name = self.policy().host(name)?.name.clone();
@@ -33,7 +22,9 @@ impl Broker {
             self.next_keys.borrow_mut().remove(&host.name).ok_or("no new key was made for it: rotate again")?;
         let keys = self.store.borrow().keys.clone();
         let reach = async {
-            Link::open(self.log_in_with(&host, Some(&secret)).await?, false).await.map_err(super::connect::penalised)
+            Link::open(self.log_in_with(&host, Some(&secret)).await?, false, drop)
+                .await
+                .map_err(super::connect::penalised)
         };
         self.within_connect_timeout(reach)
             .await

@@ -1,0 +1,306 @@
+//! What agents ask to have allowed. A proposal is only text until the operator accepts the very difference that they saw.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::{fs, io};
+
+use serde::{Deserialize, Serialize};
+use toml_edit::DocumentMut;
+
+use super::Broker;
+use super::apply::{consequences, diff};
+use super::config::{Policy, Profile, check_name};
+use super::edit::Change;
+use super::hosts::{add_command, extend_role, write_host};
+use super::pin::Pin;
+use crate::line::Refusal;
+use crate::policy::check::check;
+use crate::policy::{Role, Source};
+use crate::sys::atomic;
+use crate::wire::agent::{Destination, Proposed};
+use crate::wire::audit::{Decision, Event, Record, hash};
+use crate::wire::operator::{Done, Failure, HostSettings, ProposalView};
+use crate::wire::{CallId, Ending, Outcome, timestamp};
+
+const FORMAT: u32 = 1;
+const MAX_SIZE: usize = 8 * 1024;
+const MAX_OPEN: usize = 10;
+const DECIDED_KEPT: usize = 200;
+const KEYS: &str = "read, write, address, port, user, role, label, tags, safety or jump";
+/// Stands in a new host's difference until the operator gives the real pin.
+const NO_PIN: &str = "SHA256:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
+
+pub struct Proposals {
+    path: PathBuf,
+    /// Oldest first.
+    all: RefCell<Vec<Proposal>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Proposal {
+    id: CallId,
+    time: String,
+    profile: String,
+    host: String,
+    /// Its profile could see no such host.
+    is_new: bool,
+    proposed: Proposed,
+    /// What the agent is told, once it is decided.
+    verdict: Option<Ending>,
+}
+
+impl Proposals {
+    pub fn open(path: PathBuf) -> Result<Proposals, String> {
+        let all = match fs::read(&path).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)) {
+            Ok((FORMAT, all)) => all,
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+            _ => {
+                return Err(format!(
+                    "{} is damaged, or a newer release's: move it away to start without it",
+                    path.display()
+                ));
+            }
+        };
+        Ok(Proposals { path, all: RefCell::new(all) })
+    }
+
+    pub fn count_open(&self) -> usize {
+        self.all.borrow().iter().filter(|proposal| proposal.verdict.is_none()).count()
+    }
+
+    /// How a proposal stands, for the profile that made it.
+    pub fn status(&self, profile: &Profile, id: CallId) -> Option<Ending> {
+        let all = self.all.borrow();
+        let found = all.iter().find(|proposal| proposal.id == id && proposal.profile == profile.name)?;
+        let waiting = format!(
+            "proposal {id} waits for the operator, and nothing changes until they accept it: corvid-ssh --result {id}"
+        );
+        Some(found.verdict.clone().unwrap_or(Ending::new(Outcome::Waiting, waiting)))
+    }
+
+    fn update(&self, change: impl FnOnce(&mut Vec<Proposal>)) -> io::Result<()> {
+        let mut all = self.all.borrow().clone();
+        change(&mut all);
+        let mut surplus = all.iter().filter(|proposal| proposal.verdict.is_some()).count().saturating_sub(DECIDED_KEPT);
+        all.retain(|proposal| {
+            proposal.verdict.is_none() || surplus.checked_sub(1).map(|rest| surplus = rest).is_none()
+        });
+        atomic::write(&self.path, &serde_json::to_vec(&(FORMAT, &all))?, 0o600)?;
+        self.all.replace(all);
+        Ok(())
+    }
+
+    fn find_open(&self, id: CallId) -> Result<Proposal, String> {
+        let found = self.all.borrow().iter().find(|proposal| proposal.id == id && proposal.verdict.is_none()).cloned();
+        found.ok_or_else(|| format!("there is no open proposal {id}: see corvid-admin proposal list"))
+    }
+
+    fn decide(&self, id: CallId, verdict: Ending) -> io::Result<()> {
+        self.update(|all| {
+            all.iter_mut()
+                .filter(|proposal| proposal.id == id)
+                .for_each(|proposal| proposal.verdict = Some(verdict.clone()))
+        })
+    }
+}
+
+impl Broker {
+    pub(super) fn propose(
+        &self,
+        profile: &Profile,
+        to: &Destination,
+        proposed: Proposed,
+    ) -> Result<(CallId, Ending), Ending> {
+        let refuse = |reason: String| Ending::from(Refusal::new("(proposal)", reason));
+        let text = serde_json::to_string(&proposed).unwrap_or_default();
+        if text.len() > MAX_SIZE || self.mask(&text) != text {
+            return Err(refuse(format!("it must be under {MAX_SIZE} bytes, and hold no secret")));
+        }
+        if proposed.reason.trim().is_empty() || (proposed.template.is_none() && proposed.settings.is_empty()) {
+            return Err(refuse("it needs a reason, and a template or a setting".into()));
+        }
+        if self.store.borrow().contents.halted || profile.disabled {
+            return Err(refuse("the operator has halted or disabled this profile's calls".into()));
+        }
+        let settings = settings_of(&proposed).map_err(refuse)?;
+        let mut alone = DocumentMut::new();
+        extend(&mut alone, &proposed, &settings).map_err(refuse)?;
+        Role::parse("proposal", Source::new("proposal", &alone.to_string()))
+            .map_err(|error| Ending::new(Outcome::Refused, format!("refused: {error}")))?;
+        let (host, is_new) = match self.policy().find(profile, to) {
+            Ok(host) => (host.name.clone(), false),
+            Err(_) if settings.address.is_some() && settings.user.is_some() => {
+                (check_name(&to.host).map_err(refuse)?, true)
+            }
+            Err(ending) => return Err(ending),
+        };
+        let all = self.proposals.all.borrow().clone();
+        let open: Vec<_> =
+            all.iter().filter(|other| other.profile == profile.name && other.verdict.is_none()).collect();
+        let twin = open.iter().find(|other| {
+            other.host == host
+                && (&other.proposed.template, &other.proposed.settings) == (&proposed.template, &proposed.settings)
+        });
+        let id = twin.map_or_else(CallId::random, |twin| twin.id);
+        if twin.is_none() {
+            if open.len() >= MAX_OPEN {
+                return Err(refuse(format!("profile {} already has {MAX_OPEN} proposals open", profile.name)));
+            }
+            let record = Record {
+                event: Event::End,
+                id: Some(id),
+                profile: profile.name.clone(),
+                host: Some(host.clone()),
+                line: format!("propose {text}"),
+                decision: Some(Decision::Ask),
+                outcome: Some(Outcome::Waiting),
+                ..Record::default()
+            };
+            self.record(record).map_err(Ending::not_started)?;
+            let proposal = Proposal {
+                id,
+                time: timestamp(),
+                profile: profile.name.clone(),
+                host,
+                is_new,
+                proposed,
+                verdict: None,
+            };
+            self.proposals.update(|all| all.push(proposal)).map_err(Ending::not_started)?;
+            self.approvals.announce();
+        }
+        Ok((id, self.proposals.status(profile, id).unwrap_or(Ending::done(0))))
+    }
+
+    pub(super) fn proposal_views(&self) -> Vec<ProposalView> {
+        let all = self.proposals.all.borrow();
+        all.iter().filter(|proposal| proposal.verdict.is_none()).map(|proposal| self.view(proposal)).collect()
+    }
+
+    fn view(&self, proposal: &Proposal) -> ProposalView {
+        let Proposal { id, time, profile, host, is_new, proposed, .. } = proposal.clone();
+        let mut view = ProposalView {
+            id,
+            time,
+            profile,
+            host,
+            needs_pin: is_new,
+            reason: proposed.reason,
+            diff: String::new(),
+            digest: String::new(),
+            warnings: Vec::new(),
+            errors: Vec::new(),
+            servers: Vec::new(),
+        };
+        let mut examine = || {
+            let (files, before) = (self.change_for(proposal, NO_PIN)?.contents.files, self.policy());
+            let applied = &self.store.borrow().contents.files;
+            let role = files.roles.iter().find(|(name, text)| applied.roles.get(*name) != Some(text));
+            let of_role =
+                role.map(|(name, text)| diff("applied", &format!("roles/{name}.toml"), &applied.roles[name], text));
+            let parts = [diff("applied", "corvid.toml", &applied.config, &files.config)].into_iter().chain(of_role);
+            view.diff = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+            view.digest = hash(view.diff.as_bytes())[..32].into();
+            let after = Policy::compile(&files, &self.home)?;
+            view.warnings = consequences(&before, &after);
+            if let Some((name, _)) = role {
+                let (known, report) = (check(&before.roles[name]).warnings, check(&after.roles[name]));
+                view.warnings.extend(report.warnings.into_iter().filter(|warning| !known.contains(warning)));
+                view.errors = report.errors;
+            }
+            view.servers = after.needing_role(&before);
+            Ok(())
+        };
+        examine().unwrap_or_else(|error: String| view.errors.push(error));
+        view
+    }
+
+    fn change_for(&self, proposal: &Proposal, pin: &str) -> Result<Change, String> {
+        let (policy, mut change, mut settings) = (self.policy(), self.begin_change(), settings_of(&proposal.proposed)?);
+        let host = match (policy.host(&proposal.host), proposal.is_new) {
+            (Ok(_), true) => {
+                return Err(format!(
+                    "host {0} exists, and {1} cannot see it: corvid-admin host set {0} --agent {1}",
+                    proposal.host, proposal.profile
+                ));
+            }
+            (host, false) => Some(host?),
+            (Err(_), true) => None,
+        };
+        let role = settings.role.clone().or(host.map(|host| host.role.name.clone())).unwrap_or("inspect".into());
+        if !policy.roles.contains_key(&role) {
+            return Err(format!("there is no role `{role}`"));
+        }
+        if proposal.is_new {
+            (settings.host_key, settings.role) = (Some(pin.parse::<Pin>()?.to_string()), Some(role.clone()));
+            settings.grant_to.push(proposal.profile.clone());
+        }
+        if proposal.proposed.template.is_some() || !settings.read.is_empty() || !settings.write.is_empty() {
+            self.edit_role(&mut change, &role, |document| extend(document, &proposal.proposed, &settings))?;
+        }
+        self.edit_config(&mut change, |document| write_host(document, &proposal.host, &settings, proposal.is_new))?;
+        Ok(change)
+    }
+
+    pub(super) fn accept(&self, id: CallId, digest: &str, host_key: Option<String>) -> Result<Done, Failure> {
+        let proposal = self.proposals.find_open(id)?;
+        let view = self.view(&proposal);
+        if let Some(error) = view.errors.first() {
+            return Err(format!("nothing was changed: {error}").into());
+        }
+        if view.digest != digest {
+            return Err("the difference has changed since you saw it, so nothing was changed: look at it again".into());
+        }
+        let pin = host_key
+            .or((!proposal.is_new).then(String::new))
+            .ok_or("a new host needs its pin from you: give the server's key")?;
+        self.finish_change(self.change_for(&proposal, &pin)?)?;
+        let servers = view.servers.join(",");
+        let notices =
+            Vec::from_iter((!servers.is_empty()).then(|| format!("it works once the operator has enrolled {servers}")));
+        self.proposals
+            .decide(id, Ending { notices, message: Some(format!("proposal {id} was accepted")), ..Ending::done(0) })?;
+        let enrol = super::roles::enrol_advice(&view.servers);
+        Ok(Done { messages: [format!("accepted {id}")].into_iter().chain(enrol).collect(), confirm: None })
+    }
+
+    pub(super) fn reject(&self, id: CallId, reason: Option<String>) -> Result<Done, Failure> {
+        self.proposals.find_open(id)?;
+        self.proposals.decide(id, Ending::denied(reason))?;
+        self.approvals.announce();
+        Ok(Done::saying(format!("rejected {id}")))
+    }
+}
+
+/// No key here is a secret or a pin, or grants a host.
+fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
+    let mut settings = HostSettings::default();
+    for (key, value) in &proposed.settings {
+        let (text, wrong) = (Some(value.clone()), || format!("`{value}` is not a value of {key}"));
+        match key.as_str() {
+            "read" => settings.read.extend(text),
+            "write" => settings.write.extend(text),
+            "address" => settings.address = text,
+            "user" => settings.user = text,
+            "role" => settings.role = text,
+            "label" => settings.label = text,
+            "jump" => settings.jump = text,
+            "tags" => settings.tags = Some(value.split(',').filter(|tag| !tag.is_empty()).map(String::from).collect()),
+            "port" => settings.port = Some(value.parse().map_err(|_| wrong())?),
+            "safety" => settings.safety = Some(serde_json::from_value(value.as_str().into()).map_err(|_| wrong())?),
+            _ => return Err(format!("`{key}` cannot be proposed: use {KEYS}")),
+        }
+    }
+    Ok(settings)
+}
+
+/// The template is parsed and written anew, so that none of the agent's comments or layout reaches the file.
+fn extend(role: &mut DocumentMut, proposed: &Proposed, settings: &HostSettings) -> Result<(), String> {
+    extend_role(role, settings)?;
+    let Some(text) = &proposed.template else { return Ok(()) };
+    let table: toml::Table = Source::new("template", text).parse().map_err(|error| error.to_string())?;
+    let values = table.iter().map(|(key, value)| Ok((key, value.to_string().parse::<toml_edit::Value>()?)));
+    let mut values = values.collect::<Result<Vec<_>, toml_edit::TomlError>>().map_err(|error| error.to_string())?;
+    values.sort_by_key(|(key, _)| (*key != "run", *key != "class"));
+    add_command(role, toml_edit::Table::from_iter(values))
+}

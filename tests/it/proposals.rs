@@ -1,0 +1,98 @@
+//! An agent's proposals, and the operator's answers.
+
+use serde_json::json;
+
+use crate::lab::*;
+use crate::mcp::Client;
+
+fn propose(words: &str) -> String {
+    let mut arguments = vec!["--json", "--reason", "for the incident", "--propose"];
+    let words = shell_words::split(words).unwrap();
+    arguments.extend(words.iter().map(String::as_str));
+    let answer = agent(&arguments).json();
+    assert_eq!(answer["exit"], 75, "{answer}");
+    answer["id"].as_str().unwrap().into()
+}
+
+#[test]
+fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
+    lab(|| {
+        serve("# mine\nread = ['/var/log']\n");
+        add_host("web2", "");
+        let id = propose("web1 'perl -e {script}' --set read=/srv");
+        assert_eq!(propose("web1 'perl -e {script}' --set read=/srv"), id);
+        admin("stop").ok();
+        admin("start").ok();
+        agent(&["--result", &id]).fails(75, "waits for the operator");
+        call("perl -e 1").fails(126, "corvid-ssh --propose");
+        let shown = admin("proposal list").ok();
+        for part in [
+            "saying: for the incident",
+            "+run = \"perl -e {script}\"",
+            "\"/srv\"]",
+            "warning: perl: an interpreter",
+            "role of: web1 web2",
+        ] {
+            assert!(shown.contains(part), "{part}: {shown}");
+        }
+        admin(&format!("proposal accept {id}")).fails(1, "nothing was changed");
+        assert_eq!(read(&format!("{HOME}/roles/web.toml")), read(ROLE));
+
+        let (ui, digest) = (Ui::start(), admin("proposal list --json").json()[0]["digest"].clone());
+        ui.ask("PUT /roles/web", Some(json!({"text": "# mine\nread = ['/var/log', '/opt']\n"})));
+        assert_eq!(ui.ask(&format!("POST /proposals/{id}/accept"), Some(json!({"digest": digest}))).0, 400);
+        assert!(admin(&format!("proposal accept {id} --yes")).ok().contains("need their new role file: web1 web2"));
+        assert!(agent(&["--result", &id]).fails(0, "was accepted").stderr.contains("enrolled web1,web2"));
+        assert!(admin("apply").ok().contains("nothing to apply"));
+        sh(&format!("cp {HOME}/roles/web.toml {ROLE}"));
+        assert_eq!(call("perl -e 'print 42'").ok(), "42");
+        assert!(read(ROLE).starts_with("# mine\n"));
+    });
+}
+
+#[test]
+fn a_proposal_sets_no_secret_pin_or_grant_and_shows_no_hidden_host() {
+    lab(|| {
+        serve("");
+        add_host("hidden", "");
+        admin("host set hidden --no-agent bot").ok();
+        admin_command("secret add s --env S").env("S", "a saved secret").run().ok();
+        let refused =
+            |words: &[&str], reason| agent(&[&["--reason", "r", "--propose"], words].concat()).fails(126, reason);
+        refused(&["web1", "--set", "host_key=SHA256:x"], "cannot be proposed");
+        refused(&["web1", "--set", "label=a saved secret"], "hold no secret");
+        refused(&["web1", "--set", "write=/etc"], "controls the account");
+        refused(&["web1", "a | b"], "one command");
+        refused(&["web1", &"x".repeat(9000)], "under 8192 bytes");
+        agent(&["--propose", "web1", "id"]).fails(126, "needs a reason");
+        agent(&["--propose", "hidden", "id", "--reason", "r"]).fails(255, "there is no host");
+        let escape = "printf 'run = \"id\"\\nclass = \"read\"\\n[commands.x]\\nrun = \"sh\"' | corvid-ssh --propose web1 - --reason r";
+        sh_as("agent", escape).fails(126, "unknown field `commands`");
+
+        let [clash, new] = ["hidden", "web3"]
+            .map(|name| propose(&format!("{name} --set address=127.0.0.1 --set user=deploy --set role=web")));
+        let pin = fingerprint("/run/lab/host.pub");
+        admin(&format!("proposal accept {clash} --yes --host-key {pin}")).fails(1, "host hidden exists");
+        admin(&format!("proposal reject {clash} --reason 'not that one'")).ok();
+        agent(&["--result", &clash]).fails(126, "not that one");
+        admin(&format!("proposal accept {new} --yes")).fails(1, "--host-key");
+        admin(&format!("proposal accept {new} --yes --host-key {pin}")).ok();
+        agent(&["--explain", "web3", "true"]).ok();
+
+        let client = &mut Client::start("node", "2026-07-28", &[]);
+        let moved = client.ok(
+            "propose",
+            json!({"host": "web1", "reason": "it moved", "settings": {"port": 2222, "tags": ["a", "b"]}}),
+        );
+        assert_eq!(moved["outcome"], "waiting");
+        let shown = admin("proposal list").ok();
+        assert!(
+            shown.contains("+port = 2222")
+                && shown.contains("+tags = [\"a\", \"b\"]")
+                && shown.contains("credential is detached"),
+            "{shown}"
+        );
+        (1..10).for_each(|number| drop(propose(&format!("web1 'id {number}'"))));
+        refused(&["web1", "id"], "10 proposals open");
+    });
+}
