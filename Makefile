@@ -10,6 +10,7 @@ build:
 # Run `make build` first, as yourself.
 install:
 	install -D -t $(DESTDIR)$(PREFIX)/bin $(addprefix target/release/,$(PROGRAMS))
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/systemd/user systemd/user/*
 	target/release/corvid-admin manuals $(DESTDIR)$(PREFIX)/share
 
 packages: build

@@ -6,6 +6,7 @@ mod lab;
 mod delay;
 mod fronts;
 mod measure;
+mod scale;
 
 use std::hint::black_box;
 use std::process::Command;
@@ -55,8 +56,11 @@ const ROWS: &[(&str, fn())] = &[
     ("confinement", confinement),
     ("tree", tree),
     ("one-shot", one_shot),
+    ("authprogs", authprogs),
     ("judge", judging),
     ("mask", masking),
+    ("hosts", scale::hosts),
+    ("audit", scale::audit),
 ];
 
 fn main() {
@@ -97,6 +101,8 @@ fn ours(arguments: &[&str]) -> Command {
 }
 
 fn warm() {
+    measure::time(&mut ours(&["--list"]));
+    println!("| an idle broker | | {:.1} MiB | |", memory(pids("-x corvid-broker")[0], "VmRSS") as f64 / 1024.0);
     let lines = [
         ("one small command (`uname`)", "uname"),
         ("`uptime`, which itself takes 1.6 ms", "uptime"),
@@ -209,13 +215,7 @@ fn files() {
 fn fleet() {
     let key = admin("credential add fleet").ok();
     append(KEYS, &format!("restrict,command=\"{FORCED}\" {}\n", key.lines().last().unwrap()));
-    let pin = fingerprint("/run/lab/host.pub");
-    let host = |n| {
-        format!(
-            "[hosts.h{n}]\naddress = '127.0.0.1'\nuser = 'deploy'\nhost_key = '{pin}'\nrole = 'web'\ncredential = 'fleet'\ntags = ['many']\n"
-        )
-    };
-    configure("[agents.bot]", &((0..100).map(host).collect::<String>() + "[agents.bot]"));
+    configure("[agents.bot]", &(hosts_toml(100) + "[agents.bot]"));
     let each = "ssh -o ControlPath=/run/lab/many-{} plain uname";
     sh(&format!("seq 100 | xargs -P 2 -I{{}} {each}"));
     let mut theirs = Command::new("/bin/sh");
@@ -279,6 +279,19 @@ fn one_shot() {
             &mut ssh("stolen", line),
         );
     }
+}
+
+fn authprogs() {
+    let run = format!(
+        "PYTHONPATH={TOOLS}/python /usr/bin/python3 {TOOLS}/python/bin/authprogs --run --configfile /run/lab/rules.yml"
+    );
+    sh("ssh-keygen -q -t ed25519 -N '' -f /run/lab/peer; echo '[{allow: [{command: uptime}]}]' >/run/lab/rules.yml");
+    append(KEYS, &format!("restrict,command=\"{run}\" {}", read("/run/lab/peer.pub")));
+    append(
+        "/etc/ssh/ssh_config",
+        "Host peer\nHostName 127.0.0.1\nUser deploy\nIdentityFile /run/lab/peer\nControlMaster auto\nControlPath /run/lab/peer.control\nControlPersist yes\n",
+    );
+    compare("one-shot `uptime`, against authprogs", 50, &mut ssh("peer", "uptime"), &mut ssh("stolen", "uptime"));
 }
 
 fn judging() {

@@ -35,6 +35,9 @@ pub fn run(client: Client, write: bool) -> Result<(), Failure> {
             with_server("")?
         ));
     }
+    if super::system::invoker()?.uid != nix::unistd::geteuid().as_raw() {
+        return Err("the project's files are yours, so run this without sudo".into());
+    }
     // Both are worked out before either is written.
     let changes = [edited(settings, with_server)?, edited(notes, with_note)?];
     for (path, text) in changes.iter().flatten() {
@@ -47,6 +50,13 @@ pub fn run(client: Client, write: bool) -> Result<(), Failure> {
 
 /// A file's new text, with the line endings that it had. None if nothing changes.
 fn edited(path: &str, edit: impl Fn(&str) -> Result<String, String>) -> Result<Option<(&str, String)>, Failure> {
+    // An agent has written this folder, and its links could lead to any file of the operator's.
+    let full = env::current_dir()?.join(path);
+    let nearest =
+        full.ancestors().find(|place| place.symlink_metadata().is_ok()).and_then(|place| place.canonicalize().ok());
+    if !nearest.is_some_and(|real| env::current_dir().is_ok_and(|project| real.starts_with(project))) {
+        return Err(format!("{path} leads out of this folder, so nothing was written").into());
+    }
     let saved = read_file(Path::new(path))?.unwrap_or_default();
     let before = saved.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let after = Some(edit(&before)?).filter(|after| *after != before);

@@ -84,8 +84,14 @@ fn examine_account(home: &Home, user: &str) -> Result<Vec<Finding>, Failure> {
     };
     let homes = fs::read_dir("/home").into_iter().flatten().flatten().map(|entry| entry.path());
     let homes = exposure::unique(homes.chain([agent.home.clone(), operator.home.clone(), "/root".into()]));
-    let sockets = [agent.uid, operator.uid].into_iter().flat_map(exposure::sockets).collect();
-    let secrets = variable(PASSPHRASE_FILE).into_iter().chain([home.vault()]).collect();
+    let sockets = [&agent, &operator].into_iter().flat_map(exposure::sockets).collect();
+    let secrets = variable(PASSPHRASE_FILE)
+        .into_iter()
+        .chain([
+            home.vault(),
+            exposure::runtime_folder(operator.uid).join("credentials/corvid-broker.service/passphrase"),
+        ])
+        .collect();
     let mut found = vec![
         check(
             "other SSH keys",

@@ -1,9 +1,10 @@
 //! `enrol` and `host rotate`: running `corvid-gate install` on a server, through the operator's own ssh.
 
 use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use serde_json::json;
@@ -46,6 +47,16 @@ pub fn run(
         }
         _ => {}
     }
+    let all = hosts::select(broker, None)?;
+    if let Some((one, other)) =
+        hosts.iter().find_map(|one| Some((one, sharing(&all, one).find(|other| other.info.role != one.info.role)?)))
+    {
+        let (one, other) = (&one.info.name, &other.info.name);
+        return Err(format!(
+            "{one} and {other} are one login with two roles: give one its own with `host set {one} --generate-key`"
+        )
+        .into());
+    }
     let mut failed = Vec::new();
     for host in &hosts {
         let name = &host.info.name;
@@ -72,15 +83,22 @@ pub fn rotate(broker: &mut Broker, name: &str, route: &Route) -> Result<(), Fail
     let new: String = broker.ask(&Request::NextKey { name: name.into() })?;
     kit.install(&host, route, &["--key", &new])?;
     show(broker.ask(&Request::UseNextKey { name: name.into() })?)?;
-    let login = |host: &HostView| (host.public_key.clone(), host.host_key.clone(), host.info.user.clone());
-    if let Some(other) = all.iter().find(|other| other.info.name != host.info.name && login(other) == login(&host)) {
+    if let Some(other) = sharing(&all, &host).next() {
         return say(format!("the old key stays on the server, since {} uses it there too", other.info.name));
     }
     kit.install(&host, route, &["--key", &new, "--retire", old]).map_err(|failure| {
         let Failure::Message(reason) = failure else { return failure };
-        format!("{reason}\nthe old key is still allowed on the server: remove the line that has {old}").into()
+        format!("{reason}\nthe old key may still be allowed on the server: remove the line that has {old}").into()
     })?;
     prove(broker, name)
+}
+
+/// The other hosts that are the same key on the same account of the same server.
+fn sharing<'a>(all: &'a [HostView], host: &'a HostView) -> impl Iterator<Item = &'a HostView> {
+    let login =
+        |host: &'a HostView| (&host.public_key, host.host_key.rsplit(' ').next(), &host.info.user, &host.info.address);
+    all.iter()
+        .filter(move |other| login(other) == login(host) && other.info.name != host.info.name && !other.info.plain)
 }
 
 fn prove(broker: &mut Broker, name: &str) -> Result<(), Failure> {
@@ -126,19 +144,31 @@ impl Kit {
             Ok::<_, Failure>(ssh)
         };
         let cannot_run = |error| format!("cannot run ssh: {error}");
-        let mut ssh = session("", &["-T"])?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(cannot_run)?;
+        let mut ssh = session("", &["-T"])?
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(cannot_run)?;
         let (mut to, from) = ssh.stdin.take().zip(ssh.stdout.take()).ok_or("ssh has no pipes")?;
         let sent = [&self.gate, self.roles[role].text.as_bytes()].concat();
         thread::spawn(move || to.write_all(&sent));
+        let complaints = ssh
+            .stderr
+            .take()
+            .map(|from| thread::spawn(|| lines(from).for_each(|line| eprintln!("{}", visible(&line)))));
         let mut waiting = None;
-        for line in BufReader::new(from).split(b'\n') {
-            let line = String::from_utf8_lossy(&line?).into_owned();
+        for line in lines(from) {
             match line.strip_prefix(NEEDS_TERMINAL) {
                 Some(folder) => waiting = Some(folder.to_string()),
                 None => say(visible(&format!("{name}: {line}")))?,
             }
         }
         let mut status = ssh.wait()?;
+        // A ControlPersist master keeps that pipe open for as long as it lives.
+        (0..20)
+            .take_while(|_| complaints.as_ref().is_some_and(|reader| !reader.is_finished()))
+            .for_each(|_| thread::sleep(Duration::from_millis(10)));
         if let Some(folder) = waiting {
             status = session(&folder, &[if terminal::is_interactive() { "-t" } else { "-n" }])?
                 .status()
@@ -197,6 +227,12 @@ impl Route {
         ssh.arg("--").arg(if via.eq_ignore_ascii_case(&place) { via } else { place });
         Ok(ssh)
     }
+}
+
+/// A server's words, as far as an install could have that many.
+fn lines(from: impl Read) -> impl Iterator<Item = String> {
+    let lines = BufReader::new(from.take(1 << 20)).split(b'\n').map_while(Result::ok);
+    lines.map(|line| String::from_utf8_lossy(&line).trim_end().into())
 }
 
 /// Not every login shell can quote a newline.

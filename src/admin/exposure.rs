@@ -6,6 +6,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use crate::policy::in_home;
+use crate::sys::Account;
 use crate::wire::home::variable;
 
 /// Where desktops put an ssh-agent, inside `XDG_RUNTIME_DIR`.
@@ -13,24 +14,30 @@ const AGENTS: [&str; 5] = ["keyring/ssh", "gcr/ssh", "gnupg/S.gpg-agent.ssh", "o
 
 /// The private keys in `~/.ssh`, and those that its configuration names, with links followed.
 pub fn keys(home: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::new();
-    list(&home.join(".ssh"), 3, &mut files);
-    let named = |text: String| {
-        let settings = text.lines().filter_map(|line| line.trim().split_once([' ', '\t', '=']));
-        let values = settings.filter(|(key, _)| key.eq_ignore_ascii_case("IdentityFile"));
-        values
-            .map(|(_, value)| in_home(home, &value.trim_matches([' ', '\t', '=', '"']).replace("%d", "~")))
-            .collect::<Vec<_>>()
-    };
-    let configured: Vec<_> = files.iter().filter_map(|file| start_of(file)).flat_map(named).collect();
     let is_key = |file: &PathBuf| {
         start_of(file).is_some_and(|text| text.contains("PRIVATE KEY-----") || text.starts_with("PuTTY-"))
     };
-    unique(files.into_iter().chain(configured).filter(is_key))
+    unique(ssh_files(home).into_iter().chain(configured(home, "IdentityFile")).filter(is_key))
 }
 
-/// The ssh-agents and shared ssh connections of this user id, as far as their names show them.
-pub fn sockets(uid: u32) -> Vec<PathBuf> {
+fn ssh_files(home: &Path) -> Vec<PathBuf> {
+    let mut files = Vec::new();
+    list(&home.join(".ssh"), 3, &mut files);
+    files
+}
+
+/// The paths that a setting has anywhere in `~/.ssh`.
+fn configured(home: &Path, setting: &str) -> Vec<PathBuf> {
+    let text: String = ssh_files(home).iter().filter_map(|file| start_of(file)).map(|text| text + "\n").collect();
+    let values = text
+        .lines()
+        .filter_map(|line| line.trim().split_once([' ', '\t', '=']))
+        .filter(|(key, _)| key.eq_ignore_ascii_case(setting));
+    values.map(|(_, value)| in_home(home, &value.trim_matches([' ', '\t', '=', '"']).replace("%d", "~"))).collect()
+}
+
+/// The ssh-agents and shared ssh connections of this account, as far as their names show them.
+pub fn sockets(&Account { uid, ref home, .. }: &Account) -> Vec<PathBuf> {
     let table = fs::read_to_string("/proc/net/unix").unwrap_or_default();
     let bound = table.lines().filter_map(|line| line.find(" /").map(|at| &line[at + 1..]));
     // ssh binds a ControlPath under a longer name, and then links it into place.
@@ -41,7 +48,12 @@ pub fn sockets(uid: u32) -> Vec<PathBuf> {
     let usual = AGENTS.iter().map(|name| runtime_folder(uid).join(name));
     let is_theirs =
         |path: &PathBuf| fs::metadata(path).is_ok_and(|found| found.file_type().is_socket() && found.uid() == uid);
-    let all = found.map(PathBuf::from).chain(usual).filter(is_theirs).chain(variable("SSH_AUTH_SOCK"));
+    let all = found
+        .map(PathBuf::from)
+        .chain(usual)
+        .chain(configured(home, "IdentityAgent"))
+        .filter(is_theirs)
+        .chain(variable("SSH_AUTH_SOCK"));
     unique(all.filter(|path| !path.ends_with("agent/broker.sock")))
 }
 

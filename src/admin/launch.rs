@@ -36,6 +36,8 @@ pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
     for path in &hidden {
         bwrap.args(if path.is_dir() { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }).arg(path);
     }
+    // That folder's being there is how corvid-ssh knows to use this broker, and not the system's.
+    bwrap.args(home.state.canonicalize().iter().flat_map(|state| [Path::new("--dir"), state]));
     // Made now if the broker has never run, so that it can be started later.
     let _ = DirBuilder::new().mode(0o755).create(home.agent_folder());
     if let Ok(folder) = home.agent_folder().canonicalize() {
@@ -67,7 +69,7 @@ fn hidden(home: &Home, account: &Account) -> Result<Vec<PathBuf>, Failure> {
         paths.push(home.join(".ssh"));
         paths.extend(exposure::keys(home));
     }
-    paths.extend(exposure::sockets(account.uid));
+    paths.extend(exposure::sockets(account));
     paths.extend([PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE].into_iter().filter_map(variable));
     // Each of these starts a program outside the sandbox for whoever asks.
     let runtime = exposure::runtime_folder(account.uid);
@@ -77,6 +79,18 @@ fn hidden(home: &Home, account: &Account) -> Result<Vec<PathBuf>, Failure> {
         format!("/tmp/tmux-{}", account.uid).into(),
         "/run/screen".into(),
     ]);
+    let text = |name| env::var(name).unwrap_or_default();
+    paths.extend(text("TMUX").split(',').take(1).map(PathBuf::from).chain(variable("SCREENDIR")));
+    paths.extend(variable("TMUX_TMPDIR").map(|folder| folder.join(format!("tmux-{}", account.uid))));
+    paths.extend(
+        text("DBUS_SESSION_BUS_ADDRESS")
+            .split([':', ',', ';'])
+            .filter_map(|part| part.strip_prefix("path="))
+            .map(PathBuf::from),
+    );
+    // The user unit's passphrase lies here in the clear, from whenever it starts.
+    let _ = DirBuilder::new().mode(0o700).create(runtime.join("credentials"));
+    paths.push(runtime.join("credentials"));
     let mut paths = unique(paths.into_iter());
     paths.dedup_by(|inner, outer| inner.starts_with(&*outer as &Path));
     Ok(paths)

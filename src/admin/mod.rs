@@ -140,7 +140,7 @@ fn init(home: &Home) -> Result<(), Failure> {
             home.config.display()
         ))?;
     }
-    say("next: corvid-admin start, then corvid-admin host add NAME USER@ADDRESS --agent default")
+    say("next: corvid-admin host add NAME USER@ADDRESS --agent default, then enrol and start")
 }
 
 fn start(home: &Home) -> Result<(), Failure> {

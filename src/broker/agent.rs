@@ -108,10 +108,10 @@ impl Broker {
             (Ok(profile), Ask::Result { id, patience }) => return self.result(caller, &profile, id, patience).await,
             (Ok(profile), Ask::Cancel { id }) => return Ok((Some(id), self.cancel(&profile, id).await)),
             (Ok(profile), Ask::List { host, program, tag }) => self.list(&profile, host, program, tag, &mut caller.to),
-            (Ok(profile), Ask::Propose { to, proposed }) => match self.propose(&profile, &to, proposed) {
-                Ok((id, ending)) => return Ok((Some(id), ending)),
-                Err(ending) => Err(ending),
-            },
+            (Ok(profile), Ask::Propose { to, proposed }) => {
+                let (id, ending) = self.propose(&profile, &to, proposed);
+                return Ok((Some(id), ending));
+            }
             (Ok(profile), Ask::Templates) => self.own_templates(&profile, &mut caller.to),
             (Ok(profile), Ask::Explain { to, line }) => self.explain(&profile, &to, &line, &mut caller.to),
             (Ok(_), Ask::Run { .. } | Ask::Each { .. } | Ask::File { .. }) => {

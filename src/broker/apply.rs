@@ -130,7 +130,7 @@ pub fn diff(old_name: &str, name: &str, old: &str, new: &str) -> String {
     lines.unified_diff().context_radius(3).header(old_name, name).to_string().trim_end().into()
 }
 
-/// What happens to credentials, which the text does not show.
+/// What happens to credentials and grants, which the text does not show.
 pub fn consequences(before: &Policy, after: &Policy) -> Vec<String> {
     let names: BTreeSet<_> = before.hosts.keys().chain(after.hosts.keys()).collect();
     let consequence = |name: &String| match (before.hosts.get(name), after.hosts.get(name)) {
@@ -147,5 +147,17 @@ pub fn consequences(before: &Policy, after: &Policy) -> Vec<String> {
     let orphans = orphans.map(|profile| {
         format!("warning: the account of profile {} does not exist, so nobody can use it", profile.name)
     });
-    names.into_iter().filter_map(consequence).chain(orphans).collect()
+    let gains = after.profiles.values().filter_map(|profile| {
+        let saw = |key| {
+            before.profiles.get(&profile.name).zip(before.hosts.get(key)).is_some_and(|(old, host)| old.sees(host))
+        };
+        let gained: Vec<_> = after
+            .hosts
+            .iter()
+            .filter(|(key, host)| profile.sees(host) && !saw(*key))
+            .map(|(_, host)| &*host.name)
+            .collect();
+        (!gained.is_empty()).then(|| format!("profile {} gains: {}", profile.name, gained.join(" ")))
+    });
+    names.into_iter().filter_map(consequence).chain(gains).chain(orphans).collect()
 }

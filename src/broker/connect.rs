@@ -72,7 +72,7 @@ pub async fn log_in(host: &Host, via: Option<&Connection>, credential: Opened) -
     };
     let advice = match credential.public {
         Some(_) => format!(
-            "the line that `corvid-admin host key {}` prints must be in that account's authorized_keys",
+            "an operator can run `corvid-admin enrol {0}`, or put the line that `corvid-admin host key {0}` prints in that account's authorized_keys",
             host.name
         ),
         None => format!(
@@ -203,7 +203,13 @@ pub async fn ping(connection: &Connection) -> Result<Duration, russh::Error> {
     connection.send_ping().await.map(|()| began.elapsed())
 }
 
-pub fn penalised(message: String) -> Failed {
+impl From<String> for Failed {
+    fn from(message: String) -> Failed {
+        Failed { message, penalised: false }
+    }
+}
+
+fn penalised(message: String) -> Failed {
     Failed { message, penalised: true }
 }
 

@@ -51,7 +51,10 @@ impl Broker {
         let mut order = Order { may_leave, ..Order::default() };
         let verb = match action {
             FileAction::Stat { follow } => Verb::Stat { follow },
-            FileAction::Probe => Verb::Probe { overwrite: true },
+            FileAction::Probe => {
+                caller.to.print(&profile.max_upload.to_string());
+                Verb::Probe { overwrite: true }
+            }
             FileAction::Download => {
                 order.filter = Filter::Exact;
                 Verb::Get(Part::Whole)
@@ -174,6 +177,8 @@ impl Request<'_> {
         if found != count || found == 0 {
             let hint = if find.contains(REDACTED) {
                 "text that has no masked value in it"
+            } else if found == 0 {
+                "read the file, and copy the text exactly"
             } else {
                 "more of the text around it, or --count"
             };

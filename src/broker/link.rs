@@ -222,7 +222,10 @@ async fn await_greeting(from: &mut ChannelReadHalf, root: bool) -> Result<Vec<u8
         true => "the gate's root stage did not start, so nothing was run",
         false => "no gate answered, so nothing was run: the login key must be forced to corvid-gate --role FILE",
     };
-    Err(said.lines().fold(advice.into(), |message, line| format!("{message}\n  server: {}", visible(line))))
+    Err(said
+        .lines()
+        .skip(said.lines().count().saturating_sub(6))
+        .fold(advice.into(), |message, line| format!("{message}\n  server: {}", visible(line))))
 }
 
 impl Inbox {

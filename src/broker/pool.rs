@@ -9,28 +9,36 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Broker;
-use super::config::Host;
-use super::connect::{self, Connection, Failed, penalised};
+use super::config::{Host, Target};
+use super::connect::{self, Connection, Failed};
 use super::link::Link;
 use super::plain;
 use super::store::Route;
 use super::vault::Secret;
 
-/// sshd charges five seconds for a failed login and blocks at fifteen. Two at once, then one in six seconds, stay under.
-const FREE_FAILURES: u32 = 2;
-const FAILURE_SPACING: Duration = Duration::from_secs(6);
-/// sshd starts to drop connections when ten have yet to log in, and it counts each for a moment after it has.
-const LOGINS_AT_ONCE: usize = 4;
+/// sshd charges an address this much for a failed login, lets that run down in real time, and blocks it at 15 seconds.
+const PENALTY: Duration = Duration::from_secs(5);
+/// If this many fail on top of [`MAX_DEBT`], that is still under the 15. It is far under sshd's MaxStartups too.
+const LOGINS_AT_ONCE: usize = 2;
+const MAX_DEBT: Duration = Duration::from_millis(4800);
 /// A root process is not kept waiting for work.
 const ROOT_IDLE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Pool {
     slots: RefCell<HashMap<(String, bool), Rc<Slot>>>,
-    /// Turns to log in, by address and port.
-    turns: RefCell<HashMap<(String, u16), Rc<Semaphore>>>,
+    /// By jump host, address and port, since that is what one sshd counts by.
+    servers: RefCell<HashMap<Place, Rc<Server>>>,
     reached: RefCell<HashMap<String, SystemTime>>,
     latency: RefCell<HashMap<String, Duration>>,
+}
+
+type Place = (Option<String>, String, u16);
+
+struct Server {
+    turns: Semaphore,
+    /// When its penalties will have run down.
+    forgiven_at: Cell<Instant>,
 }
 
 struct Slot {
@@ -39,14 +47,8 @@ struct Slot {
     tunnel: Mutex<Option<Rc<Connection>>>,
     link: RefCell<Option<Rc<Link>>>,
     used: Cell<Instant>,
-    /// Held while connecting, so that many calls make one connection.
-    attempts: Mutex<Attempts>,
-}
-
-#[derive(Default)]
-struct Attempts {
-    last_failure: Option<(Instant, String)>,
-    penalties: u32,
+    /// The last failure. It is held while connecting, so that many calls make one connection.
+    failure: Mutex<Option<(Instant, String)>>,
 }
 
 impl Broker {
@@ -54,14 +56,12 @@ impl Broker {
         let slot = self.slot(host, root && !host.plain)?;
         let asked = Instant::now();
         slot.used.set(asked);
-        let mut attempts = slot.attempts.lock().await;
+        let mut failure = slot.failure.lock().await;
         if let Some(link) = slot.open_link() {
             return Ok(link);
         }
-        match &attempts.last_failure {
-            Some((when, message)) if *when > asked => return Err(message.clone()),
-            Some((when, _)) if attempts.penalties >= FREE_FAILURES => sleep_until(*when + FAILURE_SPACING).await,
-            _ => {}
+        if let Some((_, message)) = failure.as_ref().filter(|(when, _)| *when > asked) {
+            return Err(message.clone());
         }
         let opening = async {
             let connection = self.log_in(host).await?;
@@ -70,18 +70,12 @@ impl Broker {
                 true => plain::open(self, host, connection).await,
                 false => Link::open(connection, root, move |time| self.pool.note_latency(name, time)).await,
             };
-            link.map_err(|message| Failed { message, penalised: false })
+            Ok(link?)
         };
         match self.within_connect_timeout(opening).await {
-            Ok(link) => {
-                *attempts = Attempts::default();
-                Ok(slot.link.borrow_mut().insert(link).clone())
-            }
-            Err(Failed { message, penalised }) => {
-                let message = format!("{}: {message}", host.name);
-                attempts.last_failure = Some((Instant::now(), message.clone()));
-                attempts.penalties += u32::from(penalised);
-                Err(message)
+            Ok(link) => Ok(slot.link.borrow_mut().insert(link).clone()),
+            Err(Failed { message, .. }) => {
+                Err(failure.insert((Instant::now(), format!("{}: {message}", host.name))).1.clone())
             }
         }
     }
@@ -92,13 +86,12 @@ impl Broker {
 
     /// `other` stands in for the host's own credential.
     pub(super) async fn log_in_with(&self, host: &Host, other: Option<&Secret>) -> Result<Connection, Failed> {
-        let via = self.tunnel(host.jump.as_deref()).await?;
-        let place = (host.target.address.clone(), host.target.port);
-        let turns =
-            self.pool.turns.borrow_mut().entry(place).or_insert_with(|| Semaphore::new(LOGINS_AT_ONCE).into()).clone();
-        let _turn = turns.acquire().await;
-        let credential = self.store.borrow().open_login(host, other).map_err(penalised)?;
-        let connection = connect::log_in(host, via.as_deref(), credential).await?;
+        let (via, Target { address, port, .. }) = (self.tunnel(host.jump.as_deref()).await?, &host.target);
+        let log_in = async {
+            let credential = self.store.borrow().open_login(host, other)?;
+            connect::log_in(host, via.as_deref(), credential).await
+        };
+        let connection = self.pool.in_turn((host.jump.clone(), address.clone(), *port), log_in).await?;
         self.pool.note_reached(host);
         Ok(connection)
     }
@@ -106,8 +99,8 @@ impl Broker {
     /// The one connection to a jump host that all the hosts behind it share.
     pub(super) async fn tunnel(&self, jump: Option<&str>) -> Result<Option<Rc<Connection>>, Failed> {
         let Some(name) = jump else { return Ok(None) };
-        let host = self.policy().host(name).map_err(penalised)?.clone();
-        let slot = self.slot(&host, false).map_err(penalised)?;
+        let host = self.policy().host(name)?.clone();
+        let slot = self.slot(&host, false)?;
         let mut tunnel = slot.tunnel.lock().await;
         if tunnel.as_ref().is_none_or(|connection| connection.is_closed()) {
             let said =
@@ -127,7 +120,7 @@ impl Broker {
                 let (route, used) = (store.route(&host.name)?, Instant::now().into());
                 place
                     .insert(
-                        Slot { route, used, tunnel: None.into(), link: None.into(), attempts: Mutex::default() }.into(),
+                        Slot { route, used, tunnel: None.into(), link: None.into(), failure: Mutex::default() }.into(),
                     )
                     .clone()
             }
@@ -140,11 +133,26 @@ impl Broker {
     ) -> Result<T, Failed> {
         let limit = self.policy().connect_timeout;
         let message = format!("no answer within the connect_timeout of {}", humantime::format_duration(limit));
-        timeout(limit, work).await.unwrap_or(Err(Failed { message, penalised: false }))
+        timeout(limit, work).await.unwrap_or(Err(message.into()))
     }
 }
 
 impl Pool {
+    /// Every login to a server goes through here, whichever host or command it is for.
+    async fn in_turn<T>(&self, place: Place, attempt: impl Future<Output = Result<T, Failed>>) -> Result<T, Failed> {
+        let new = || Server { turns: Semaphore::new(LOGINS_AT_ONCE), forgiven_at: Instant::now().into() }.into();
+        let server = self.servers.borrow_mut().entry(place).or_insert_with(new).clone();
+        let _turn = server.turns.acquire().await;
+        while server.forgiven_at.get() > Instant::now() + MAX_DEBT {
+            sleep_until(server.forgiven_at.get() - MAX_DEBT).await;
+        }
+        let result = attempt.await;
+        if result.as_ref().is_err_and(|failed| failed.penalised) {
+            server.forgiven_at.set(server.forgiven_at.get().max(Instant::now()) + PENALTY);
+        }
+        result
+    }
+
     pub fn open_link(&self, host: &Host) -> Option<Rc<Link>> {
         self.slots.borrow().get(&(host.name.to_lowercase(), false))?.open_link()
     }

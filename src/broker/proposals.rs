@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
-use toml_edit::DocumentMut;
+use toml_edit::{DocumentMut, Item};
 
 use super::Broker;
 use super::apply::{consequences, diff};
 use super::config::{Policy, Profile, check_name};
-use super::edit::Change;
+use super::edit::{self, Change};
 use super::hosts::{add_command, extend_role, write_host};
 use super::pin::Pin;
 use crate::line::Refusal;
@@ -18,7 +18,7 @@ use crate::policy::check::check;
 use crate::policy::{Role, Source};
 use crate::sys::atomic;
 use crate::wire::agent::{Destination, Proposed};
-use crate::wire::audit::{Decision, Event, Record, hash};
+use crate::wire::audit::{Decision, Record, hash};
 use crate::wire::operator::{Done, Failure, HostSettings, ProposalView};
 use crate::wire::{CallId, Ending, Outcome, timestamp};
 
@@ -26,7 +26,7 @@ const FORMAT: u32 = 1;
 const MAX_SIZE: usize = 8 * 1024;
 const MAX_OPEN: usize = 10;
 const DECIDED_KEPT: usize = 200;
-const KEYS: &str = "read, write, address, port, user, role, label, tags, safety or jump";
+const KEYS: &str = "packs, read, write, address, port, user, role, label, tags, safety or jump";
 /// Stands in a new host's difference until the operator gives the real pin.
 const NO_PIN: &str = "SHA256:AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA";
 
@@ -73,7 +73,7 @@ impl Proposals {
         let all = self.all.borrow();
         let found = all.iter().find(|proposal| proposal.id == id && proposal.profile == profile.name)?;
         let waiting = format!(
-            "proposal {id} waits for the operator, and nothing changes until they accept it: corvid-ssh --result {id}"
+            "proposal {id} waits for the operator, and nothing changes until they accept it; ask again with: corvid-ssh --result {id}"
         );
         Some(found.verdict.clone().unwrap_or(Ending::new(Outcome::Waiting, waiting)))
     }
@@ -105,22 +105,35 @@ impl Proposals {
 }
 
 impl Broker {
-    pub(super) fn propose(
+    pub(super) fn propose(&self, profile: &Profile, to: &Destination, proposed: Proposed) -> (CallId, Ending) {
+        let (id, text) = (CallId::random(), serde_json::to_string(&proposed).unwrap_or_default());
+        let record = Record {
+            id: Some(id),
+            profile: profile.name.clone(),
+            host: Some(self.for_record(&to.host, 200)),
+            line: format!("propose {}", self.for_record(&text, MAX_SIZE)),
+            ..Record::default()
+        };
+        self.take_in(profile, to, (proposed, &text), &record)
+            .unwrap_or_else(|ending| (id, self.conclude(record, ending)))
+    }
+
+    fn take_in(
         &self,
         profile: &Profile,
         to: &Destination,
-        proposed: Proposed,
+        (proposed, text): (Proposed, &str),
+        record: &Record,
     ) -> Result<(CallId, Ending), Ending> {
         let refuse = |reason: String| Ending::from(Refusal::new("(proposal)", reason));
-        let text = serde_json::to_string(&proposed).unwrap_or_default();
-        if text.len() > MAX_SIZE || self.mask(&text) != text {
+        if self.store.borrow().contents.halted || profile.disabled {
+            return Err(refuse("the operator has halted or disabled this profile's calls".into()));
+        }
+        if text.len() > MAX_SIZE || self.mask(text) != text {
             return Err(refuse(format!("it must be under {MAX_SIZE} bytes, and hold no secret")));
         }
         if proposed.reason.trim().is_empty() || (proposed.template.is_none() && proposed.settings.is_empty()) {
             return Err(refuse("it needs a reason, and a template or a setting".into()));
-        }
-        if self.store.borrow().contents.halted || profile.disabled {
-            return Err(refuse("the operator has halted or disabled this profile's calls".into()));
         }
         let settings = settings_of(&proposed).map_err(refuse)?;
         let mut alone = DocumentMut::new();
@@ -141,21 +154,12 @@ impl Broker {
             other.host == host
                 && (&other.proposed.template, &other.proposed.settings) == (&proposed.template, &proposed.settings)
         });
-        let id = twin.map_or_else(CallId::random, |twin| twin.id);
+        let id = twin.map(|twin| twin.id).or(record.id).unwrap_or_else(CallId::random);
         if twin.is_none() {
             if open.len() >= MAX_OPEN {
                 return Err(refuse(format!("profile {} already has {MAX_OPEN} proposals open", profile.name)));
             }
-            let record = Record {
-                event: Event::End,
-                id: Some(id),
-                profile: profile.name.clone(),
-                host: Some(host.clone()),
-                line: format!("propose {text}"),
-                decision: Some(Decision::Ask),
-                outcome: Some(Outcome::Waiting),
-                ..Record::default()
-            };
+            let record = Record { decision: Some(Decision::Ask), outcome: Some(Outcome::Waiting), ..record.clone() };
             self.record(record).map_err(Ending::not_started)?;
             let proposal = Proposal {
                 id,
@@ -208,6 +212,7 @@ impl Broker {
                 view.warnings.extend(report.warnings.into_iter().filter(|warning| !known.contains(warning)));
                 view.errors = report.errors;
             }
+            view.errors.extend(view.diff.is_empty().then(|| "it would change nothing".into()));
             view.servers = after.needing_role(&before);
             Ok(())
         };
@@ -235,9 +240,7 @@ impl Broker {
             (settings.host_key, settings.role) = (Some(pin.parse::<Pin>()?.to_string()), Some(role.clone()));
             settings.grant_to.push(proposal.profile.clone());
         }
-        if proposal.proposed.template.is_some() || !settings.read.is_empty() || !settings.write.is_empty() {
-            self.edit_role(&mut change, &role, |document| extend(document, &proposal.proposed, &settings))?;
-        }
+        self.edit_role(&mut change, &role, |document| extend(document, &proposal.proposed, &settings))?;
         self.edit_config(&mut change, |document| write_host(document, &proposal.host, &settings, proposal.is_new))?;
         Ok(change)
     }
@@ -272,12 +275,13 @@ impl Broker {
     }
 }
 
-/// No key here is a secret or a pin, or grants a host.
+/// No key here is a secret or a pin. `packs` is for `extend` alone.
 fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
     let mut settings = HostSettings::default();
     for (key, value) in &proposed.settings {
         let (text, wrong) = (Some(value.clone()), || format!("`{value}` is not a value of {key}"));
         match key.as_str() {
+            "packs" => {}
             "read" => settings.read.extend(text),
             "write" => settings.write.extend(text),
             "address" => settings.address = text,
@@ -297,10 +301,23 @@ fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
 /// The template is parsed and written anew, so that none of the agent's comments or layout reaches the file.
 fn extend(role: &mut DocumentMut, proposed: &Proposed, settings: &HostSettings) -> Result<(), String> {
     extend_role(role, settings)?;
+    let packs = proposed.settings.iter().filter(|(key, _)| key == "packs").flat_map(|(_, names)| names.split(','));
+    packs.for_each(|pack| edit::add_to_list(role.as_table_mut(), "packs", pack));
     let Some(text) = &proposed.template else { return Ok(()) };
     let table: toml::Table = Source::new("template", text).parse().map_err(|error| error.to_string())?;
     let values = table.iter().map(|(key, value)| Ok((key, value.to_string().parse::<toml_edit::Value>()?)));
     let mut values = values.collect::<Result<Vec<_>, toml_edit::TomlError>>().map_err(|error| error.to_string())?;
     values.sort_by_key(|(key, _)| (*key != "run", *key != "class"));
-    add_command(role, toml_edit::Table::from_iter(values))
+    // Beside a template of the same form it would never be the one that matches, so it takes that one's place.
+    let run = table.get("run").and_then(toml::Value::as_str);
+    let twin =
+        edit::section(role, "commands")?.iter_mut().find(|(_, known)| known.get("run").and_then(Item::as_str) == run);
+    match twin.and_then(|(_, known)| known.as_table_like_mut()) {
+        Some(known) => {
+            known.clear();
+            values.into_iter().for_each(|(key, value)| edit::set(known, key, value));
+            Ok(())
+        }
+        None => add_command(role, toml_edit::Table::from_iter(values)),
+    }
 }

@@ -62,6 +62,10 @@ impl Policy {
 
 pub fn enrol_advice(hosts: &[String]) -> Option<String> {
     (!hosts.is_empty()).then(|| {
-        format!("these servers need their new role file: {}\ncorvid-admin enrol takes it there", hosts.join(" "))
+        format!(
+            "these servers need their new role file: {}\nnext: corvid-admin enrol {} --via ADMIN@%h",
+            hosts.join(" "),
+            if hosts.len() > 20 { "all".into() } else { hosts.join(",") }
+        )
     })
 }

@@ -21,11 +21,8 @@ impl Broker {
         let secret =
             self.next_keys.borrow_mut().remove(&host.name).ok_or("no new key was made for it: rotate again")?;
         let keys = self.store.borrow().keys.clone();
-        let reach = async {
-            Link::open(self.log_in_with(&host, Some(&secret)).await?, false, drop)
-                .await
-                .map_err(super::connect::penalised)
-        };
+        let reach =
+            async { Link::open(self.log_in_with(&host, Some(&secret)).await?, false, drop).await.map_err(Into::into) };
         self.within_connect_timeout(reach)
             .await
             .map_err(|failed| format!("the old key stays in use: {}", failed.message))?;

@@ -10,10 +10,10 @@ use russh::server::{Auth, ChannelOpenHandle, Config, Handler, Msg, Session};
 use russh::{Channel, ChannelId, ChannelMsg, ChannelOpenFailure, ChannelReadHalf, ChannelWriteHalf, Pty, cipher, kex};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::args::FORWARDING;
-use super::broker::{Connection, Receiver};
+use super::broker::{Connection, Hangup, Receiver};
 use super::{Remote, sftp, ssh_config};
 use crate::line::Refusal;
 use crate::sys::Account;
@@ -219,9 +219,18 @@ async fn session(remote: Remote, channel: Channel<Msg>) -> Result<(), russh::Err
     let (to, (sender, input)) = (Arc::new(to), mpsc::channel(16));
     let writer = |stream| Writer { to: to.clone(), stream, has_terminal, runtime: Handle::current() };
     let (input, mut stderr) = (Reader(input, Bytes::new()), writer(Stream::Stderr));
-    let ending = tokio::select! {
-        ending = perform(remote, request, input, [writer(Stream::Stdout), stderr.clone()]) => ending.unwrap_or_else(|ending| ending),
-        () = feed(&mut from, sender, has_terminal) => Ending::new(Outcome::Cancelled, "interrupted"),
+    let mut hangup = None;
+    let ending = match start(remote, request, input, [writer(Stream::Stdout), stderr.clone()], &mut hangup) {
+        Err(ending) => ending,
+        Ok(mut call) => tokio::select! {
+            ending = &mut call => ending,
+            () = feed(&mut from, sender, has_terminal) => {
+                // That stops a read. Of a write, which goes on, the call's own ending says so and gives the id.
+                drop(hangup);
+                call.await
+            }
+        }
+        .unwrap_or_else(|error| Ending::new(Outcome::Unknown, error)),
     };
     let report = ending.report("corvid-ssh");
     if !report.is_empty() {
@@ -232,27 +241,27 @@ async fn session(remote: Remote, channel: Channel<Msg>) -> Result<(), russh::Err
     to.close().await
 }
 
-async fn perform(
+fn start(
     remote: Remote,
     request: ChannelMsg,
     input: Reader,
     mut output: [Writer; 2],
-) -> Result<Ending, Ending> {
+    hangup: &mut Option<Hangup>,
+) -> Result<JoinHandle<Ending>, Ending> {
     let line = match request {
         ChannelMsg::Exec { command, .. } => String::from_utf8(command).map_err(|_| super::not_text())?,
         ChannelMsg::RequestSubsystem { name, .. } => {
             sftp::check_subsystem(&name)?;
             let [stdout, stderr] = output.map(|writer| Writer { has_terminal: false, ..writer });
-            let served = spawn_blocking(|| sftp::serve(remote, input, stdout, stderr)).await;
-            return served.map_err(Ending::not_started)?.map(|()| Ending::done(0));
+            return Ok(spawn_blocking(|| sftp::serve(remote, input, stdout, stderr).err().unwrap_or(Ending::done(0))));
         }
         // The broker refuses an empty line as a request for a shell, and records it.
         _ => String::new(),
     };
-    let (Remote { to, task, patience }, (connection, _hangup)) = (remote, Connection::with_hangup()?);
+    let (Remote { to, task, patience }, (connection, closer)) = (remote, Connection::with_hangup()?);
+    *hangup = Some(closer);
     let ask = Ask::Run { to, line, only_reads: false, patience };
-    let call = spawn_blocking(move || connection.ask(ask, task, Some(Box::new(input)), &mut output).1);
-    call.await.map_err(|error| Ending::new(Outcome::Unknown, error))
+    Ok(spawn_blocking(move || connection.ask(ask, task, Some(Box::new(input)), &mut output).1))
 }
 
 /// Passes input on, until the client closes the session or interrupts it.

@@ -50,6 +50,7 @@ impl Shell<'_> {
     pub(super) fn builtin(&mut self, builtin: &Builtin, is_alone: bool) -> Result<Printed, Ending> {
         Ok(match builtin {
             Builtin::Status(status) => Printed::status(*status),
+            Builtin::Exit(status) => Printed::status(status.unwrap_or(self.status)),
             Builtin::Pwd => Printed::text([self.logical_cwd.as_os_str().as_encoded_bytes(), b"\n"].concat()),
             Builtin::Cd(folder) => self.cd(folder.as_ref(), is_alone)?,
             Builtin::Echo(args) => {

@@ -11,6 +11,8 @@ use super::record::{Entry, Record, open_private};
 use crate::wire::link::OUTCOMES_KEPT;
 use crate::wire::{CallId, Ending, Outcome};
 
+const ALWAYS_KEPT: usize = 5000;
+
 pub struct Claim(File);
 
 impl Claim {
@@ -59,11 +61,14 @@ pub fn query(gate: &Gate, id: CallId) -> Ending {
     look().unwrap_or_else(|error| Ending::new(Outcome::Unknown, record.failure(&error)))
 }
 
+/// The newest are kept whatever their age. After a jump of the clock, a lost one would read as "never started".
 pub fn remove_old(record: &Record) {
-    for entry in fs::read_dir(record.folder().join("calls")).into_iter().flatten().flatten() {
-        let age = entry.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
-        if entry.file_name() != "lock" && age.is_some_and(|age| age > OUTCOMES_KEPT) {
-            let _ = fs::remove_file(entry.path());
-        }
+    let entries = fs::read_dir(record.folder().join("calls")).into_iter().flatten().flatten();
+    let mut entries: Vec<_> = entries.filter(|entry| entry.file_name() != "lock").collect();
+    if entries.len() > ALWAYS_KEPT {
+        let written = |entry: &fs::DirEntry| entry.metadata().and_then(|found| found.modified()).ok();
+        entries.sort_by_cached_key(|entry| std::cmp::Reverse(written(entry)));
+        let is_old = |entry: &&fs::DirEntry| written(entry).and_then(|time| time.elapsed().ok()) > Some(OUTCOMES_KEPT);
+        entries[ALWAYS_KEPT..].iter().filter(is_old).for_each(|entry| drop(fs::remove_file(entry.path())));
     }
 }

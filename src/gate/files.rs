@@ -6,13 +6,14 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
+use nix::unistd::AccessFlags;
 use sha2::{Digest, Sha256};
 
 use super::paths::{Checked, check, open_for_reading};
 use super::script::{Shell, Stdio};
 use crate::line::Refusal;
 use crate::policy::file::{FileOp, Part, Replaces, Verb};
-use crate::sys::{self, Draft, fd_path};
+use crate::sys::{self, Account, Draft, fd_path};
 use crate::wire::Ending;
 use crate::wire::entry::{Entry, MAX_ENTRIES, receipt};
 use crate::wire::link::Input;
@@ -91,7 +92,28 @@ impl Shell<'_> {
         let path = fd_path(&folder).join(name);
         let present = fs::symlink_metadata(&path).ok();
         op.check_destination(present.as_ref().map(Metadata::is_file))?;
+        let name = &self.gate.account.name;
+        if nix::unistd::eaccess(&fd_path(&folder), AccessFlags::W_OK) == Err(nix::Error::EACCES) {
+            let reason =
+                format!("a file is replaced whole, so {name} must be able to write the folder {}", parent.display());
+            return Err(Refusal::new(&op.path, reason)
+                .hint("an operator can change that folder's group and mode")
+                .into());
+        }
+        if let Some(owner) = present.as_ref().and_then(|old| self.locked_out_by_replacing(old)) {
+            let reason = format!("it would come to belong to {name}, and its owner {owner} could no longer read it");
+            return Err(Refusal::new(&op.path, reason).hint("an operator can give it a group that both are in").into());
+        }
         Ok((folder, path, present))
+    }
+
+    fn locked_out_by_replacing(&self, old: &Metadata) -> Option<String> {
+        let own = &self.gate.account;
+        if own.uid == 0 || [0, own.uid].contains(&old.uid()) || old.mode() & 0o004 != 0 {
+            return None;
+        }
+        let (owner, own) = (Account::named(&Account::with_uid(old.uid())?.name).ok()?, Account::named(&own.name).ok()?);
+        (!(old.mode() & 0o040 != 0 && owner.is_in(old.gid()) && own.is_in(old.gid()))).then_some(owner.name)
     }
 
     fn put(

@@ -150,7 +150,7 @@ impl<'a> Shell<'a> {
                 return self.grant_tree(sandbox, run, file, real, access).map(|()| true);
             }
             PathUse::Repository => {
-                let Some((top, real)) = self.repository(&real)? else { return Ok(false) };
+                let Some((top, real)) = self.repository(&real, &run.template.sees)? else { return Ok(false) };
                 (top, real, Access::Read)
             }
             _ if is_folder || path_use == PathUse::Look => (file, real, Access::List),
@@ -184,12 +184,12 @@ impl<'a> Shell<'a> {
     }
 
     /// The top of the git repository around `real`, if there is one.
-    fn repository(&self, real: &Path) -> Result<Option<(File, PathBuf)>, Refusal> {
+    fn repository(&self, real: &Path, sees: &[String]) -> Result<Option<(File, PathBuf)>, Refusal> {
         let is_top = |folder: &&Path| {
             folder.join(".git").exists() || (folder.join("HEAD").is_file() && folder.join("objects").is_dir())
         };
         let Some(top) = real.ancestors().find(is_top) else { return Ok(None) };
-        let Checked { file, real } = check(self.roots(), &self.cwd, top, PathUse::Repository, &[])?;
+        let Checked { file, real } = check(self.roots(), &self.cwd, top, PathUse::Repository, sees)?;
         Ok(file.map(|file| (file, real)))
     }
 

@@ -43,7 +43,7 @@ impl<'a> Process<'a> {
         let landlock_abi = if ruleset.is_some() { shell.gate.landlock_abi } else { 0 };
         let filter = (run.template.confine != Confine::None).then(|| Filter {
             reads: match ruleset {
-                Some(_) if run.template.takes_script() => Watched::All,
+                Some(_) if run.template.takes_script() || run.template.is_raw_writer() => Watched::All,
                 Some(_) if !prepared.walks && run.template.is_of_pack() => Watched::AllButLoading,
                 Some(_) if !prepared.walks => Watched::All,
                 _ => Watched::None,

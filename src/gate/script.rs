@@ -16,7 +16,7 @@ use super::prepare::Prepared;
 use super::process::{self, Process};
 use super::stop::Stop;
 use super::temp::TempDir;
-use crate::line::{Pipeline, Sink, When, Word};
+use crate::line::{Pipeline, Sink, Word};
 use crate::policy::{Action, Arg, Bounds, Class, GlobBudget, Permit, Step};
 use crate::sys::{self, Account};
 use crate::wire::link::Input;
@@ -89,7 +89,7 @@ pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: I
     };
     let result = match permit.file() {
         Some(op) => shell.file(op, stdio).map(|status| shell.status = status),
-        None => permit.script().pipelines.iter().try_for_each(|pipeline| shell.pipeline(pipeline)),
+        None => shell.line(),
     };
     let mut ending = result.err().unwrap_or(Ending::done(shell.status));
     ending = if shell.argv.is_empty() { ending } else { ending.after_commands(shell.has_written) };
@@ -99,10 +99,19 @@ pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: I
 }
 
 impl<'a> Shell<'a> {
-    fn pipeline(&mut self, pipeline: &'a Pipeline<Step>) -> Result<(), Ending> {
-        if pipeline.when == if self.status == 0 { When::Failed } else { When::Succeeded } {
-            return Ok(());
+    fn line(&mut self) -> Result<(), Ending> {
+        for pipeline in &self.permit.script().pipelines {
+            if pipeline.runs_after(self.status) {
+                self.pipeline(pipeline)?;
+                if pipeline.exits() {
+                    break;
+                }
+            }
         }
+        Ok(())
+    }
+
+    fn pipeline(&mut self, pipeline: &'a Pipeline<Step>) -> Result<(), Ending> {
         let steps = &pipeline.commands;
         // Every path of the pipeline is judged before any of its commands starts.
         let mut stages = Vec::new();

@@ -40,7 +40,7 @@ pub struct Watch<'a> {
     /// 0 if it runs without Landlock.
     landlock_abi: u8,
     max_processes: u64,
-    /// Set for a raw command, whose stream names files that no argument does.
+    /// Set for a raw writer, whose stream names files that no argument does.
     deny: Option<Deny>,
     /// An upper bound on its live processes and threads.
     processes: u64,
@@ -62,7 +62,7 @@ impl<'a> Watch<'a> {
         let (login, max_processes) = (&shell.gate.account, shell.permit.role().limits.processes.into());
         Watch {
             listener: Arc::new(listener),
-            deny: command.run.template.raw.then(|| shell.roots().deny.clone()),
+            deny: command.run.template.is_raw_writer().then(|| shell.roots().deny.clone()),
             command,
             login,
             group,
@@ -83,11 +83,16 @@ impl<'a> Watch<'a> {
 
     /// None if a thread will reply.
     fn decide(&mut self, asked: &Notification) -> io::Result<Option<Reply>> {
+        if let Some(reply) = self.check_names(asked)? {
+            return Ok(Some(reply));
+        }
         let needs = &self.command.run.needs;
         Ok(Some(match asked.call {
             Syscall::Harmless => Reply::Continue,
             Syscall::Open { at, flags } => self.open(asked, at, flags)?,
-            Syscall::Entry(at) => self.write(asked.path(at).map(|path| locate_link(None, &path)), true),
+            Syscall::Entry(at) | Syscall::Move(_, at) => {
+                self.write(asked.path(at).map(|path| locate_link(None, &path)), true)
+            }
             Syscall::Truncate(at) => {
                 self.write(asked.path(at).map(|path| locate(None, &path).1), !(1..3).contains(&self.landlock_abi))
             }
@@ -113,6 +118,28 @@ impl<'a> Watch<'a> {
             Syscall::SocketPair { .. } => self.probe("a datagram socket pair", UNCONFINED, EPERM),
             Syscall::Other(number) => self.probe(&format!("system call {number}"), UNCONFINED, libc::ENOSYS),
         }))
+    }
+
+    /// Holds a raw writer to `deny`, which Landlock cannot inside a write root. Only its stream is the caller's, and
+    /// not its code, so it does not change a path after we have looked.
+    fn check_names(&mut self, asked: &Notification) -> io::Result<Option<Reply>> {
+        let Some(deny) = &self.deny else { return Ok(None) };
+        let (named, follows) = match asked.call {
+            Syscall::Open { at, .. } | Syscall::Truncate(at) => (vec![at], true),
+            Syscall::Metadata { at, follow_link, .. } => (vec![at], follow_link),
+            Syscall::Entry(at) => (vec![at], false),
+            Syscall::Move(from, to) => (vec![from, to], false),
+            _ => return Ok(None),
+        };
+        for at in named {
+            let path = if follows { locate(None, &asked.path(at)?).1 } else { locate_link(None, &asked.path(at)?) };
+            let is_writable = self.command.writable.iter().any(|root| path.starts_with(root));
+            if let Some(pattern) = deny.covering(&path, &self.command.run.template.sees).filter(|_| is_writable) {
+                let what = format!("{}, which the deny pattern `{pattern}` covers", path.display());
+                return Ok(Some(self.deny(&what, "deny_except in the role", EACCES)));
+            }
+        }
+        Ok(None)
     }
 
     fn open(&mut self, asked: &Notification, at: At, flags: i32) -> io::Result<Reply> {
@@ -154,13 +181,6 @@ impl<'a> Watch<'a> {
 
     /// A call that writes `path`. `is_guarded` says that Landlock, if it applies, will judge it.
     fn write(&mut self, path: io::Result<PathBuf>, is_guarded: bool) -> Reply {
-        let sees = &self.command.run.template.sees;
-        if let (Some(deny), Ok(path)) = (&self.deny, &path)
-            && let Some(pattern) = deny.covering(path, sees)
-        {
-            let what = format!("writing {}, which the deny pattern `{pattern}` covers", path.display());
-            return self.deny(&what, "deny_except in the role", EACCES);
-        }
         let goes_on = is_guarded && (self.landlock_abi > 0 || self.command.run.template.class > Class::Read);
         let is_granted = |path: &PathBuf| self.landlock_abi == 0 || self.command.sandbox.grants(path, Access::Write);
         if let Some(path) =
@@ -326,7 +346,9 @@ impl<'a> Watch<'a> {
         if INCIDENTAL.iter().any(|incidental| path.starts_with(incidental)) {
             return Reply::Fail(EACCES);
         }
-        let (what, grant) = (format!("{doing} {}", path.display()), need(&format!("{kind}:{}", path.display())));
+        // A file that is not there yet can be made only by a grant on its folder.
+        let granted = path.ancestors().find(|place| place.exists()).unwrap_or(path);
+        let (what, grant) = (format!("{doing} {}", path.display()), need(&format!("{kind}:{}", granted.display())));
         self.note(Withheld { what, grant, matters }, EACCES)
     }
 

@@ -70,6 +70,12 @@ impl Default for Streams {
     }
 }
 
+impl<C> Pipeline<C> {
+    pub fn runs_after(&self, status: u8) -> bool {
+        self.when != if status == 0 { When::Failed } else { When::Succeeded }
+    }
+}
+
 impl<C> Script<C> {
     pub fn commands(&self) -> impl Iterator<Item = &C> {
         self.pipelines.iter().flat_map(|pipeline| &pipeline.commands)

@@ -131,7 +131,7 @@ impl Parser<'_> {
             (_, "<(" | ">(", _) => return Err(substitution(self.since(start))),
             _ => {
                 return Err(Refusal::new(self.since(start), "this redirection could write a file, or needs a shell")
-                    .hint("2>&1, >/dev/null, 2>/dev/null, &>/dev/null or < FILE; output comes back to you anyway"));
+                    .hint("2>&1, >/dev/null, 2>/dev/null, &>/dev/null or < FILE; output comes back to you anyway, and --write writes a file"));
             }
         }
         Ok(())

@@ -83,7 +83,10 @@ impl<'a> Bounds<'a> {
 fn under(roots: &[String], key: &str) -> String {
     match roots {
         [] => format!("this role has no `{key}` roots; an operator can add one"),
-        _ => format!("a path under {}; an operator can add others to `{key}`", roots.join(", ")),
+        _ => format!(
+            "a path under {}; an operator can add others to `{key}`, and --propose asks for that",
+            roots.join(", ")
+        ),
     }
 }
 

@@ -3,13 +3,15 @@
 use super::{Arg, PathUse};
 use crate::line::{Refusal, Word};
 
-pub const NAMES: &str = "cd echo pwd true false test [ command which";
+pub const NAMES: &str = "cd echo exit pwd true false test [ command which";
 
 #[derive(Debug, Clone)]
 pub enum Builtin {
     /// Without a folder it goes home.
     Cd(Option<Arg>),
     Echo(Vec<Arg>),
+    /// Without a status, it has that of the command before.
+    Exit(Option<u8>),
     Pwd,
     Status(u8),
     Test {
@@ -56,6 +58,8 @@ impl Builtin {
                 Ok(Builtin::Cd(Some(look(&words[0]))))
             }
             ("cd", _) => Err(wrong("cd FOLDER")),
+            ("exit", [] | ["$?"]) => Ok(Builtin::Exit(None)),
+            ("exit", [status]) => status.parse().map(|status| Builtin::Exit(Some(status))).map_err(|_| wrong("exit 0")),
             ("echo", _) => {
                 let is_path = |word: &Word| word.home || word.glob.is_some();
                 let arg = |word: &Word| {

@@ -24,7 +24,7 @@ pub fn summary(role: &Role) -> Vec<String> {
         "syntax: quotes | && || ; 2>&1 >/dev/null <FILE globs {a,b} $?; no variables, $(...), loops or >FILE".into(),
     );
     lines.push(format!(
-        "built in: cd echo pwd true false test which, timeout N{}",
+        "built in: cd echo exit pwd true false test which, timeout N{}",
         if role.sudo_reads { ", sudo before any read" } else { "" }
     ));
     for template in &role.own {

@@ -9,7 +9,7 @@ use crate::line::{Refusal, Word, quote_all};
 
 pub fn denied(path: &str, pattern: &str) -> Refusal {
     Refusal::new(path, format!("the deny pattern `{pattern}` covers it, since such files tend to hold secrets"))
-        .hint("ls -l or stat, which show it without its content")
+        .hint("ls -l or stat, which show it without its content; an operator can name it in deny_except")
 }
 
 pub fn not_a_command() -> Refusal {
@@ -112,8 +112,13 @@ fn unknown_program(role: &Role, name: &str) -> Refusal {
 fn advice(role: &Role, program: &str, words: &[Word]) -> Option<&'static str> {
     let is_typed = |wanted: &str| {
         let letter = wanted.strip_prefix('-').filter(|letter| letter.len() == 1);
-        let in_cluster =
-            |text: &str| letter.is_some_and(|l| text.starts_with('-') && !text.starts_with("--") && text.contains(l));
+        let in_cluster = |text: &str| {
+            letter.is_some_and(|l| {
+                text.starts_with('-')
+                    && !text.starts_with("--")
+                    && text.split('.').take(1).any(|flags| flags.contains(l))
+            })
+        };
         words.iter().any(|word| word.text.split('=').next() == Some(wanted) || in_cluster(&word.text))
     };
     let applies = |key: &str| {

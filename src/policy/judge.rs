@@ -9,7 +9,7 @@ use super::matcher::{Match, match_words};
 use super::prefix::{self, Prefix};
 use super::role::file_name;
 use super::{Arg, Builtin, Class, Confine, Needs, PROGRAM_FOLDERS, PathUse, Role, Template, hints};
-use crate::line::{self, Command, Refusal, Script, Streams, Word};
+use crate::line::{self, Command, Pipeline, Refusal, Script, Streams, Word};
 
 /// Proof that every command of a line matched a template of a role.
 #[derive(Debug)]
@@ -259,6 +259,13 @@ impl Permit {
 
     pub fn argv(&self) -> Vec<Vec<String>> {
         self.script.commands().map(|step| step.argv.clone()).collect()
+    }
+}
+
+impl Pipeline<Step> {
+    /// Whether the line ends with this, if it runs.
+    pub fn exits(&self) -> bool {
+        matches!(&self.commands[..], [Step { action: Action::Builtin(Builtin::Exit(_)), .. }])
     }
 }
 

@@ -145,7 +145,13 @@ impl<'a> Scan<'a> {
             return Err(Miss::Required);
         }
         self.next += 1;
-        let items = self.assign_operands()?;
+        let (words, is_literal) = (self.words, !template.parses_options());
+        let items = self.assign_operands().inspect_err(|miss| {
+            // A word-for-word form has read nothing past the first word that is not its own.
+            if let (Miss::Operand(word, _), true) = (miss, is_literal) {
+                self.next = words.iter().position(|typed| typed.text == *word).unwrap_or(0) + 1;
+            }
+        })?;
         Ok(self.finish(&items))
     }
 

@@ -84,8 +84,12 @@ impl fmt::Display for Diagnostic {
 impl std::error::Error for Diagnostic {}
 
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text)
-        .ok()
+    // humantime panics on a sum that only just overflows.
+    let is_modest =
+        text.len() <= 32 && text.split(|c: char| !c.is_ascii_digit() && c != ' ').all(|number| number.len() <= 10);
+    is_modest
+        .then(|| humantime::parse_duration(text).ok())
+        .flatten()
         .filter(|duration| !duration.is_zero() && duration.as_secs() <= 30 * 86_400)
         .ok_or_else(|| format!("`{text}` is not a time above zero and up to 30 days: write it like \"60s\" or \"15m\""))
 }

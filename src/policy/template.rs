@@ -202,6 +202,10 @@ impl Template {
         !self.options.entries.is_empty() || self.leading.is_some()
     }
 
+    pub fn is_raw_writer(&self) -> bool {
+        self.raw && self.class > Class::Read
+    }
+
     pub fn is_of_pack(&self) -> bool {
         self.name.contains('.')
     }

@@ -257,3 +257,29 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_time_that_only_just_overflows_is_an_error() {
+    for text in ["18446744073709551615s 1000000000ns", "1844674407 3709551615s 1000000000ns", "9999999999y 9999999999y"]
+    {
+        assert!(error(&format!("timeout = '{text}'")).contains("is not a time"), "{text}");
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// An agent's proposal is such text, and the broker compiles it.
+    #[test]
+    fn any_template_loads_or_is_explained(
+        run in r"(sudo )?([a-c/]{0,2}|\{[ab]?\}|\[|\]|\.\.\.|-+[a=]|\||é|\\| ){0,9}",
+        options in r"(-{1,2}[aé]?|\{a\}|\[\{b\}\]|-\{int\}|\[| ){0,5}",
+        example in r"(a|-|é|=| |--|\{\}){0,8}",
+    ) {
+        let text = command(&format!("run = '{run}'\noptions = ['{options}']\naccepts = ['a {example}']"));
+        match Role::parse("test", Source::new("test.toml", &text)) {
+            Ok(role) => prop_assert_eq!(check::check(&role.into()).examples, 1),
+            Err(error) => prop_assert!(error.to_string().starts_with("test.toml:")),
+        }
+    }
+}

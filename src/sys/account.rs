@@ -23,9 +23,11 @@ pub struct Account {
 // A static program cannot safely load the system's name services, so what is not in the file is asked of its programs.
 impl Account {
     pub fn current() -> io::Result<Account> {
-        let uid = geteuid().as_raw();
+        Account::with_uid(geteuid().as_raw()).ok_or_else(|| io::Error::other("this process's user id has no account"))
+    }
+
+    pub fn with_uid(uid: u32) -> Option<Account> {
         Account::find(&uid.to_string(), |account| account.uid == uid)
-            .ok_or_else(|| io::Error::other("this process's user id has no account"))
     }
 
     /// Another account, for a root process to act as.

@@ -100,8 +100,10 @@ pub enum Syscall {
         at: At,
         flags: i32,
     },
-    /// Creates, removes or renames a name.
+    /// Creates or removes a name.
     Entry(At),
+    /// Renames or links the first as the second.
+    Move(At, At),
     Truncate(At),
     Metadata {
         at: At,
@@ -153,7 +155,7 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Syscall {
         SYS_openat => Open { at: at(0), flags: int(2) },
         SYS_mkdirat | SYS_mknodat | SYS_unlinkat => Entry(at(0)),
         SYS_symlinkat => Entry(at(1)),
-        SYS_linkat | SYS_renameat2 => Entry(at(2)),
+        SYS_linkat | SYS_renameat2 => Move(at(0), at(2)),
         SYS_truncate => Truncate(path(0)),
         SYS_fchmod => Metadata { at: fd, follow_link: true, change: mode(1) },
         SYS_fchmodat => Metadata { at: at(0), follow_link: true, change: mode(2) },
@@ -183,15 +185,16 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Syscall {
             SYS_open => Open { at: path(0), flags: int(1) },
             SYS_creat => Open { at: path(0), flags: O_CREAT | O_WRONLY | O_TRUNC },
             SYS_mkdir | SYS_mknod | SYS_rmdir | SYS_unlink => Entry(path(0)),
-            SYS_link | SYS_symlink | SYS_rename => Entry(path(1)),
-            SYS_renameat => Entry(at(2)),
+            SYS_symlink => Entry(path(1)),
+            SYS_link | SYS_rename => Move(path(0), path(1)),
+            SYS_renameat => Move(at(0), at(2)),
             SYS_chmod => Metadata { at: path(0), follow_link: true, change: mode(1) },
             SYS_chown | SYS_lchown => Metadata { at: path(0), follow_link: number == SYS_chown, change: owner(1) },
             _ => Other(number),
         },
         // `renameat`.
         #[cfg(target_arch = "aarch64")]
-        38 => Entry(at(2)),
+        38 => Move(at(0), at(2)),
         #[cfg(target_arch = "aarch64")]
         _ => Other(number),
     }

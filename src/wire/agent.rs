@@ -93,7 +93,7 @@ pub enum FileAction {
         follow: bool,
     },
     List,
-    /// Fails where an `Upload` would.
+    /// Fails where an `Upload` would, and prints the most bytes that one may have.
     Probe,
     /// A `Get` for an SFTP client, which does not say where the file will go.
     Download,

@@ -24,8 +24,8 @@ pub const MAX_SPOOLED: u64 = 64 << 20;
 /// How long a gate keeps a write's outcome. That is a week more than the longest timeout.
 pub const OUTCOMES_KEPT: std::time::Duration = std::time::Duration::from_secs(38 * 86_400);
 
-/// The most calls that one link runs at once.
-pub const MAX_CALLS: usize = 512;
+/// The most calls that one link runs at once. It is several profiles' worth, so that one cannot fill it.
+pub const MAX_CALLS: usize = 2048;
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToGate {

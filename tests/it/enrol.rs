@@ -99,6 +99,12 @@ fn an_install_never_locks_anyone_out() {
         let key = format!("--key '{}'", admin("host key web1").ok().trim());
         install(&format!("--user root {key}")).fails(1, "is root");
         install("--user deploy --password").fails(1, "would shut them out");
+        sh(
+            "useradd -m -p '*' latin; install -D -o latin <(printf '# caf\\351\\n'; cat /run/lab/plain.pub) /home/latin/.ssh/authorized_keys",
+        );
+        install("--user latin --password").fails(1, "would shut them out");
+        sh("userdel -r latin 2>/dev/null");
+        install(&format!("--user deploy {key} --retire \"$(cat /run/lab/host.pub)\"")).fails(1, "was not found");
         install("--user ops --key \"$(cat /run/lab/plain.pub)\"").fails(1, "already logs in unguarded");
         install("--user 'a b' --password").fails(1, "cannot be used as a name");
         install("--user deploy --key 'command=\"sh\" ssh-ed25519 AAAA'").fails(1, "no options before it");
@@ -244,21 +250,5 @@ fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
         }
         sh("cd /home/deploy/.local/state; rm -r corvid-gate; touch corvid-gate");
         assert!(admin("doctor web1").stdout.contains("FAIL  the gate's record lacks the call"));
-    });
-}
-
-#[test]
-fn a_gate_of_another_protocol_version_names_the_upgrade_step() {
-    lab(|| {
-        serve("");
-        for (version, step) in [
-            (0, "upgrade corvid-gate on the server, with `corvid-admin enrol`"),
-            (2, "upgrade corvid-ssh on this machine"),
-        ] {
-            sh(&format!(
-                "printf '#!/bin/sh\\nprintf \"\\\\\\\\0corvid-gate link {version}\\\\\\\\n\"\\n' | install /dev/stdin /usr/bin/corvid-gate"
-            ));
-            call("true").fails(255, step);
-        }
     });
 }

@@ -257,3 +257,17 @@ fn a_transfer_shows_progress_at_a_terminal_and_local_limits_can_be_set() {
         work("web1", "touch here; c --put $H here /srv/data/here").fails(126, "a file under /srv/outbox");
     });
 }
+
+#[test]
+fn a_replacement_that_cannot_work_or_would_lock_the_owner_out_is_refused_before_anyone_is_asked() {
+    lab(|| {
+        sh("mkdir -m 755 /srv/conf /srv/conf/closed; chown deploy /srv/conf; echo 'a = 1' | tee /srv/conf/{app,closed/app}
+            chown owner:deploy /srv/conf/app; chmod 660 /srv/conf/app");
+        serve("write = ['/srv/conf']");
+        let edit = |name: &str| agent(&["--edit", "web1", &format!("/srv/conf/{name}"), "1", "2"]);
+        edit("closed/app").fails(126, "must be able to write the folder /srv/conf/closed");
+        edit("app").fails(126, "its owner owner could no longer read it");
+        sh("usermod -aG deploy owner");
+        edit("app").fails(75, "waiting for approval");
+    });
+}

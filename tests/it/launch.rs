@@ -8,6 +8,7 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
         serve("packs = ['inspect']\nread = ['/var/log']\n");
         admin("host set web1 --agent default").ok();
         sh("install -o owner -m 600 /run/lab/plain /run/lab/passphrase /home/owner/; echo log >/var/log/app.log");
+        sh("install -D /run/lab/passphrase /run/user/$(id -u owner)/credentials/corvid-broker.service/passphrase");
         let own = |script: &str| {
             let mut shell = command("owner", "/bin/bash");
             shell.env("SSH_AUTH_SOCK", "/tmp/keys.sock").env("CORVID_SSH_PASSPHRASE_FILE", "/home/owner/passphrase");
@@ -27,6 +28,7 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
             format!("cat {HOME}/corvid.toml"),
             format!("test -S {HOME}/operator.sock"),
             "grep -q horse passphrase".into(),
+            "cat /run/user/$(id -u)/credentials/corvid-broker.service/passphrase".into(),
             "pgrep -x corvid-broker".into(),
         ];
         for way in &ways {
@@ -46,7 +48,9 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
                 "launch",
                 "sh",
                 "-c",
-                &format!("touch /tmp/in; until [ -e /tmp/go ]; do sleep .1; done; ssh web1 id -un; ls {HOME}"),
+                &format!(
+                    "touch /tmp/in; until [ -e /tmp/go ]; do sleep .1; done; ssh web1 id -un; find {HOME} ! -type d"
+                ),
             ])
             .current_dir("/tmp")
             .start();
@@ -54,7 +58,7 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
         admin("stop").ok();
         admin("start").ok();
         sh("touch /tmp/go");
-        assert_eq!(finish(lasting).ok(), "deploy\nagent\n");
+        assert_eq!(finish(lasting).ok(), format!("deploy\n{HOME}/agent/broker.sock\n"));
     });
 }
 

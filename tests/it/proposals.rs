@@ -47,11 +47,18 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
         sh(&format!("cp {HOME}/roles/web.toml {ROLE}"));
         assert_eq!(call("perl -e 'print 42'").ok(), "42");
         assert!(read(ROLE).starts_with("# mine\n"));
+        admin(&format!(
+            "proposal accept {} --yes",
+            propose("web1 'perl -e {script}' --class write --set packs=file-changes")
+        ))
+        .ok();
+        assert!(agent(&["--explain", "web1", "perl -e 1; mkdir /x"]).stdout.contains("[perl, write"));
+        assert!(!read(&format!("{HOME}/roles/web.toml")).contains("perl-2"));
     });
 }
 
 #[test]
-fn a_proposal_sets_no_secret_pin_or_grant_and_shows_no_hidden_host() {
+fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
     lab(|| {
         serve("");
         add_host("hidden", "");
@@ -79,6 +86,7 @@ fn a_proposal_sets_no_secret_pin_or_grant_and_shows_no_hidden_host() {
         admin(&format!("proposal accept {new} --yes --host-key {pin}")).ok();
         agent(&["--explain", "web3", "true"]).ok();
 
+        admin("agent add tagged --user deploy --host tag:a").ok();
         let client = &mut Client::start("node", "2026-07-28", &[]);
         let moved = client.ok(
             "propose",
@@ -92,6 +100,8 @@ fn a_proposal_sets_no_secret_pin_or_grant_and_shows_no_hidden_host() {
                 && shown.contains("credential is detached"),
             "{shown}"
         );
+        assert!(shown.contains("profile tagged gains: web1"), "{shown}");
+        assert_eq!(admin("audit --outcome refused --search propose").ok().lines().count(), 7);
         (1..10).for_each(|number| drop(propose(&format!("web1 'id {number}'"))));
         refused(&["web1", "id"], "10 proposals open");
     });

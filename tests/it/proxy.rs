@@ -24,6 +24,9 @@ fn stock_ssh_needs_no_key_and_gets_commands_and_nothing_else() {
         assert_eq!((result.stdout.as_str(), result.stderr.lines().count()), ("out\n", 1));
         assert_eq!(as_agent("head -c 9M /dev/zero | ssh deploy@web1 wc -c").ok(), "9437184\n");
         assert_eq!(as_agent("head -c 9M /dev/zero | ssh web1 echo unread").ok(), "unread\n");
+        assert_eq!(as_agent("yes | ssh web1 seq 3000000 | tail -1").ok(), "3000000\n");
+        assert_eq!(as_agent("head -c 40M /dev/zero | ssh web1 cat | (sleep 1; wc -c)").ok(), "41943040\n");
+        assert_eq!(as_agent("ssh web1 'echo a; false || exit 3; echo b'").fails(3, "").stdout, "a\n");
         assert_eq!(as_agent("ssh -tt web1 'echo a; echo b'").ok(), "a\r\nb\r\n");
         assert_eq!(as_agent("ssh web1 seq 500000 | sha256sum").ok(), sh("seq 500000 | sha256sum"));
         assert_eq!(as_agent("corvid-ssh --ssh-config").ok(), read("/home/agent/.ssh/config"));

@@ -18,7 +18,7 @@ fn git_clones_and_pushes_inside_the_roots() {
         for (number, way) in ["", "export GIT_SSH_COMMAND=corvid-ssh;", "PATH=~/bin:$PATH;"].into_iter().enumerate() {
             let run = |script: &str| as_agent(&format!("{way} {script}"));
             run("git clone -q ssh://deploy@web1:22/srv/app/releases/app work").ok();
-            run("git clone -q web1:/srv/app one; git clone -q --depth 1 ssh://web1/~/repos/own.git two").ok();
+            run("git clone -q web1:/srv/app/.git one; git clone -q --depth 1 ssh://web1/~/repos/own.git two").ok();
             let pushed = run(&format!(
                 "cd work; head -c 5M /dev/urandom >{number}; git add .; {GIT} commit -qm more; git push -q web1:/srv/app/releases/app.git main"
             ));
@@ -77,6 +77,16 @@ fn rsync_works_both_ways_inside_the_roots() {
             refused("-as web1:/srv/private/ private/", "rsync without -s");
             rsync("-a repo/ web1:/srv/app/releases/tree/").fails(23, "the deny pattern `.git` covers");
             assert_eq!(sh("cd /srv/app/releases/tree; ls -A | grep -v log"), "c\nplain\n");
+            plain("echo KEY=1 >/srv/app/releases/tree/.env; mkdir /tmp/none").ok();
+            rsync("-rb --suffix=x --delete /tmp/none/ web1:/srv/app/releases/tree/")
+                .fails(23, "the deny pattern `.env` covers");
+            assert_eq!(sh("cd /srv/app/releases/tree; rmdir /tmp/none; ls -d .env*"), ".env\n");
+            quiet("-aHAXU --partial-dir=.p --link-dest=../next logs/ web1:/srv/app/releases/last/");
+            assert_eq!(sh("stat -c %h /srv/app/releases/last/c; rm -r /srv/app/releases/last"), "3\n");
+            refused(
+                "-a --fake-super --remote-option=--log-file=x tree/ web1:/srv/app/releases/x/",
+                "refused: --log-file",
+            );
             sh("rm -r /home/agent/{back,logs,src,links} /srv/app/releases/{tree,next}");
         }
     });

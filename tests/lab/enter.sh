@@ -26,6 +26,11 @@ done
 for name in ssh broker admin gate; do
   install -m 755 "$binaries/corvid-$name" /usr/bin/
 done
+# CORVID_LAB_OPENSSH names the prefix of another OpenSSH, whose programs then stand in for the system's.
+if [ -n "${CORVID_LAB_OPENSSH:-}" ]; then
+  mkdir /run/lab/openssh
+  mount --bind "$CORVID_LAB_OPENSSH" /run/lab/openssh
+fi
 # The checkout may be in one of the folders that are about to be covered.
 cp "$program" /run/lab/program
 cp "$(dirname "$0")"/*.sh /run/lab/
@@ -41,6 +46,15 @@ for folder in /home /root /srv /var/log; do
 done
 mount -t tmpfs tmpfs /tmp
 mount -t tmpfs tmpfs /var/tmp
+
+if [ -n "${CORVID_LAB_OPENSSH:-}" ]; then
+  # It finds its helpers and libraries by that prefix, and has no files of its own to read there.
+  mkdir -p "$CORVID_LAB_OPENSSH"
+  mount --bind /run/lab/openssh "$CORVID_LAB_OPENSSH"
+  mount --bind /etc/ssh "$CORVID_LAB_OPENSSH/etc"
+  ln -sf "$CORVID_LAB_OPENSSH"/bin/{ssh,scp,sftp,ssh-keygen,ssh-agent,ssh-add} /usr/bin/
+  ln -sf "$CORVID_LAB_OPENSSH/bin/sshd" /usr/sbin/
+fi
 
 mkdir /run/dev
 mount -t tmpfs -o mode=755 tmpfs /run/dev
@@ -89,6 +103,7 @@ install -d -m 700 -o deploy -g deploy /home/deploy/.ssh
 cat >/etc/ssh/sshd_config <<CONFIG
 ListenAddress 127.0.0.1
 HostKey /run/lab/host
+PidFile /run/sshd.pid
 UsePAM no
 Subsystem sftp internal-sftp
 CONFIG

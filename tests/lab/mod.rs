@@ -260,7 +260,7 @@ pub fn restart_sshd(settings: &str) {
     let config =
         if settings.starts_with("Match") { format!("{config}{settings}\n") } else { format!("{settings}\n{config}") };
     fs::write("/etc/ssh/sshd_config", config).unwrap();
-    kill("-x sshd");
+    kill("-x 'sshd(-session|-auth)?'");
     sh("rm -f /run/sshd.pid /run/lab/*.control; /usr/sbin/sshd; until [ -s /run/sshd.pid ]; do sleep 0.01; done");
 }
 
@@ -344,4 +344,11 @@ impl Ui {
         let (body, status) = answer.rsplit_once('\n').unwrap();
         (status.parse().unwrap(), serde_json::from_str(body).unwrap_or(body.into()))
     }
+}
+
+/// So many hosts on the lab's sshd, tagged `many`, that share the credential `fleet`.
+pub fn hosts_toml(count: usize) -> String {
+    let pin = fingerprint("/run/lab/host.pub");
+    let shared = "address = '127.0.0.1'\nuser = 'deploy'\nrole = 'web'\ncredential = 'fleet'\ntags = ['many']";
+    (0..count).map(|number| format!("[hosts.h{number}]\nhost_key = '{pin}'\n{shared}\n")).collect()
 }

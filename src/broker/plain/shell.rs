@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 
 use super::remote::{Checked, Remote};
 use super::{Caller, only_confined};
-use crate::line::{Pipeline, Sink, When, quote, quote_all};
+use crate::line::{Pipeline, Sink, quote, quote_all};
 use crate::policy::{
     Action, Arg, Bounds, Builtin, Class, Glob, GlobBudget, PROGRAM_FOLDERS, PathUse, Permit, Step, Test,
     extend_lexically, in_home,
@@ -40,11 +40,14 @@ pub async fn run(remote: &Remote, permit: &Permit, caller: &Caller) -> Result<En
         glob_budget: GlobBudget::default(),
     };
     for pipeline in permit.script().pipelines.iter() {
-        if pipeline.when != if shell.status == 0 { When::Failed } else { When::Succeeded } {
+        if pipeline.runs_after(shell.status) {
             let status = shell.pipeline(pipeline).await;
             shell.status = status.map_err(|ending| {
                 if let Some(class) = shell.ran { ending.after_commands(class > Class::Read) } else { ending }
             })?;
+            if pipeline.exits() {
+                break;
+            }
         }
     }
     Ok(Ending::done(shell.status))
@@ -117,6 +120,9 @@ impl<'a> Shell<'a> {
             }
             Action::Builtin(Builtin::Locate { names, .. }) => {
                 words = [&["command".into(), "-v".into()], &names[..]].concat()
+            }
+            Action::Builtin(Builtin::Exit(status)) => {
+                words = vec!["exit".into(), status.unwrap_or(self.status).to_string()]
             }
             Action::Builtin(Builtin::Pwd) => words = vec!["pwd".into()],
             Action::Builtin(Builtin::Cd(folder)) => {

@@ -1,5 +1,6 @@
 //! `--mcp`: an MCP server on standard input and output. Each tool call is one request to the broker.
 
+mod bounded;
 mod calls;
 mod pages;
 mod tools;
@@ -15,6 +16,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value};
 use tokio::task::spawn_blocking;
 
+use self::bounded::{Bounded, Length};
 use self::calls::Call;
 use self::pages::{Answer, Pages, Shape};
 use super::args::Arguments;
@@ -45,8 +47,13 @@ pub async fn serve(arguments: &Arguments) -> Result<(), Ending> {
         pages: Pages::new(arguments.page_size.unwrap_or(PAGE_SIZE)).into(),
     };
     let not_mcp = |error| Ending::not_started(format!("no MCP client spoke ({error}): see corvid-admin connect"));
-    let running = server.serve(rmcp::transport::io::stdio_pipes()).await.map_err(not_mcp)?;
-    running.waiting().await.map(drop).map_err(Ending::not_started)
+    let ((from, to), length) = (rmcp::transport::io::stdio_pipes(), Length::default());
+    let served = async {
+        let running = server.serve((Bounded(from, length.clone()), to)).await.map_err(not_mcp)?;
+        running.waiting().await.map(drop).map_err(Ending::not_started)
+    };
+    let served = served.await;
+    length.check().and(served)
 }
 
 impl ServerHandler for Server {

@@ -50,6 +50,8 @@ pub struct Pages {
     /// In characters.
     size: usize,
     kept: VecDeque<(CallId, Answer)>,
+    /// The newest file operations that have not ended, whose results are a file's too when they are fetched.
+    unfinished: VecDeque<(CallId, Shape)>,
 }
 
 impl Answer {
@@ -135,11 +137,7 @@ impl From<Ending> for Answer {
 
 impl Part {
     fn new(host: Option<String>, id: Option<CallId>, mut ending: Ending, streams: [Vec<u8>; 2]) -> Part {
-        if let (Some(id), Outcome::Waiting | Outcome::Running | Outcome::Unknown) = (id, ending.outcome) {
-            let for_tools =
-                |message: String| message.replace(&format!("corvid-ssh --result {id}"), "the tool `result`");
-            ending.message = ending.message.map(for_tools);
-        }
+        ending.message = ending.message.map(|message| for_tools(&message, id));
         let streams = streams.map(|bytes| {
             String::from_utf8(bytes).unwrap_or_else(|error| {
                 ending
@@ -178,6 +176,29 @@ impl Part {
     }
 }
 
+/// The broker's advice, in the names of tools. The first line of a refusal is the caller's own word, and stays.
+fn for_tools(message: &str, id: Option<CallId>) -> String {
+    let message =
+        id.map_or(message.into(), |id| message.replace(&format!("corvid-ssh --result {id}"), "the tool `result`"));
+    let Some((before, advice)) = message.split_once("\n  try: ") else {
+        return message.replace("corvid-ssh --list", "list_hosts");
+    };
+    let names = [
+        ("--read with --lines or --bytes", "read_file with lines"),
+        ("corvid-ssh --list HOST", "describe_host"),
+        ("corvid-ssh --propose", "propose"),
+        ("and --propose", "and propose"),
+        ("corvid-ssh --edit", "edit_file"),
+        ("and --write", "and write_file"),
+        ("--overwrite, or", "overwrite: true, or"),
+        ("it, or --count", "it, or count"),
+    ];
+    format!(
+        "{before}\n  try: {}",
+        names.iter().fold(advice.to_string(), |text, (option, tool)| text.replace(option, tool))
+    )
+}
+
 /// The most whole lines that fit in `room` characters. If not even one does, a part of it or nothing.
 fn lines_within(text: &str, room: usize, may_split: bool) -> &str {
     let Some((end, _)) = text.char_indices().nth(room) else { return text };
@@ -191,11 +212,17 @@ fn whole_line<'a>(text: &'a str, start: &'a str) -> &'a str {
 
 impl Pages {
     pub fn new(size: usize) -> Pages {
-        Pages { size, kept: VecDeque::new() }
+        Pages { size, kept: VecDeque::new(), unfinished: VecDeque::new() }
     }
 
-    pub fn first(&mut self, answer: Answer) -> CallToolResult {
+    pub fn first(&mut self, mut answer: Answer) -> CallToolResult {
         let key = answer.whole.id.unwrap_or_else(CallId::random);
+        if let Some((_, shape)) = self.unfinished.iter().find(|(id, _)| *id == key) {
+            answer.shape = *shape;
+        } else if answer.shape != Shape::Command && answer.whole.ending.exit_code() == 75 {
+            self.unfinished.push_front((key, answer.shape));
+            self.unfinished.truncate(1000);
+        }
         let (page, has_more) = answer.page(key, Place::default(), self.size).unwrap_or_default();
         if has_more {
             self.kept.retain(|(known, _)| *known != key);

@@ -63,7 +63,7 @@ const FIXED: &[(&str, Effect, &str, &str)] = &[
         Effect::Asks,
         "host reason run? class? toml? settings?:object",
         "Ask the operator to allow what was refused. run is a template, such as `nginx -t` or `pg_isready -p {int}`; class is \
-         read, write or admin; toml has its further keys. settings may hold a root (read, write), or address, port, user, \
+         read, write or admin; toml has its further keys. settings may hold packs, a root (read, write), or address, port, user, \
          role, label, tags, safety. Pass the id to result later.",
     ),
     ("list_files", Effect::Reads, "host path", "List a remote folder."),

@@ -11,9 +11,6 @@ use super::{Failed, MAX_PACKET};
 use crate::line::Refusal;
 use crate::sys;
 
-/// No profile can allow a larger upload.
-const MAX_UPLOAD: u64 = 2 << 30;
-
 pub enum Open {
     Folder(VecDeque<protocol::File>),
     Download(String, File),
@@ -23,11 +20,14 @@ pub enum Open {
 pub struct Upload {
     pub path: String,
     pub content: File,
+    pub limit: u64,
     pub mode: Option<u32>,
     pub modified: Option<u32>,
     /// The client has said that nothing of an old file is to stay. Otherwise only a new file may be made.
     pub overwrite: bool,
     pub is_exclusive: bool,
+    /// How much has been written from the start, with no gap.
+    pub covered: u64,
     /// A write failed, so the content has a hole.
     pub is_spoilt: bool,
 }
@@ -51,6 +51,9 @@ impl Open {
         let Open::Upload(upload) = self else { return Err(wrong_handle()) };
         let written = upload.check_size(offset.saturating_add(data.len() as u64));
         let written = written.and_then(|()| Ok(upload.content.write_all_at(data, offset)?));
+        if written.is_ok() && offset <= upload.covered {
+            upload.covered = upload.covered.max(offset + data.len() as u64);
+        }
         written.inspect_err(|_| upload.is_spoilt = true)
     }
 
@@ -68,8 +71,7 @@ impl Upload {
     pub fn set(&mut self, attrs: &FileAttributes) -> Result<(), Failed> {
         if let Some(size) = attrs.size {
             self.check_size(size)?;
-            let found = self.content.metadata()?.len();
-            self.overwrite |= !self.is_exclusive && size <= found;
+            self.overwrite |= !self.is_exclusive && size <= self.covered;
             self.content.set_len(size)?;
         }
         self.mode = attrs.permissions.map(|mode| mode & 0o7777).or(self.mode);
@@ -78,8 +80,12 @@ impl Upload {
     }
 
     fn check_size(&self, size: u64) -> Result<(), Failed> {
-        let too_large = || Refusal::new(&self.path, format!("it is over the limit of {MAX_UPLOAD} bytes")).into();
-        if size > MAX_UPLOAD { Err(too_large()) } else { Ok(()) }
+        let too_large = || {
+            Refusal::new(&self.path, format!("it is over the limit of {} bytes", self.limit))
+                .hint("an operator can raise the profile's max_upload")
+                .into()
+        };
+        if size > self.limit { Err(too_large()) } else { Ok(()) }
     }
 }
 

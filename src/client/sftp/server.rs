@@ -69,7 +69,9 @@ impl Server {
             Packet::Remove(asked) => self.run(&["rm", "--", &asked.filename]).map(drop).map(done),
             Packet::Rename(asked) => {
                 self.check_absent(&asked.newpath)?;
-                self.run(&["mv", "-T", "--", &asked.oldpath, &asked.newpath]).map(drop).map(done)
+                // The name may be taken while this waits for approval, and mv then leaves both without a word.
+                self.run(&["mv", "-nT", "--", &asked.oldpath, &asked.newpath])?;
+                self.check_absent(&asked.oldpath).map(done)
             }
             Packet::ReadLink(asked) => {
                 let target = self.run(&["readlink", "--", &asked.path])?;
@@ -146,12 +148,25 @@ impl Server {
                 .hint("send all of it")
                 .into());
         }
-        self.file(&path, FileAction::Probe, None, &mut io::sink())?;
+        let mut limit = Vec::new();
+        self.file(&path, FileAction::Probe, None, &mut limit)?;
+        let limit = String::from_utf8_lossy(&limit).parse().unwrap_or(0);
         // As with open(2), the mode is only for a new file.
-        let mode = attrs.permissions.filter(|_| self.stat(&path, true).is_err()).map(|mode| mode & 0o755);
+        let is_new = attrs.permissions.is_some() && self.is_absent(&path, true)?;
+        let mode = attrs.permissions.filter(|_| is_new).map(|mode| mode & 0o755);
         let is_exclusive = pflags.contains(OpenFlags::EXCLUDE);
         let overwrite = pflags.contains(OpenFlags::TRUNCATE) && !is_exclusive;
-        Ok(Open::Upload(Upload { path, content, mode, modified: None, overwrite, is_exclusive, is_spoilt: false }))
+        Ok(Open::Upload(Upload {
+            path,
+            content,
+            limit,
+            mode,
+            modified: None,
+            overwrite,
+            is_exclusive,
+            covered: 0,
+            is_spoilt: false,
+        }))
     }
 
     fn put(
@@ -177,7 +192,13 @@ impl Server {
 
     fn check_absent(&mut self, path: &str) -> Result<(), Failed> {
         let exists = Failed { is_routine: true, ..Failed::new(StatusCode::Failure, "File exists") };
-        if self.stat(path, false).is_ok() { Err(exists) } else { Ok(()) }
+        if self.is_absent(path, false)? { Ok(()) } else { Err(exists) }
+    }
+
+    fn is_absent(&mut self, path: &str, follow: bool) -> Result<bool, Failed> {
+        self.stat(path, follow)
+            .map(|_| false)
+            .or_else(|failed| if failed.code == StatusCode::NoSuchFile { Ok(true) } else { Err(failed) })
     }
 
     /// Only what differs is sent, so that `scp -r` asks for no more than it needs.

@@ -72,3 +72,11 @@ pub fn check_unshared(path: &Path, text: &str, wanted: &Wanted) -> Result<Option
         || format!("the old key still logs in unguarded, by {}: remove it there if nobody needs it", path.display());
     Ok(wanted.retired.iter().any(is_unguarded).then(stays))
 }
+
+/// A key that is in none of the files that this install looks after may still log in by another.
+pub fn check_retired(text: &str, wanted: &Wanted) -> Result<(), String> {
+    match wanted.retired.iter().all(|key| text.lines().any(|line| key.is_in(line))) {
+        true => Ok(()),
+        false => Err("the key to retire was not found: was it installed with root, or without, or by hand?".into()),
+    }
+}

@@ -112,8 +112,9 @@ fn check_name(name: &str) -> Result<String, String> {
 }
 
 fn load_role(path: &Path) -> Result<(Role, String), String> {
-    let text = plan::read(path)?.filter(|text| text.len() as u64 <= MAX_FILE);
-    let text = text.ok_or_else(|| format!("{} is missing, or is over {MAX_FILE} bytes", path.display()))?;
+    let is_usable = fs::metadata(path).is_ok_and(|found| found.is_file() && found.len() <= MAX_FILE);
+    let text = if is_usable { plan::read(path)? } else { None };
+    let text = text.ok_or_else(|| format!("{} is not a plain file of at most {MAX_FILE} bytes", path.display()))?;
     let name = check_name(&path.file_stem().unwrap_or_default().to_string_lossy())?;
     Ok((Role::parse(&name, Source::new(&path.to_string_lossy(), &text)).map_err(|error| error.to_string())?, text))
 }

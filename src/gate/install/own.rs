@@ -30,6 +30,7 @@ pub fn run(wanted: &Wanted, account: &Account) -> Result<(), String> {
     let role_file = places.role(&role.name);
     let command = format!("{gate} --role {} --signers {}", role_file.display(), places.signers().display());
     plan.notes.extend(keys::check_unshared(&keys_file, &before, wanted)?);
+    keys::check_retired(&before, wanted)?;
     places.add_files(&mut plan, wanted)?;
     plan.edit(&keys_file, keys::updated(&before, wanted, Some(&command)), None)?;
     plan.notes.push(

@@ -124,7 +124,7 @@ pub fn read(path: &Path) -> Result<Option<String>, String> {
     unless_missing(path, fs::read_to_string(path))
 }
 
-fn unless_missing<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, String> {
+pub fn unless_missing<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, String> {
     match read {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some).map_err(|error| format!("cannot read {}: {error}", path.display())),
@@ -136,8 +136,13 @@ pub fn output(words: &[&str], input: &str) -> Result<String, String> {
     let program = program::find(words[0])?.ok_or_else(|| format!("{} is not installed: install it first", words[0]))?;
     let run = || {
         let mut command = Command::new(program.path);
-        let mut child =
-            command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let mut child = command
+            .args(&words[1..])
+            .env("LC_ALL", "C")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
         child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes())).transpose()?;
         child.wait_with_output()
     };

@@ -1,7 +1,7 @@
 //! One `Match` block in sshd's configuration, and asking sshd what it makes of it.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 use std::{fs, thread};
 
 use nix::sys::signal::{SIGHUP, kill};
@@ -60,9 +60,19 @@ impl Sshd {
             None if is_apart || block.is_empty() => text.clone(),
             None => format!("{text}{}{block}", if text.ends_with('\n') { "" } else { "\n" }),
         };
-        let apart = folder.join(format!("zz-corvid-gate-{user}.conf"));
+        let apart = self.apart(user);
         Ok(plan.edit(&self.config, main, None)?
             | plan.keep(&apart, if is_apart { block } else { String::new() }, 0o644)?)
+    }
+
+    fn apart(&self, user: &str) -> PathBuf {
+        self.config.with_file_name(format!("sshd_config.d/zz-corvid-gate-{user}.conf"))
+    }
+
+    /// Whether the running sshd is older than the account's block, as it is after a reload that failed.
+    pub fn is_behind(&self, user: &str, settings: &Settings) -> bool {
+        let started = written(Path::new(settings.get("pidfile")));
+        started.is_some() && written(&self.apart(user)).or_else(|| written(&self.config)) > started
     }
 
     /// Open sessions are not affected.
@@ -74,7 +84,7 @@ impl Sshd {
                 .iter()
                 .any(|unit| output(&["systemctl", "try-reload-or-restart", unit], "").is_ok())
         };
-        let written = || fs::metadata(settings.get("pidfile")).and_then(|file| file.modified()).ok();
+        let written = || written(Path::new(settings.get("pidfile")));
         let before = written();
         match pid {
             Some(pid) if kill(Pid::from_raw(pid), SIGHUP).is_ok() => {
@@ -93,6 +103,10 @@ impl Sshd {
             _ => Err("the files are in place, but no running sshd was found to reload: reload it yourself".into()),
         }
     }
+}
+
+fn written(path: &Path) -> Option<SystemTime> {
+    fs::metadata(path).and_then(|file| file.modified()).ok()
 }
 
 impl Settings {

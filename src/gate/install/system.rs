@@ -25,6 +25,8 @@ struct Install<'a> {
     places: Places,
     /// sshd's, for the account, before any change.
     settings: Settings,
+    /// sshd's for an account that no block names, and so without our own block.
+    general: Settings,
     plan: Plan,
 }
 
@@ -32,13 +34,15 @@ pub fn run(wanted: &Wanted, user: &str) -> Result<(), String> {
     let sshd = Sshd::new(wanted.sshd_config.as_deref());
     sshd.check().map_err(|error| format!("{error}\nmend sshd's configuration first; nothing was changed"))?;
     let (places, account) = (Places { gate: GATE.into(), folder: FOLDER.into() }, Account::named(user).ok());
-    let mut install = Install { wanted, user, account, places, settings: sshd.settings(user)?, plan: Plan::default() };
+    let (settings, general) = (sshd.settings(user)?, sshd.settings("corvid-gate:nobody")?);
+    let mut install = Install { wanted, user, account, places, settings, general, plan: Plan::default() };
     let before = plan::read(&install.keys_file())?.unwrap_or_default();
     let after = if wanted.role.is_some() { install.add(&before)? } else { install.remove(&before)? };
     let has_sudoers = install.set_sudoers(&after)?;
     let lines = install.sshd_lines(&after);
     install.plan.keep(&install.keys_file(), after, 0o644)?;
-    let must_reload = sshd.set(&mut install.plan, user, &lines)?;
+    let must_reload =
+        sshd.set(&mut install.plan, user, &lines)? || (!lines.is_empty() && sshd.is_behind(user, &install.settings));
 
     let admins = ["root".into(), env::var("SUDO_USER").unwrap_or("root".into())];
     let of_admins = || {
@@ -87,7 +91,8 @@ impl Install<'_> {
     /// The keys file as it is to be.
     fn add(&mut self, before: &str) -> Result<String, String> {
         let (wanted, role) = (self.wanted, self.wanted.role.as_ref().map_or("", |(role, _)| &role.name));
-        let has_other_keys = self.update_own_keys()?;
+        let (has_other_keys, own_keys) = self.update_own_keys()?;
+        keys::check_retired(&format!("{before}\n{own_keys}"), wanted)?;
         self.prepare_account(has_other_keys)?;
         self.places.add_files(&mut self.plan, wanted)?;
         let mut after = keys::updated(before, wanted, Some(&self.command(role)));
@@ -97,7 +102,7 @@ impl Install<'_> {
         }
         if after.contains(PASSWORD) && roles(&after).len() > 1 {
             return Err(format!(
-                "a password login forces one role on all of {}: use another account for this role",
+                "a password login forces one role on all of {0}: use another account, or end that login with `corvid-gate uninstall --user {0}`",
                 self.user
             ));
         }
@@ -110,21 +115,32 @@ impl Install<'_> {
         Ok(after)
     }
 
-    /// Takes retired keys out of the files that the account itself can edit. True if anyone else logs in by those.
-    fn update_own_keys(&mut self) -> Result<bool, String> {
-        let (Some(account), mut has_others) = (self.inherited().cloned(), false) else { return Ok(false) };
+    /// Takes retired keys out of the files that the account itself can edit. Gives whether anyone else may log in by a
+    /// key, and those files' text.
+    fn update_own_keys(&mut self) -> Result<(bool, String), String> {
+        let (Some(account), mut all) = (self.inherited().cloned(), String::new()) else {
+            return Ok(Default::default());
+        };
         for name in self.own_keys_files() {
-            let path = account.home.join(name.replace("%h", &account.home.to_string_lossy()).replace("%u", self.user));
-            let Ok(Some(text)) = account.act(|| plan::read(&path)) else { continue };
+            let name = name.replace("%h", &account.home.to_string_lossy()).replace("%U", &account.uid.to_string());
+            let path = account.home.join(name.replace("%u", self.user));
+            let bytes = plan::unless_missing(&path, account.act(|| fs::read(&path)))?.unwrap_or_default();
+            let text = String::from_utf8_lossy(&bytes);
             self.plan.notes.extend(keys::check_unshared(&path, &text, self.wanted)?);
-            self.plan.edit(&path, keys::updated(&text, self.wanted, None), Some(&account))?;
-            has_others |= text.lines().any(|line| keys::is_key(line) && keys::role_of(line).is_none());
+            match keys::updated(&text, self.wanted, None) {
+                updated if updated == text => {}
+                updated if text.as_bytes() == bytes => drop(self.plan.edit(&path, updated, Some(&account))?),
+                _ => return Err(format!("{} is not UTF-8, so remove the old key from it yourself", path.display())),
+            }
+            all += &format!("{text}\n");
         }
-        Ok(has_others)
+        let elsewhere =
+            ["authorizedkeyscommand", "trustedusercakeys"].iter().any(|key| self.settings.get(key) != "none");
+        Ok((elsewhere || all.lines().any(|line| keys::is_key(line) && keys::role_of(line).is_none()), all))
     }
 
     fn own_keys_files(&self) -> Vec<String> {
-        let named = self.settings.get("authorizedkeysfile").split(' ').filter(|_| self.inherited().is_some());
+        let named = self.general.get("authorizedkeysfile").split(' ').filter(|_| self.inherited().is_some());
         named.filter(|name| *name != "none" && Path::new(name) != self.keys_file()).map(String::from).collect()
     }
 
@@ -143,7 +159,10 @@ impl Install<'_> {
             return Ok(());
         };
         let is_admin = || {
+            let beside_ours =
+                |rules: String| rules.lines().any(|rule| rule.trim_start().starts_with('(') && !rule.contains(GATE));
             env::var("SUDO_USER").is_ok_and(|admin| admin == user)
+                || output(&["sudo", "-n", "-l", "-U", user], "").is_ok_and(beside_ours)
                 || output(&["id", "-Gn", user], "")
                     .is_ok_and(|names| names.split_whitespace().any(|name| ["sudo", "wheel", "admin"].contains(&name)))
         };
@@ -152,7 +171,7 @@ impl Install<'_> {
         let objection = match () {
             () if account.uid == 0 => "is root: name an ordinary account, and give the role sudo templates".into(),
             () if self.wanted.password && (has_other_keys || is_admin()) => {
-                "is an admin's or has other keys, and forcing its password login would shut them out: use a key, or another account".into()
+                "is an admin's or may have other keys, and forcing its password login would shut them out: use a key, or another account".into()
             }
             () if account.shell.ends_with("/nologin") || account.shell.ends_with("/false") => {
                 format!("has no shell for sshd to start the gate with: usermod -s /bin/sh {user}")
