@@ -285,7 +285,7 @@ fn authprogs() {
     let run = format!(
         "PYTHONPATH={TOOLS}/python /usr/bin/python3 {TOOLS}/python/bin/authprogs --run --configfile /run/lab/rules.yml"
     );
-    sh("ssh-keygen -q -t ed25519 -N '' -f /run/lab/peer; echo '[{allow: [{command: uptime}]}]' >/run/lab/rules.yml");
+    sh("ssh-keygen -q -t ed25519 -N '' -f /run/lab/peer; echo '- allow: [{command: uptime}]' >/run/lab/rules.yml");
     append(KEYS, &format!("restrict,command=\"{run}\" {}", read("/run/lab/peer.pub")));
     append(
         "/etc/ssh/ssh_config",

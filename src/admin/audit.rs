@@ -1,6 +1,6 @@
 //! `corvid-admin audit`: reading, filtering and exporting the log.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::os::unix::fs::MetadataExt;
@@ -43,12 +43,28 @@ pub struct Lines {
 }
 
 impl Lines {
+    /// Starts at the first whole line of the log's last `bytes`. True if that is the whole log.
+    fn from_end(home: &Home, mut bytes: u64) -> io::Result<(Lines, bool)> {
+        let mut read = HashMap::new();
+        for path in audit::files(&home.state)?.iter().rev() {
+            let mut file = BufReader::new(File::open(path)?);
+            let found = file.get_ref().metadata()?;
+            let mut offset = found.len().saturating_sub(bytes);
+            bytes = bytes.saturating_sub(found.len());
+            if offset > 0 {
+                offset = file.seek(io::SeekFrom::Start(offset - 1))? + file.skip_until(b'\n')? as u64;
+            }
+            read.insert(found.ino(), offset);
+        }
+        Ok((Lines { read }, bytes > 0))
+    }
+
     pub fn read(
         &mut self,
         home: &Home,
         mut each: impl FnMut(&Path, &[u8]) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
-        let unreadable = |error| format!("cannot read the audit log in {}: {error}", home.state.display());
+        let unreadable = |error| unreadable(home, error);
         let mut line = Vec::new();
         for path in audit::files(&home.state).map_err(unreadable)? {
             let mut file = BufReader::with_capacity(1 << 20, File::open(&path).map_err(unreadable)?);
@@ -84,7 +100,55 @@ impl Lines {
     }
 }
 
+fn unreadable(home: &Home, error: io::Error) -> String {
+    format!("cannot read the audit log in {}: {error}", home.state.display())
+}
+
 /// One row for each call: its `end` line, or its last line if it has not ended.
+fn rows(
+    home: &Home,
+    lines: &mut Lines,
+    filter: &Filter,
+    mut each: impl FnMut(Record) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let (sieve, mut unfinished) = (filter.sieve_of_rows(), HashMap::new());
+    let mut keep = |record| if filter.matches(&record) { each(record) } else { Ok(()) };
+    lines.records(
+        home,
+        |line| sieve.passes(line),
+        |record| {
+            record.id.map(|id| unfinished.remove(&id));
+            if ![Event::Wait, Event::Start].contains(&record.event) {
+                return keep(record);
+            }
+            unfinished.extend(record.id.map(|id| (id, record)));
+            Ok(())
+        },
+    )?;
+    let unfinished: BTreeMap<_, _> = unfinished.into_values().map(|record| (record.seq, record)).collect();
+    unfinished.into_values().try_for_each(|record| keep(as_row(record)))
+}
+
+/// The newest `count` rows, from no more of the log than it takes to find them.
+fn newest(home: &Home, filter: &Filter, count: usize) -> Result<(Lines, Vec<Record>), Failure> {
+    let mut bytes = 1 << 20;
+    loop {
+        let (mut lines, is_whole) = Lines::from_end(home, bytes).map_err(|error| unreadable(home, error))?;
+        let mut newest = BTreeMap::new();
+        rows(home, &mut lines, filter, |record| {
+            newest.insert((record.seq, record.time.clone()), record);
+            if newest.len() > count {
+                newest.pop_first();
+            }
+            Ok(())
+        })?;
+        if is_whole || newest.len() == count {
+            return Ok((lines, newest.into_values().collect()));
+        }
+        bytes = bytes.saturating_mul(16);
+    }
+}
+
 pub fn list(
     home: &Home,
     filter: &Filter,
@@ -92,29 +156,16 @@ pub fn list(
     last: Option<usize>,
     follow: bool,
 ) -> Result<(), Failure> {
-    let (mut lines, mut newest, mut unfinished) = (Lines::default(), VecDeque::new(), HashMap::new());
-    let (sieve, last) = (filter.sieve_of_calls(), last.or(follow.then_some(10)));
+    let mut lines = Lines::default();
+    if let Some(count) = last.or(follow.then_some(10)) {
+        let found;
+        (lines, found) = newest(home, filter, count)?;
+        found.iter().try_for_each(|record| output.write(record))?;
+    } else {
+        rows(home, &mut lines, filter, |record| output.write(&record))?;
+    }
+    let sieve = filter.sieve_of_rows();
     let (passes, wanted) = (|line: &[u8]| sieve.passes(line), |record: &Record| filter.matches(record));
-    let mut keep = |record: Record| match last {
-        _ if !wanted(&record) => Ok(()),
-        None => output.write(&record),
-        Some(last) => {
-            newest.push_back(record);
-            newest.drain(..newest.len().saturating_sub(last));
-            Ok(())
-        }
-    };
-    lines.records(home, passes, |record| {
-        record.id.map(|id| unfinished.remove(&id));
-        if ![Event::Wait, Event::Start].contains(&record.event) {
-            return keep(record);
-        }
-        unfinished.extend(record.id.map(|id| (id, record)));
-        Ok(())
-    })?;
-    let unfinished: BTreeMap<_, _> = unfinished.into_values().map(|record| (record.seq, record)).collect();
-    unfinished.into_values().try_for_each(|record| keep(as_row(record)))?;
-    newest.iter().try_for_each(|record| output.write(record))?;
     loop {
         output.to.flush().map_err(output_failed)?;
         if !follow {

@@ -67,7 +67,7 @@ impl Filter {
     }
 
     /// By what is the same in all of a call's records, so that they pass or fail together.
-    pub fn sieve_of_calls(&self) -> Sieve {
+    fn sieve_of_calls(&self) -> Sieve {
         let texts = [&self.host, &self.profile, &self.task, &self.search].into_iter().flatten();
         // Other characters may be escaped in the line, or have a case that only Unicode knows.
         let plain = texts.filter_map(|text| {
@@ -78,6 +78,14 @@ impl Filter {
             .chain(field("id", self.id))
             .chain(field("class", self.class));
         Sieve(patterns.filter_map(|pattern| Regex::new(&pattern).ok()).collect())
+    }
+
+    /// The narrowest by which a call that has ended cannot seem unfinished.
+    pub fn sieve_of_rows(&self) -> Sieve {
+        match self.outcome {
+            None | Some(Outcome::Unknown | Outcome::Waiting) => self.sieve_of_calls(),
+            Some(_) => self.sieve_of_records(),
+        }
     }
 
     /// By all that is asked of one record.

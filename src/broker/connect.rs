@@ -147,7 +147,8 @@ async fn shake_hands(
     let mut config = Config::default();
     (config.preferred.kex, config.preferred.key, config.preferred.cipher) =
         (KEY_EXCHANGES.into(), offer.into(), CIPHERS.into());
-    config.window_size = 32 << 20;
+    // A channel whose queue of messages is full stalls all the others, so it is the window that must run out first.
+    (config.window_size, config.channel_buffer_size) = (32 << 20, 1 << 20);
     (config.keepalive_interval, config.keepalive_max) = (Some(Duration::from_secs(10)), 2);
     let presented = Arc::default();
     let checker = Checker { expected: expected.cloned(), presented: Arc::clone(&presented) };

@@ -51,6 +51,8 @@ pub async fn serve(remote: Remote) -> Result<(), Ending> {
     let mut config = Config::default();
     (config.keys, config.inactivity_timeout) = (vec![ssh_config::host_key()?], None);
     (config.preferred.kex, config.preferred.cipher) = (KEY_EXCHANGES.into(), CIPHERS.into());
+    // Window updates queue up behind input that nothing reads, and a full queue would stall the output too.
+    config.channel_buffer_size = 1 << 24;
     let (from, to) = rmcp::transport::io::stdio_pipes();
     let session = russh::server::run_stream(Arc::new(config), tokio::io::join(from, to), Proxy(remote)).await;
     let not_ssh = |error| Ending::not_started(format!("no SSH client spoke ({error}): --proxy is for ProxyCommand"));

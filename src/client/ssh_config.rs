@@ -65,7 +65,8 @@ pub fn include() -> Result<String, Ending> {
         let (name, port) = (&host.name, host.port);
         text += &format!(
             "\nHost {name}\n  ProxyCommand {setting}{program} --proxy {name} -p %p\n  User {:?}\n  Port {port}\n  \
-             HostKeyAlias {ALIAS}\n  UserKnownHostsFile {known_hosts}\n  StrictHostKeyChecking yes\n",
+             HostKeyAlias {ALIAS}\n  UserKnownHostsFile {known_hosts}\n  StrictHostKeyChecking yes\n  \
+             Ciphers aes128-gcm@openssh.com\n",
             host.user
         );
     }

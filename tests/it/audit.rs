@@ -122,6 +122,14 @@ fn the_log_rotates_and_still_verifies() {
         let names = sh(&format!("cd {HOME}/state; ls audit*.jsonl"));
         let last_archived: u64 = names.split('.').nth(1).unwrap().parse().unwrap();
         assert!(admin("audit verify").ok().contains("194 records"));
+        let numbers = |words: &str| -> Vec<_> {
+            json_lines(&admin(&format!("audit --json {words}")).ok()).iter().map(|row| row["seq"].clone()).collect()
+        };
+        let all = numbers("");
+        for count in [0, 1, 3, 60, 1000] {
+            assert_eq!(numbers(&format!("--last {count}")), all[all.len().saturating_sub(count)..]);
+        }
+        assert_eq!(numbers("--outcome done --class read").len(), 95);
         sh(&format!("rm {HOME}/state/audit.0*"));
         admin("audit verify").fails(1, "removed");
         admin(&format!("audit verify --from {}", last_archived + 1)).ok();

@@ -119,3 +119,14 @@ fn puts_through_two_connections_into_one_folder_do_not_mix() {
         running.into_iter().for_each(|child| drop(finish(child).ok()));
     });
 }
+
+#[test]
+fn a_reader_that_stalls_holds_up_no_other_call() {
+    lab(|| {
+        serve_plain("");
+        let stalled = command("agent", "bash").args(["-c", "head -c 50M /dev/zero | corvid-ssh web1 cat"]).start();
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        assert_eq!(sh_as("agent", "timeout 10 corvid-ssh web1 echo next").ok(), "next\n");
+        assert_eq!(finish(stalled).ok().len(), 50 << 20);
+    });
+}

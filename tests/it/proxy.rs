@@ -25,6 +25,8 @@ fn stock_ssh_needs_no_key_and_gets_commands_and_nothing_else() {
         assert_eq!(as_agent("head -c 9M /dev/zero | ssh deploy@web1 wc -c").ok(), "9437184\n");
         assert_eq!(as_agent("head -c 9M /dev/zero | ssh web1 echo unread").ok(), "unread\n");
         assert_eq!(as_agent("yes | ssh web1 seq 3000000 | tail -1").ok(), "3000000\n");
+        let drip = "while echo y; do sleep 0.001; done | timeout 30 ssh web1 'sleep 2; seq 3000000' | tail -1";
+        assert_eq!(as_agent(drip).ok(), "3000000\n");
         assert_eq!(as_agent("head -c 40M /dev/zero | ssh web1 cat | (sleep 1; wc -c)").ok(), "41943040\n");
         assert_eq!(as_agent("ssh web1 'echo a; false || exit 3; echo b'").fails(3, "").stdout, "a\n");
         assert_eq!(as_agent("ssh -tt web1 'echo a; echo b'").ok(), "a\r\nb\r\n");

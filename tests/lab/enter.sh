@@ -7,7 +7,7 @@ set -euo pipefail
 
 if [ "$$" != 1 ]; then
   as_root=()
-  [ "$(id -u)" = 0 ] || as_root=(sudo)
+  [ "$(id -u)" = 0 ] || as_root=(sudo "--preserve-env=CORVID_LAB_OPENSSH,CORVID_LOAD_CALLS")
   exec "${as_root[@]}" unshare --mount --net --pid --uts --ipc --fork --mount-proc --kill-child bash "$0" "$@"
 fi
 
@@ -19,7 +19,7 @@ umask 022
 
 mount -t tmpfs -o mode=755 tmpfs /run
 mkdir -p /run/lab /run/sshd /run/systemd/journald.conf.d
-for folder in /etc /usr /var/lib /var/cache; do
+for folder in /etc /usr /var; do
   mkdir -p "/run/lab/upper$folder" "/run/lab/work$folder"
   mount -t overlay -o "lowerdir=$folder,upperdir=/run/lab/upper$folder,workdir=/run/lab/work$folder" overlay "$folder"
 done
@@ -49,7 +49,7 @@ mount -t tmpfs tmpfs /var/tmp
 
 if [ -n "${CORVID_LAB_OPENSSH:-}" ]; then
   # It finds its helpers and libraries by that prefix, and has no files of its own to read there.
-  mkdir -p "$CORVID_LAB_OPENSSH"
+  mkdir -p "$CORVID_LAB_OPENSSH" /var/empty
   mount --bind /run/lab/openssh "$CORVID_LAB_OPENSSH"
   mount --bind /etc/ssh "$CORVID_LAB_OPENSSH/etc"
   ln -sf "$CORVID_LAB_OPENSSH"/bin/{ssh,scp,sftp,ssh-keygen,ssh-agent,ssh-add} /usr/bin/
@@ -104,7 +104,6 @@ cat >/etc/ssh/sshd_config <<CONFIG
 ListenAddress 127.0.0.1
 HostKey /run/lab/host
 PidFile /run/sshd.pid
-UsePAM no
 Subsystem sftp internal-sftp
 CONFIG
 # `ssh plain` is an ordinary, unguarded login. `ssh stolen` has a key that is forced to the gate.

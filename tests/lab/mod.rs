@@ -35,6 +35,11 @@ pub fn enter() -> Command {
 /// Runs the calling test's body inside a new lab. If the lab cannot be made, the test fails.
 pub fn lab(body: impl FnOnce()) {
     if is_inside() {
+        thread::spawn(|| {
+            thread::sleep(Duration::from_secs(900));
+            eprintln!("the test still ran after 15 minutes");
+            std::process::exit(1);
+        });
         return body();
     }
     let name = thread::current().name().unwrap().to_string();
