@@ -152,7 +152,7 @@ impl Import<'_> {
         }
         let mut found: HashMap<_, Vec<_>> = HashMap::new();
         for (key, value) in String::from_utf8_lossy(&output.stdout).lines().filter_map(|line| line.split_once(' ')) {
-            found.entry(key.into()).or_default().push(value.into());
+            found.entry(key.to_lowercase()).or_default().push(value.into());
         }
         Ok(found)
     }

@@ -172,8 +172,10 @@ fn two_hundred_calls_at_once_share_one_login() {
         for (n, child) in children.into_iter().enumerate() {
             assert_eq!(finish(child).ok(), format!("{n}\n"));
         }
-        let logins =
-            journal("sshd").into_iter().filter(|entry| entry["MESSAGE"].as_str().unwrap().starts_with("Accepted"));
+        let logins = ["sshd", "sshd-session"]
+            .into_iter()
+            .flat_map(journal)
+            .filter(|entry| entry["MESSAGE"].as_str().unwrap().starts_with("Accepted"));
         assert_eq!(logins.count(), 1);
     });
 }
@@ -210,7 +212,7 @@ fn keepalives_find_a_link_that_has_gone_silent() {
     lab(|| {
         serve(PERL);
         call("uptime").ok();
-        signal(&pids("-u deploy -x sshd"), SIGSTOP);
+        signal(&pids("-u deploy -x 'sshd(-session)?'"), SIGSTOP);
         assert!(call("uptime").ok().contains("load average"));
     });
 }

@@ -91,7 +91,7 @@ fn a_write_finishes_when_its_link_or_its_broker_is_lost() {
     lab(|| {
         serve_slow("");
         let writing = begin_write();
-        kill("-u deploy -x sshd");
+        kill("-u deploy -x 'sshd(-session)?'");
         sh("touch /srv/data/go");
         let result = finish(writing).json();
         assert!(
@@ -101,9 +101,10 @@ fn a_write_finishes_when_its_link_or_its_broker_is_lost() {
             "{result}"
         );
 
-        for (victim, revive) in
-            [("-x corvid-broker", (|| drop(admin("start").ok())) as fn()), ("-x sshd", || restart_sshd(""))]
-        {
+        for (victim, revive) in [
+            ("-x corvid-broker", (|| drop(admin("start").ok())) as fn()),
+            ("-x 'sshd(-session)?'", || restart_sshd("")),
+        ] {
             let writing = begin_write();
             kill(victim);
             let result = finish(writing).json();

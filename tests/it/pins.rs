@@ -6,7 +6,7 @@ use crate::calls::PERL;
 use crate::lab::*;
 
 fn sshd_log() -> String {
-    sh("journalctl --sync; journalctl -q -o cat -t sshd")
+    sh("journalctl --sync; journalctl -q -o cat -t sshd -t sshd-session -t sshd-auth")
 }
 
 #[test]

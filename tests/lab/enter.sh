@@ -26,11 +26,6 @@ done
 for name in ssh broker admin gate; do
   install -m 755 "$binaries/corvid-$name" /usr/bin/
 done
-# CORVID_LAB_OPENSSH names the prefix of another OpenSSH, whose programs then stand in for the system's.
-if [ -n "${CORVID_LAB_OPENSSH:-}" ]; then
-  mkdir /run/lab/openssh
-  mount --bind "$CORVID_LAB_OPENSSH" /run/lab/openssh
-fi
 # The checkout may be in one of the folders that are about to be covered.
 cp "$program" /run/lab/program
 cp "$(dirname "$0")"/*.sh /run/lab/
@@ -47,10 +42,9 @@ done
 mount -t tmpfs tmpfs /tmp
 mount -t tmpfs tmpfs /var/tmp
 
+# The prefix of another OpenSSH, outside the folders above and writable only by root, to stand in for the system's.
 if [ -n "${CORVID_LAB_OPENSSH:-}" ]; then
-  # It finds its helpers and libraries by that prefix, and has no files of its own to read there.
-  mkdir -p "$CORVID_LAB_OPENSSH" /var/empty
-  mount --bind /run/lab/openssh "$CORVID_LAB_OPENSSH"
+  mkdir -p /var/empty
   mount --bind /etc/ssh "$CORVID_LAB_OPENSSH/etc"
   ln -sf "$CORVID_LAB_OPENSSH"/bin/{ssh,scp,sftp,ssh-keygen,ssh-agent,ssh-add} /usr/bin/
   ln -sf "$CORVID_LAB_OPENSSH/bin/sshd" /usr/sbin/

@@ -26,4 +26,4 @@ async def main(revision: str, command: str, *arguments: str) -> None:
             print(json.dumps(await answer(client, json.loads(line))), flush=True)
 
 
-anyio.run(main, *sys.argv[1:])
+anyio.run(main, sys.argv[1], sys.argv[2], *sys.argv[3:])

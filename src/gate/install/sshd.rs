@@ -110,7 +110,9 @@ fn written(path: &Path) -> Option<SystemTime> {
 }
 
 impl Settings {
+    /// The letter case of the keys differs between versions of OpenSSH.
     pub fn get(&self, key: &str) -> &str {
-        self.0.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')).unwrap_or_default()
+        let mut pairs = self.0.lines().filter_map(|line| line.split_once(' '));
+        pairs.find(|(name, _)| name.eq_ignore_ascii_case(key)).map_or("", |(_, value)| value)
     }
 }

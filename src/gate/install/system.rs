@@ -60,11 +60,7 @@ pub fn run(wanted: &Wanted, user: &str) -> Result<(), String> {
             );
         }
         let now = sshd.settings(user)?;
-        match lines
-            .iter()
-            .filter_map(|line| line.split_once(' '))
-            .find(|(key, value)| now.get(&key.to_lowercase()) != *value)
-        {
+        match lines.iter().filter_map(|line| line.split_once(' ')).find(|(key, value)| now.get(key) != *value) {
             Some((key, _)) => {
                 Err(format!("an earlier Match block of sshd_config sets {key} for {user}: exclude the account there"))
             }
