@@ -73,7 +73,7 @@ fn a_profile_that_floods_starves_neither_another_nor_the_operator() {
         serve_freely("timeout = '5m'");
         admin("host set web1 --agent default").ok();
         let _held: Vec<_> = (0..512)
-            .map(|_| agent_command(&["web1", "sleep 200"]).stdin(std::process::Stdio::null()).spawn().unwrap())
+            .map(|_| agent_command(&["web1", "sleep 200"]).stderr(std::process::Stdio::null()).spawn().unwrap())
             .collect();
         eventually("its share is full", || pids("-fx 'sleep 200'").len() == 512);
         let is_over = AtomicBool::new(false);
