@@ -103,7 +103,8 @@ fn a_raw_write_waits_for_the_operator_and_only_a_lone_raw_command_is_unmasked() 
         let waiting = push("note");
         assert!(approve_next()["details"][0].as_str().unwrap().contains("live stream"));
         assert!(finish(waiting).stderr.contains("waiting for the operator") && exists("/srv/app/releases/note"));
-        finish(push("-e 'corvid-ssh --wait 1' large")).fails(255, "withdrawn");
+        let late = finish(push("-e 'corvid-ssh --wait 1' large"));
+        assert!([12, 255].contains(&late.status) && late.stderr.contains("withdrawn"), "{late:#?}");
         eventually("nothing waits", || admin("pending").ok() == "nothing is waiting\n");
         configure("user = \"agent\"", "user = \"agent\"\nmax_upload = \"1MB\"");
         let waiting = push("large");

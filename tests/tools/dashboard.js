@@ -67,7 +67,7 @@ for (const [name, value] of Object.entries({ name: "web1", user: "deploy", addre
 await page.locator("[name=role]").selectOption("web");
 await page.getByLabel("bot").check();
 await button("Ask the server").click();
-await page.waitForFunction("document.querySelector('[name=host_key]').value.includes('SHA256:')");
+while (!(await page.locator("[name=host_key]").inputValue()).includes("SHA256:")) await page.waitForTimeout(50);
 await look("add");
 await confirm("Add");
 await see("corvid-admin enrol web1");
@@ -135,12 +135,17 @@ await page.keyboard.press("Enter");
 assert.match(agent("--result", markup.id, "--wait", "10").message, /denied by the operator: not that name/);
 await page.locator(".call", { hasText: "<img" }).waitFor({ state: "detached" });
 await settle();
+// A second press that comes too soon does not approve the call that has moved up. The page makes it, so it is never late.
+await page.evaluate(`new MutationObserver((_, observer) => {
+  if (document.querySelector(".added")) return;
+  observer.disconnect();
+  document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "y", bubbles: true }));
+}).observe(document.body, { childList: true, subtree: true })`);
 await page.keyboard.press("y");
 await page.locator(".added").waitFor({ state: "detached" });
-// A second press that comes too soon does not approve the call that has moved up.
-await page.keyboard.press("y");
 await settle();
-assert.deepEqual([agent("--result", edit.id).exit, agent("--result", move.id).outcome], [0, "waiting"]);
+assert.equal(agent("--result", edit.id, "--wait", "10").exit, 0);
+assert.equal(agent("--result", move.id).outcome, "waiting");
 await page.keyboard.press("g");
 await confirm("Approve and grant");
 await see("file-changes.mv on web1 for bot");
