@@ -1,13 +1,56 @@
-//! Embeds the packs, and for each program the part of its pack that a call to it needs.
+//! Embeds the packs, and for each program the part of its pack that a call to it needs. Links two programs statically.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
 const TABLE: &str = "\n[commands.";
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// What the standard library links to on a GNU system.
+const SYSTEM_LIBRARIES: [&str; 7] = ["c", "m", "dl", "rt", "util", "pthread", "gcc_s"];
+
+type Failure = Box<dyn std::error::Error>;
+
+fn main() -> Result<(), Failure> {
+    embed_packs()?;
+    link_statically()
+}
+
+/// corvid-gate is copied to servers of any distribution. corvid-ssh is run once for every call, and starts in half the
+/// time.
+///
+/// Cargo can give one program linker arguments, but not `crt-static`, and `cargo install` reads none of a project's own
+/// settings. So these two find, ahead of each shared library of the system's, a linker script that names the static ones.
+fn link_statically() -> Result<(), Failure> {
+    let is_static_already = env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
+    if is_static_already || env::var("CARGO_CFG_TARGET_ENV")? != "gnu" {
+        return Ok(());
+    }
+
+    let linker = env::var("RUSTC_LINKER").unwrap_or("cc".into());
+    let libc = String::from_utf8(Command::new(linker).arg("-print-file-name=libc.a").output()?.stdout)?;
+    if !Path::new(libc.trim()).is_absolute() {
+        println!("cargo::warning=there is no static C library (libc6-dev, glibc-static), so the gate suits fewer servers");
+        return Ok(());
+    }
+
+    let folder = Path::new(&env::var("OUT_DIR")?).join("static");
+    fs::create_dir_all(&folder)?;
+    for library in SYSTEM_LIBRARIES {
+        fs::write(folder.join(format!("lib{library}.so")), "GROUP(-l:libc.a -l:libm.a -l:libgcc_eh.a -l:libgcc.a)\n")?;
+    }
+    for (program, arguments) in [("corvid-gate", &["-static-pie"][..]), ("corvid-ssh", &["-static", "-no-pie"])] {
+        println!("cargo::rustc-link-arg-bin={program}=-L{}", folder.display());
+        for argument in arguments {
+            println!("cargo::rustc-link-arg-bin={program}={argument}");
+        }
+    }
+    Ok(())
+}
+
+fn embed_packs() -> Result<(), Failure> {
     let (mut parts, mut packs, mut count) = (String::new(), String::new(), 0);
     for folder in ["inspect", "extra"] {
         println!("cargo::rerun-if-changed=policy/{folder}");

@@ -17,6 +17,7 @@ mod role_file;
 mod root;
 mod sandbox;
 mod script;
+mod settings;
 mod signers;
 mod stop;
 mod temp;

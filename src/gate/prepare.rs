@@ -10,6 +10,7 @@ use super::paths::{self, Checked, check, locate, resolve_root};
 use super::program::{self, Program};
 use super::sandbox::Sandbox;
 use super::script::Shell;
+use super::settings::git;
 use super::temp::TempDir;
 use super::tree::Walk;
 use crate::line::{Refusal, Word};
@@ -29,6 +30,8 @@ pub struct Prepared<'a> {
     pub temp: Option<TempDir>,
     /// It will open a great many files, too many for the gate to look at each.
     pub walks: bool,
+    /// It is git, reading a repository whose settings may name programs.
+    pub is_git: bool,
 }
 
 impl<'a> Shell<'a> {
@@ -43,8 +46,13 @@ impl<'a> Shell<'a> {
         let landlock_abi = if template.confine == Confine::Full { self.gate.landlock_abi } else { 0 };
         let mut sandbox = Sandbox::new(landlock_abi, &run.needs).map_err(|error| self.failed(error))?;
         let mut walks = template.is_of_pack() && run.needs.read.iter().any(|path| path == "/proc");
+        let mut repository = None;
+        // A path that the role refuses is refused whether or not the program is there.
+        let program = find_program(run);
+        let is_busybox = matches!(&program, Ok(Some(program)) if program.is_busybox());
+
         let mut argv = vec![OsString::from(&run.typed)];
-        for arg in &run.args {
+        for arg in run.args_for(is_busybox).iter() {
             argv.extend(self.expand(arg, &template.sees, |checked, path_use| {
                 for name in template.beside.iter().filter(|_| path_use == PathUse::Read) {
                     let name = name.replace("{}", &checked.real.file_name().unwrap_or_default().to_string_lossy());
@@ -52,15 +60,22 @@ impl<'a> Shell<'a> {
                         check(self.roots(), &self.cwd, &checked.real.with_file_name(name), path_use, &template.beside);
                     sibling.map_or(Ok(false), |sibling| self.grant(&mut sandbox, run, sibling, path_use))?;
                 }
+                if path_use == PathUse::Repository {
+                    repository = Some(checked.real.clone());
+                }
                 walks |= self.grant(&mut sandbox, run, checked, path_use)?;
                 Ok(())
             })?);
         }
         if let Some(path_use) = run.cwd {
             let checked = check(self.roots(), &self.cwd, Path::new("."), path_use, &template.sees)?;
+            if path_use == PathUse::Repository {
+                repository = Some(checked.real.clone());
+            }
             walks |= self.grant(&mut sandbox, run, checked, path_use)?;
         }
-        let Some(program) = find_program(run)? else { return Ok(None) };
+
+        let Some(program) = program? else { return Ok(None) };
         let mut writable: Vec<_> = run.needs.write.iter().map(|path| resolve_root(&self.gate.account, path)).collect();
         if template.class > Class::Read {
             writable.extend_from_slice(&self.roots().write);
@@ -70,14 +85,24 @@ impl<'a> Shell<'a> {
         let temp = TempDir::create(account);
         writable.extend(temp.iter().map(|temp| temp.path.clone()));
         let grant_rest = |sandbox: &mut Sandbox| {
-            sandbox.allow_base(run.needs.any_program || template.class > Class::Read)?;
+            let starts_any = run.needs.any_program || template.class > Class::Read;
+            sandbox.allow_base(starts_any)?;
+            if starts_any && let Some(store) = program.store() {
+                sandbox.allow_named(Path::new(store), Access::Execute)?;
+            }
             sandbox.allow_program(&program)?;
             sandbox.allow_needs(&run.needs, &self.gate.account)?;
             writable.iter().try_for_each(|path| allow_writing(sandbox, path))
         };
         grant_rest(&mut sandbox).map_err(|error| self.failed(error))?;
-        let env = self.environment(step, run, account, temp.as_ref());
-        Ok(Some(Prepared { run, account, program, argv, env, sandbox, writable, temp, walks }))
+
+        let mut env = self.environment(step, run, account, temp.as_ref());
+        let top = repository.as_deref().and_then(git::top_of);
+        let is_git = template.class == Class::Read && top.is_some();
+        if is_git && let Some(top) = top {
+            git::make_filters_optional(top, &mut env);
+        }
+        Ok(Some(Prepared { run, account, program, argv, env, sandbox, writable, temp, walks, is_git }))
     }
 
     /// The words that an argument stands for. Each path among them is judged, and handed to `passed`.
@@ -185,10 +210,7 @@ impl<'a> Shell<'a> {
 
     /// The top of the git repository around `real`, if there is one.
     fn repository(&self, real: &Path, sees: &[String]) -> Result<Option<(File, PathBuf)>, Refusal> {
-        let is_top = |folder: &&Path| {
-            folder.join(".git").exists() || (folder.join("HEAD").is_file() && folder.join("objects").is_dir())
-        };
-        let Some(top) = real.ancestors().find(is_top) else { return Ok(None) };
+        let Some(top) = git::top_of(real) else { return Ok(None) };
         let Checked { file, real } = check(self.roots(), &self.cwd, top, PathUse::Repository, sees)?;
         Ok(file.map(|file| (file, real)))
     }
@@ -226,17 +248,20 @@ impl<'a> Shell<'a> {
 }
 
 fn find_program(run: &Run) -> Result<Option<Program>, Refusal> {
-    let find = |name| program::find(name).map_err(|reason| Refusal::new(&run.typed, reason));
-    let Some(program) = find(&run.program)? else { return Ok(None) };
-    if run.typed == run.program || !run.typed.contains('/') {
+    let refuse = |reason: String| Refusal::new(&run.typed, reason);
+    let Some(program) = program::find(&run.program).map_err(refuse)? else { return Ok(None) };
+
+    if run.typed != run.program && run.typed.contains('/') {
+        let (Some(_), real) = locate(None, Path::new(&run.typed)) else { return Ok(None) };
+        if real != program.real {
+            return Err(refuse(format!("it is not the same file as {}", program.path.display())).hint(&run.program));
+        }
+    }
+
+    if run.template.confine == Confine::None {
         return Ok(Some(program));
     }
-    match locate(None, Path::new(&run.typed)) {
-        (None, _) => Ok(None),
-        (_, real) if real == program.real => Ok(Some(program)),
-        _ => Err(Refusal::new(&run.typed, format!("it is not the same file as {}", program.path.display()))
-            .hint(&run.program)),
-    }
+    program.without_launcher().map(Some).map_err(refuse)
 }
 
 /// `path` was resolved and checked a moment ago. If it leads elsewhere now, it is not granted.

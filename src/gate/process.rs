@@ -44,7 +44,8 @@ impl<'a> Process<'a> {
         let filter = (run.template.confine != Confine::None).then(|| Filter {
             reads: match ruleset {
                 Some(_) if run.template.takes_script() || run.template.is_raw_writer() => Watched::All,
-                Some(_) if !prepared.walks && run.template.is_of_pack() => Watched::AllButLoading,
+                // A daemon's client reads settings that differ from server to server, so its failures need explaining.
+                Some(_) if !prepared.walks && run.template.is_of_pack() && !run.needs.connects() => Watched::AllButLoading,
                 Some(_) if !prepared.walks => Watched::All,
                 _ => Watched::None,
             },
@@ -73,9 +74,7 @@ impl<'a> Process<'a> {
             filter,
             dies_with_gate: shell.permit.class() == Class::Read,
         };
-        let (child, listener) = launch
-            .spawn()
-            .map_err(|(step, error)| io::Error::other(format!("{}: cannot {step}: {error}", run.typed)))?;
+        let (child, listener) = launch.spawn().map_err(|error| io::Error::other(format!("{}: {error}", run.typed)))?;
         let temp = prepared.temp.take();
         Ok(Process {
             watch: listener.map(|listener| Watch::new(listener, shell, prepared, child.pid, landlock_abi)),

@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::program::{self, Program};
+use super::settings::kubeconfig;
 use crate::policy::{Needs, in_home, system_folders};
 use crate::sys::{self, Access, Account, Ruleset};
 
 /// What any program needs to start, and to turn ids into names. These are replaced by renaming, so they are opened anew.
 const BASE: &str = "/etc/ld.so.cache /etc/ld.so.preload /etc/passwd /etc/group /etc/nsswitch.conf /etc/localtime \
     /etc/locale.alias /run/utmp";
-/// The rest of the base, which stays the same file while the machine is up.
+/// The rest of the base, which stays the same file while the machine is up. `userdb` holds the sockets that know the
+/// names of systemd's dynamic users.
 const LASTING_BASE: &str = "/dev/zero /dev/urandom /dev/random /proc/cpuinfo /proc/filesystems /proc/loadavg \
-    /proc/meminfo /proc/stat /proc/uptime /proc/sys/kernel /sys/devices/system/cpu";
+    /proc/meminfo /proc/stat /proc/uptime /proc/sys/kernel /sys/devices/system/cpu /run/systemd/userdb";
 
 /// The kernel runs one of these for every dynamically linked program.
 #[cfg(target_arch = "x86_64")]
@@ -63,16 +65,33 @@ impl Sandbox {
     }
 
     pub fn allow_needs(&mut self, needs: &Needs, account: &Account) -> io::Result<()> {
-        needs.read.iter().try_for_each(|path| self.allow_named(&in_home(&account.home, path), Access::Read))?;
-        let mut programs = needs.programs.iter().filter_map(|name| program::find(name).ok()?);
-        programs.try_for_each(|program| self.allow_program(&program))
+        for path in &needs.read {
+            self.allow_named(&in_home(&account.home, path), Access::Read)?;
+        }
+        for name in &needs.programs {
+            // One that is missing, or that is not root's, is withheld when the command starts it.
+            if let Ok(Some(program)) = program::find(name) {
+                self.allow_program(&program)?;
+            }
+        }
+        if needs.kubeconfig {
+            self.allow_needs(&kubeconfig::needs_of(&account.home), account)?;
+        }
+        Ok(())
     }
 
     pub fn allow_program(&mut self, program: &Program) -> io::Result<()> {
-        let interpreter = program.interpreter().and_then(|path| program::find(&path).ok()?);
-        for program in [program].into_iter().chain(&interpreter) {
+        let interpreters = program.interpreters();
+        for program in [program].into_iter().chain(&interpreters) {
             self.allow_file(&program.file, false, Access::Execute)?;
             self.note(program.real.clone(), Access::Execute);
+
+            let Some(store) = program.store() else { continue };
+            self.allow_named(Path::new(store), Access::Read)?;
+            // Not noted, like the system's own loader.
+            if let Some(loader) = program.loader() {
+                self.allow_file(&loader.file, false, Access::Execute)?;
+            }
         }
         Ok(())
     }

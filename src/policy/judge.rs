@@ -1,5 +1,7 @@
 //! The text phase of judging. Only [`judge`] makes a [`Permit`], and nothing runs without one.
 
+use std::borrow::Cow;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,6 +45,8 @@ pub struct Run {
     pub typed: String,
     pub program: String,
     pub args: Vec<Arg>,
+    /// Which of `args` are the template's `insert`.
+    inserted: Range<usize>,
     /// What the program will do with the current folder.
     pub cwd: Option<PathUse>,
     pub needs: Needs,
@@ -140,7 +144,9 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
         && (template.raw
             || args.iter().any(|arg| arg.path.is_some() && &arg.word.text[arg.path_at..] == "-")
             || (cwd.is_none() && path_operands.iter().all(|&at| args[at].path == Some(PathUse::Write))));
-    let (mut needs, mut follow_links, mut started) = (template.needs.clone(), template.follow_links, Vec::new());
+    let mut needs = role.added_needs.with(template);
+    let mut follow_links = template.follow_links;
+    let mut started = Vec::new();
     for range in inner {
         let words: Vec<_> = args[range].iter().map(|arg| arg.word.clone()).collect();
         let (name, reads_content) = judge_inner(role, &words, &mut needs)?;
@@ -164,6 +170,7 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
         typed: typed.into(),
         program,
         args,
+        inserted: insert_at..insert_at + template.insert.len(),
         cwd,
         needs,
         reads_stdin,
@@ -177,9 +184,10 @@ fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<(String
     let (name, rest) = (words[0].text.as_str(), &words[1..]);
     let (template, found) =
         best_match(role, false, name, rest).ok_or_else(|| hints::explain(role, false, name, rest))?;
+    let own_needs = role.added_needs.with(template);
     let plain_read = template.class == Class::Read
         && template.confine == Confine::Full
-        && !(template.approval || template.raw || template.needs.reaches_out() || template.takes_script())
+        && !(template.approval || template.raw || own_needs.reaches_out() || template.takes_script())
         && (template.insert.is_empty() && template.env.is_empty() && found.inner.is_empty());
     let found_files_only = found.args.iter().all(|arg| match arg.path {
         Some(path_use) => arg.word.text == "{}" && path_use != PathUse::Repository,
@@ -190,8 +198,8 @@ fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<(String
             .hint("-exec ls -l {} +, -exec grep -l WORD {} +, or list the files and then name them"));
     }
     needs.programs.push(name.into());
-    needs.programs.extend_from_slice(&template.needs.programs);
-    needs.read.extend_from_slice(&template.needs.read);
+    needs.programs.extend_from_slice(&own_needs.programs);
+    needs.read.extend_from_slice(&own_needs.read);
     Ok((template.name.clone(), found.args.iter().any(|arg| matches!(arg.path, Some(PathUse::Read | PathUse::Tree)))))
 }
 
@@ -259,6 +267,20 @@ impl Permit {
 
     pub fn argv(&self) -> Vec<Vec<String>> {
         self.script.commands().map(|step| step.argv.clone()).collect()
+    }
+}
+
+impl Run {
+    /// The arguments, with the template's `insert` as this server's program can take it.
+    pub fn args_for(&self, is_busybox: bool) -> Cow<'_, [Arg]> {
+        match &self.template.insert_for_busybox {
+            Some(words) if is_busybox => {
+                let mut args = self.args.clone();
+                args.splice(self.inserted.clone(), words.iter().map(|text| Arg::new(Word::literal(text))));
+                args.into()
+            }
+            _ => (&self.args[..]).into(),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! TOML to [`Role`], and [`judge`]: role and line to [`Permit`] or refusal. Both ends share it, and it does no I/O.
 
+mod added_needs;
 mod bounds;
 mod builtin;
 #[cfg(feature = "client")]
@@ -16,6 +17,7 @@ mod judge;
 mod matcher;
 mod needs;
 mod options;
+mod pack_check;
 mod packs;
 mod param;
 mod prefix;
@@ -37,6 +39,7 @@ pub use hints::not_a_command;
 pub use judge::{Action, Permit, Run, Step, judge};
 pub use matcher::Arg;
 pub use needs::Needs;
+pub use pack_check::{PackCheck, Symptom, Trial};
 pub use param::PathUse;
 pub use prefix::Prefix;
 pub use role::{Limits, Role};
@@ -46,7 +49,20 @@ pub use source::{Diagnostic, MAX_FILE, Problem, Source, parse_duration, parse_si
 pub use template::{Confine, Template};
 
 /// Where programs are looked up, in order. It is also every command's `PATH`.
-pub const PROGRAM_FOLDERS: [&str; 6] = ["/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin"];
+pub const PROGRAM_FOLDERS: &[&str] = &[
+    "/usr/local/sbin",
+    "/usr/local/bin",
+    "/usr/sbin",
+    "/usr/bin",
+    "/sbin",
+    "/bin",
+    "/snap/bin",
+    // NixOS: its set-id programs, such as sudo, and then the rest.
+    "/run/wrappers/bin",
+    "/run/current-system/sw/bin",
+    // Nix on another distribution.
+    "/nix/var/nix/profiles/default/bin",
+];
 
 /// How much a command may do. A line has the highest class in it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

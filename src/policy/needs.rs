@@ -18,6 +18,8 @@ pub struct Needs {
     pub metadata: bool,
     /// It may signal processes other than its own.
     pub signals: bool,
+    /// It may read the account's kubeconfig and the files that it names, and start the plugins that it names.
+    pub kubeconfig: bool,
 }
 
 const SETS: &[(&str, &[&str])] = &[
@@ -59,6 +61,12 @@ const SETS: &[(&str, &[&str])] = &[
 ];
 
 impl Needs {
+    pub fn only(need: &str) -> Result<Needs, String> {
+        let mut needs = Needs::default();
+        needs.add(need)?;
+        Ok(needs)
+    }
+
     pub fn add(&mut self, need: &str) -> Result<(), String> {
         match need.split_once(':').unwrap_or((need, "")) {
             ("read", path) => self.read.push(check_root(path)?),
@@ -74,12 +82,13 @@ impl Needs {
             ("netlink", "") => self.netlink = true,
             ("metadata", "") => self.metadata = true,
             ("signals", "") => self.signals = true,
+            ("kubeconfig", "") => self.kubeconfig = true,
             _ => {
                 let Some((_, members)) = SETS.iter().find(|(name, _)| *name == need) else {
                     let sets: Vec<_> = SETS.iter().map(|(name, _)| *name).collect();
                     return Err(format!(
                         "unknown need `{need}`: use read:PATH, write:PATH, socket:PATH, program:NAME, programs, \
-                         network, netlink, metadata, signals, {}",
+                         network, netlink, metadata, signals, kubeconfig, {}",
                         sets.join(", ")
                     ));
                 };
@@ -90,16 +99,20 @@ impl Needs {
     }
 
     pub fn starts_programs(&self) -> bool {
-        self.any_program || !self.programs.is_empty()
+        self.any_program || self.kubeconfig || !self.programs.is_empty()
+    }
+
+    pub fn changes_things(&self) -> bool {
+        !self.write.is_empty() || self.metadata || self.signals
+    }
+
+    /// Whether it talks to a daemon or to the network.
+    pub fn connects(&self) -> bool {
+        self.network || !self.sockets.is_empty()
     }
 
     /// Whether anything but reading files and starting named programs is asked for.
     pub fn reaches_out(&self) -> bool {
-        self.any_program
-            || self.network
-            || self.netlink
-            || self.metadata
-            || self.signals
-            || !(self.write.is_empty() && self.sockets.is_empty())
+        self.any_program || self.kubeconfig || self.netlink || self.connects() || self.changes_things()
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use super::spec::PackSpec;
-use super::{Source, Template, template};
+use super::{PackCheck, Source, Template, template};
 
 #[derive(Debug)]
 pub struct Pack {
@@ -21,6 +21,7 @@ pub struct Contents {
     #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "only --list shows it"))]
     pub about: String,
     pub instead: BTreeMap<String, String>,
+    pub checks: Vec<PackCheck>,
     pub templates: Vec<Arc<Template>>,
 }
 
@@ -52,10 +53,10 @@ impl Pack {
 
     fn parse(&self, text: &str) -> Contents {
         let source = Source::new(self.name, text);
-        let compile = |PackSpec { about, instead, commands }| {
+        let compile = |PackSpec { about, instead, checks, commands }| {
             let templates =
                 template::compile_all(&commands, Some(self.name)).map_err(|problem| source.explain(problem))?;
-            Ok(Contents { about, instead, templates })
+            Ok(Contents { about, instead, checks, templates })
         };
         source.parse().and_then(compile).unwrap_or_else(|error| panic!("a built-in pack is broken: {error}"))
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
+use super::added_needs::AddedNeeds;
 use super::packs::{self, Pack};
 use super::param::Param;
 use super::roots::{CONTROLLING, check_root, check_write_root};
@@ -19,6 +20,7 @@ pub struct Role {
     pub(super) packs: Vec<&'static Pack>,
     pub(super) own: Vec<Arc<Template>>,
     own_by_program: HashMap<String, Vec<Arc<Template>>>,
+    pub(super) added_needs: AddedNeeds,
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub deny: Deny,
@@ -69,6 +71,7 @@ impl Role {
         Ok(Role {
             name: name.into(),
             text: text.into(),
+            added_needs: AddedNeeds::compile(&spec.needs, &packs)?,
             packs,
             own,
             own_by_program,

@@ -25,10 +25,11 @@ const PUBLIC_OF_PROCESS: &str = "attr cgroup cmdline comm fd io limits mountinfo
 /// What controls the account, the gate or the machine. `~` is the account's home folder.
 pub(super) const CONTROLLING: &str = "\
     ~/.ssh ~/.bashrc ~/.bash_profile ~/.bash_login ~/.profile ~/.zshenv ~/.cshrc ~/.tcshrc ~/.pam_environment \
-    ~/.config/fish ~/.config/systemd ~/.local/state/corvid-gate \
-    /etc/corvid-ssh /etc/ssh /etc/profile /etc/profile.d /etc/bash.bashrc /etc/bashrc /etc/zsh /etc/environment \
+    ~/.config/fish ~/.config/systemd ~/.kube/config ~/.local/state/corvid-gate \
+    /etc/corvid-ssh /etc/rancher/k3s/k3s.yaml /etc/ssh /etc/profile /etc/profile.d /etc/bash.bashrc /etc/bashrc /etc/zsh /etc/environment \
     /etc/passwd /etc/pam.d /etc/sudoers /etc/sudoers.d /etc/ld.so.preload /etc/ld.so.conf.d /var/lib/corvid-gate \
-    /root/.ssh /usr/bin /usr/sbin /usr/lib /usr/local/bin /usr/local/sbin /bin /sbin /lib /proc /sys";
+    /root/.ssh /usr/bin /usr/sbin /usr/lib /usr/local/bin /usr/local/sbin /bin /sbin /lib /proc /sys \
+    /snap /nix /run/wrappers /run/current-system";
 
 /// System programs, libraries and their data, which every sandbox can read.
 pub fn system_folders() -> impl Iterator<Item = &'static str> {

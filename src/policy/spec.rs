@@ -28,6 +28,8 @@ pub struct RoleSpec {
     pub sudo_reads: bool,
     pub allow_without_landlock: bool,
     pub allow_unsigned_writes: bool,
+    /// Further needs, by the name of a pack or of one of its templates.
+    pub needs: BTreeMap<Text, Vec<Text>>,
     pub commands: Commands,
 }
 
@@ -38,6 +40,8 @@ pub struct PackSpec {
     /// What to tell an agent that typed a refused form, by the words that give the form away.
     #[serde(default)]
     pub instead: BTreeMap<String, String>,
+    #[serde(default)]
+    pub checks: Vec<super::PackCheck>,
     pub commands: Commands,
 }
 
@@ -62,6 +66,7 @@ pub struct TemplateSpec {
     pub raw: Option<bool>,
     pub follow_links: Option<bool>,
     pub insert: Option<Vec<String>>,
+    pub insert_for_busybox: Option<Vec<String>>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     #[serde(default)]

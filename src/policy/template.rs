@@ -33,6 +33,8 @@ pub struct Template {
     /// What the program does with the current folder when it is given no such path.
     pub(super) cwd: Option<PathUse>,
     pub(super) insert: Vec<String>,
+    /// In place of `insert` where the program is BusyBox, which knows fewer options.
+    pub insert_for_busybox: Option<Vec<String>>,
     pub stdin: bool,
     /// Its input and output are a protocol, spoken while it runs, so neither can be masked, searched or held.
     pub raw: bool,
@@ -151,6 +153,7 @@ impl Template {
             params: params.used(own)?,
             cwd: specs.iter().find_map(|spec| spec.cwd.as_ref()).map(|name| Problem::check(name, cwd)).transpose()?,
             insert: specs.iter().find_map(|spec| spec.insert.clone()).unwrap_or_default(),
+            insert_for_busybox: specs.iter().find_map(|spec| spec.insert_for_busybox.clone()),
             stdin: raw || specs.iter().find_map(|spec| spec.stdin).unwrap_or_default(),
             raw,
             follow_links: specs.iter().find_map(|spec| spec.follow_links).unwrap_or_default(),

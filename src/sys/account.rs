@@ -34,7 +34,7 @@ impl Account {
     pub fn named(name: &str) -> io::Result<Account> {
         let missing = || io::Error::other(format!("there is no account `{name}`"));
         let account = Account::find(name, |account| account.name == name).ok_or_else(missing)?;
-        let groups = printed("/usr/bin/id", ["-G", "--", name]).ok_or_else(missing)?;
+        let groups = printed("id", ["-G", "--", name]).ok_or_else(missing)?;
         Ok(Account {
             groups: Some(
                 groups.split_whitespace().map(str::parse).collect::<Result<_, _>>().map_err(io::Error::other)?,
@@ -61,7 +61,7 @@ impl Account {
         };
         let local = fs::read("/etc/passwd").unwrap_or_default();
         let local = String::from_utf8_lossy(&local).lines().filter_map(parse).find(is_wanted);
-        local.or_else(|| parse(printed("/usr/bin/getent", ["passwd", "--", key])?.trim_end()))
+        local.or_else(|| parse(printed("getent", ["passwd", "--", key])?.trim_end()))
     }
 
     pub fn is_in(&self, group: u32) -> bool {
@@ -71,6 +71,11 @@ impl Account {
     /// Runs `work` with this account's rights. Only the calling thread changes, and only for the call.
     pub fn act<T>(&self, work: impl FnOnce() -> T) -> T {
         let Some(groups) = &self.groups else { return work() };
+        if geteuid().as_raw() == self.uid && self.uid != 0 {
+            // This thread acts as the account already, and could not change its groups again.
+            return work();
+        }
+
         let own_groups: Vec<_> = getgroups().unwrap_or_default().into_iter().map(Gid::as_raw).collect();
         let (own_uid, own_gid) = (geteuid().as_raw(), getegid().as_raw());
         // Going on with the wrong rights would be worse than stopping.
@@ -86,7 +91,9 @@ impl Account {
 }
 
 fn printed(program: &str, arguments: [&str; 3]) -> Option<String> {
-    let output = Command::new(program).args(arguments).env_clear().output().ok()?;
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin");
+    let output = command.args(arguments).output().ok()?;
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
 }
 

@@ -1,14 +1,12 @@
 //! The gate's end of a seccomp filter: receiving a command's waiting calls, and answering them.
 
 use std::ffi::OsStr;
-use std::io::{self, IoSliceMut};
+use std::fs::{self, File};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::{fs, mem};
-
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
+use std::{io, mem};
 
 use super::checked;
 use super::syscalls::{At, Syscall, decode};
@@ -33,7 +31,7 @@ pub enum Reply {
     /// The gate did the work.
     Done,
     /// The call returns a copy of this descriptor.
-    Give(OwnedFd),
+    Give { file: OwnedFd, close_on_exec: bool },
 }
 
 impl Listener {
@@ -62,8 +60,9 @@ impl Listener {
             Reply::Continue => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
             Reply::Fail(errno) => response.error = -errno,
             Reply::Done => {}
-            Reply::Give(fd) => {
-                let (srcfd, newfd_flags) = (fd.as_raw_fd() as u32, libc::O_CLOEXEC as u32);
+            Reply::Give { file, close_on_exec } => {
+                let srcfd = file.as_raw_fd() as u32;
+                let newfd_flags = if close_on_exec { libc::O_CLOEXEC as u32 } else { 0 };
                 let mut add = libc::seccomp_notif_addfd { id: notification.id, flags: 0, srcfd, newfd: 0, newfd_flags };
                 match self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut add) {
                     Ok(number) => response.val = number.into(),
@@ -89,9 +88,11 @@ impl AsFd for Listener {
 
 impl Notification {
     /// Copies from the caller's memory, stopping early at an unmapped page.
+    ///
+    /// Unlike `process_vm_readv`, this file opens to a thread that acts as the caller's account. Root in a container
+    /// has no other way in.
     pub fn read<'b>(&self, address: u64, buffer: &'b mut [u8]) -> io::Result<&'b [u8]> {
-        let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
-        let count = process_vm_readv(Pid::from_raw(self.thread), &mut [IoSliceMut::new(buffer)], &[remote])?;
+        let count = File::open(format!("/proc/{}/mem", self.thread))?.read_at(buffer, address)?;
         Ok(&buffer[..count])
     }
 
@@ -113,17 +114,16 @@ impl Notification {
         Ok(if rest.as_os_str().is_empty() { start.into() } else { Path::new(&start).join(rest) })
     }
 
-    /// A copy of one of the caller's descriptors.
-    pub fn descriptor(&self, fd: i32) -> io::Result<OwnedFd> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.thread))?;
-        let process = status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse::<i32>().ok());
-        // SAFETY: both calls take only numbers, and each returns a new descriptor that nothing else owns.
-        unsafe {
-            let pidfd =
-                OwnedFd::from_raw_fd(checked(libc::syscall(libc::SYS_pidfd_open, process.unwrap_or(0), 0))? as i32);
-            Ok(OwnedFd::from_raw_fd(checked(libc::syscall(libc::SYS_pidfd_getfd, pidfd.as_raw_fd(), fd, 0))? as i32))
-        }
+    /// The inode of what one of the caller's descriptors stands for.
+    pub fn inode_of(&self, fd: i32) -> io::Result<u64> {
+        Ok(fs::metadata(format!("/proc/{}/fd/{fd}", self.thread))?.ino())
     }
+}
+
+/// A new socket of any family, from the arguments that `socket` takes.
+pub fn socket_raw(domain: i32, kind: i32, protocol: i32) -> io::Result<OwnedFd> {
+    // SAFETY: the call takes only numbers, and returns a new descriptor that nothing else owns.
+    unsafe { Ok(OwnedFd::from_raw_fd(checked(libc::socket(domain, kind | libc::SOCK_CLOEXEC, protocol))?)) }
 }
 
 /// Connects a socket to an address of any family, given as its raw bytes.

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::{io, ptr};
+use std::{fmt, io, ptr};
 
 use nix::sys::resource::Resource;
 
@@ -16,6 +16,21 @@ pub enum Privilege {
     ReadFiles,
     /// Also sees other accounts' open files, for `ss -p` and `lsof`.
     ReadProcesses,
+}
+
+impl Privilege {
+    /// The capabilities that a read keeps, given the first 32 that the gate is permitted.
+    fn kept_of(self, permitted: u32) -> u64 {
+        use libc::{CAP_DAC_OVERRIDE, CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE, CAP_SYSLOG};
+
+        // Root in a container has only the wider of the two. The sandbox still stops every write.
+        let reading = if permitted & (1 << CAP_DAC_READ_SEARCH) != 0 { CAP_DAC_READ_SEARCH } else { CAP_DAC_OVERRIDE };
+        let mut kept = (1 << reading) | (1 << CAP_SYSLOG);
+        if self == Privilege::ReadProcesses {
+            kept |= 1 << CAP_SYS_PTRACE;
+        }
+        kept
+    }
 }
 
 pub struct Launch<'a> {
@@ -47,6 +62,14 @@ pub struct Exit {
     pub peak_memory: u64,
 }
 
+/// The step of a launch that failed. Nothing of the command has run.
+pub struct LaunchError {
+    step: &'static str,
+    error: io::Error,
+}
+
+const APPLY_SECCOMP: &str = "apply seccomp";
+
 /// All that the child needs, made beforehand: it shares the gate's memory, so it must not allocate or unwind.
 struct Prepared<'a> {
     launch: &'a Launch<'a>,
@@ -59,8 +82,7 @@ struct Prepared<'a> {
 }
 
 impl Launch<'_> {
-    /// Starts the command. The error names the step that failed, and nothing of the command has run.
-    pub fn spawn(&self) -> Result<(Child, Option<Listener>), (&'static str, io::Error)> {
+    pub fn spawn(&self) -> Result<(Child, Option<Listener>), LaunchError> {
         let pointers = |list: &[CString]| list.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect();
         let pass = u64::from_ne_bytes(random());
         let program = self.filter.map(|filter| filter.compile(pass)).unwrap_or_default();
@@ -75,14 +97,14 @@ impl Launch<'_> {
         let pid = unsafe {
             libc::clone(child, stack.as_mut_ptr().add(1).cast(), flags, (&raw mut prepared).cast(), &raw mut pidfd)
         };
-        let pid = checked(pid).map_err(|error| ("start a process", error))?;
+        let pid = checked(pid).map_err(|error| LaunchError { step: "start a process", error })?;
         // SAFETY: the kernel made both descriptors for us, and nothing else owns them.
         let own = |fd| unsafe { OwnedFd::from_raw_fd(fd) };
         let started = Child { pid, pidfd: own(pidfd) };
         let listener = (prepared.listener >= 0).then(|| Listener::new(own(prepared.listener)));
         if let Some((step, errno)) = prepared.failure {
             started.wait();
-            return Err((step, io::Error::from_raw_os_error(errno)));
+            return Err(LaunchError { step, error: io::Error::from_raw_os_error(errno) });
         }
         Ok((started, listener))
     }
@@ -111,11 +133,10 @@ impl Prepared<'_> {
                 step("set the user", syscall(SYS_setresuid, uid, uid, uid))?;
             }
             if launch.privilege != Privilege::All {
-                let extra = if launch.privilege == Privilege::ReadProcesses { 1 << CAP_SYS_PTRACE } else { 0 };
-                let keep: u64 = (1 << CAP_DAC_READ_SEARCH) | (1 << CAP_SYSLOG) | extra;
                 // Version 3, this thread; then effective, permitted and inheritable sets, low halves first.
                 let (mut header, mut sets) = ([0x2008_0522u32, 0], [[0u32; 3]; 2]);
                 step("read capabilities", syscall(SYS_capget, &raw mut header, &raw mut sets))?;
+                let keep = launch.privilege.kept_of(sets[0][1]);
                 let sets = [sets[0].map(|set| set & keep as u32), sets[1].map(|set| set & (keep >> 32) as u32)];
                 step("drop capabilities", syscall(SYS_capset, &raw mut header, &raw const sets))?;
             }
@@ -143,9 +164,10 @@ impl Prepared<'_> {
                     -1 => install(SECCOMP_FILTER_FLAG_NEW_LISTENER),
                     listener => listener,
                 };
-                self.listener = step("apply seccomp", listener)? as c_int;
+                self.listener = step(APPLY_SECCOMP, listener)? as c_int;
             }
-            step("separate descriptors", unshare(CLONE_FILES).into())?;
+            // An empty range, for the sake of its flag. Docker's own filter refuses `unshare`.
+            step("separate descriptors", syscall(SYS_close_range, c_uint::MAX, c_uint::MAX, CLOSE_RANGE_UNSHARE))?;
             step("enter the folder", fchdir(launch.cwd.as_raw_fd()).into())?;
             for (target, source) in (0..).zip(launch.stdio) {
                 step("connect its streams", dup2(source.as_raw_fd(), target).into())?;
@@ -162,6 +184,18 @@ impl Prepared<'_> {
             )?;
         }
         Ok(())
+    }
+}
+
+impl fmt::Display for LaunchError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.step == APPLY_SECCOMP && self.error.raw_os_error() == Some(libc::EBUSY) {
+            return f.write_str(
+                "cannot apply seccomp, since the kernel allows one seccomp listener and this machine's manager holds it: \
+                 in LXD or Incus, turn security.syscalls.intercept.* off; in WSL2, leave mirrored networking",
+            );
+        }
+        write!(f, "cannot {}: {}", self.step, self.error)
     }
 }
 

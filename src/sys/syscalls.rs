@@ -91,6 +91,20 @@ pub enum Change {
     Times(u64),
 }
 
+/// How a file gets its new name, with the call's flags.
+#[derive(Debug, Clone, Copy)]
+pub enum Moving {
+    Rename(u32),
+    Link(i32),
+}
+
+/// Where a `sockaddr` lies in the caller's memory.
+#[derive(Debug, Clone, Copy)]
+pub struct SocketAddress {
+    pub address: u64,
+    pub length: u32,
+}
+
 /// What a call that the filter passed on to the gate asks for.
 #[derive(Debug, Clone, Copy)]
 pub enum Syscall {
@@ -102,8 +116,11 @@ pub enum Syscall {
     },
     /// Creates or removes a name.
     Entry(At),
-    /// Renames or links the first as the second.
-    Move(At, At),
+    Move {
+        from: At,
+        to: At,
+        how: Moving,
+    },
     Truncate(At),
     Metadata {
         at: At,
@@ -121,11 +138,12 @@ pub enum Syscall {
     },
     Connect {
         fd: i32,
-        address: u64,
-        length: u32,
+        to: SocketAddress,
     },
-    Bind,
-    Listen,
+    Bind(SocketAddress),
+    Listen {
+        fd: i32,
+    },
     Signal {
         pid: i32,
         signal: i32,
@@ -149,13 +167,15 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Syscall {
     let mode = |i: usize| Change::Mode(args[i] as u32);
     let owner = |i: usize| Change::Owner(args[i] as u32, args[i + 1] as u32);
     let follows = |i: usize| int(i) & AT_SYMLINK_NOFOLLOW == 0;
+    let socket_address = SocketAddress { address: args[1], length: args[2] as u32 };
     match number {
         SYS_execve => Exec(path(0)),
         SYS_clone if int(0) & ESCAPING == 0 => Fork,
         SYS_openat => Open { at: at(0), flags: int(2) },
         SYS_mkdirat | SYS_mknodat | SYS_unlinkat => Entry(at(0)),
         SYS_symlinkat => Entry(at(1)),
-        SYS_linkat | SYS_renameat2 => Move(at(0), at(2)),
+        SYS_linkat => Move { from: at(0), to: at(2), how: Moving::Link(int(4)) },
+        SYS_renameat2 => Move { from: at(0), to: at(2), how: Moving::Rename(args[4] as u32) },
         SYS_truncate => Truncate(path(0)),
         SYS_fchmod => Metadata { at: fd, follow_link: true, change: mode(1) },
         SYS_fchmodat => Metadata { at: at(0), follow_link: true, change: mode(2) },
@@ -167,9 +187,9 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Syscall {
         }
         SYS_socket => Socket { domain: int(0), kind: int(1), protocol: int(2) },
         SYS_socketpair if int(0) == AF_UNIX => SocketPair { kind: int(1) },
-        SYS_connect => Connect { fd: int(0), address: args[1], length: args[2] as u32 },
-        SYS_bind => Bind,
-        SYS_listen => Listen,
+        SYS_connect => Connect { fd: int(0), to: socket_address },
+        SYS_bind => Bind(socket_address),
+        SYS_listen => Listen { fd: int(0) },
         SYS_kill | SYS_tkill | SYS_rt_sigqueueinfo => Signal { pid: int(0), signal: int(1) },
         SYS_tgkill | SYS_rt_tgsigqueueinfo => Signal { pid: int(0), signal: int(2) },
         SYS_setsid | SYS_setpgid => NewGroup,
@@ -186,15 +206,16 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Syscall {
             SYS_creat => Open { at: path(0), flags: O_CREAT | O_WRONLY | O_TRUNC },
             SYS_mkdir | SYS_mknod | SYS_rmdir | SYS_unlink => Entry(path(0)),
             SYS_symlink => Entry(path(1)),
-            SYS_link | SYS_rename => Move(path(0), path(1)),
-            SYS_renameat => Move(at(0), at(2)),
+            SYS_link => Move { from: path(0), to: path(1), how: Moving::Link(0) },
+            SYS_rename => Move { from: path(0), to: path(1), how: Moving::Rename(0) },
+            SYS_renameat => Move { from: at(0), to: at(2), how: Moving::Rename(0) },
             SYS_chmod => Metadata { at: path(0), follow_link: true, change: mode(1) },
             SYS_chown | SYS_lchown => Metadata { at: path(0), follow_link: number == SYS_chown, change: owner(1) },
             _ => Other(number),
         },
         // `renameat`.
         #[cfg(target_arch = "aarch64")]
-        38 => Move(at(0), at(2)),
+        38 => Move { from: at(0), to: at(2), how: Moving::Rename(0) },
         #[cfg(target_arch = "aarch64")]
         _ => Other(number),
     }

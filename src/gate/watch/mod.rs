@@ -1,0 +1,162 @@
+//! Answering the system calls that a command's seccomp filter passes on, and noting what was withheld.
+//!
+//! A call continues only if its registers prove it harmless, or if Landlock will judge it next. Where the decision
+//! rests on the command's memory, which it could change after we look, the gate does the work itself on its own copy.
+
+mod files;
+mod sockets;
+mod withheld;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use libc::{EACCES, EPERM};
+use nix::unistd::{Pid, getpgid};
+
+use self::sockets::HeldSockets;
+use self::withheld::{Remedy, Weight, Withheld};
+use super::paths::{locate, locate_link};
+use super::prepare::Prepared;
+use super::script::Shell;
+use crate::policy::{Class, Deny};
+use crate::sys::{self, Access, Account, Listener, Notification, Reply, Syscall};
+
+pub struct Watch<'a> {
+    listener: Arc<Listener>,
+    command: Prepared<'a>,
+    login: &'a Account,
+    group: i32,
+    /// 0 if it runs without Landlock.
+    landlock_abi: u8,
+    max_processes: u64,
+    /// Set for a raw writer, whose stream names files that no argument does.
+    deny: Option<Deny>,
+    /// An upper bound on its live processes and threads.
+    processes: u64,
+    socket_pairs: u32,
+    sockets: HeldSockets,
+    withheld: Vec<Withheld>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(listener: Listener, shell: &Shell<'a>, command: Prepared<'a>, group: i32, landlock_abi: u8) -> Self {
+        Watch {
+            listener: Arc::new(listener),
+            deny: command.run.template.is_raw_writer().then(|| shell.roots().deny.clone()),
+            command,
+            login: &shell.gate.account,
+            group,
+            landlock_abi,
+            max_processes: shell.permit.role().limits.processes.into(),
+            processes: 1,
+            socket_pairs: 0,
+            sockets: HeldSockets::default(),
+            withheld: Vec::new(),
+        }
+    }
+
+    pub fn answer(&mut self) {
+        let Some(asked) = self.listener.receive() else { return };
+
+        // Whatever the gate looks up or does for a command, it does with the rights of that command's account.
+        let account = self.command.account;
+        match account.act(|| self.decide(&asked)) {
+            Ok(Some(reply)) => self.listener.reply(&asked, reply),
+            Ok(None) => {}
+            Err(error) => self.listener.reply(&asked, failure(&error)),
+        }
+    }
+
+    /// None if a thread will reply.
+    fn decide(&mut self, asked: &Notification) -> io::Result<Option<Reply>> {
+        if let Some(reply) = self.check_names(asked)? {
+            return Ok(Some(reply));
+        }
+        let needs = &self.command.run.needs;
+        Ok(Some(match asked.call {
+            Syscall::Harmless => Reply::Continue,
+
+            Syscall::Open { at, flags } => self.open(asked, at, flags)?,
+            Syscall::Entry(at) => self.write(asked.path(at).map(|path| locate_link(None, &path)), true),
+            Syscall::Move { from, to, how } => self.move_file(asked, from, to, how)?,
+            Syscall::Truncate(at) => {
+                self.write(asked.path(at).map(|path| locate(None, &path).1), !(1..3).contains(&self.landlock_abi))
+            }
+            Syscall::Metadata { .. } | Syscall::Attributes if needs.metadata => Reply::Continue,
+            Syscall::Metadata { at, follow_link, change } => self.change_metadata(asked, at, follow_link, change)?,
+            Syscall::Attributes => {
+                self.probe("setting extended attributes", Remedy::need("metadata"), libc::EOPNOTSUPP)
+            }
+
+            Syscall::Socket { domain, kind, protocol } => self.socket(domain, kind, protocol)?,
+            Syscall::SocketPair { kind } => self.socket_pair(kind),
+            Syscall::Connect { fd, to } => return self.connect(asked, fd, to),
+            Syscall::Bind(address) => self.bind(asked, address),
+            Syscall::Listen { fd } => self.listen(asked, fd)?,
+
+            Syscall::Exec(at) => self.exec(asked.path(at)?),
+            Syscall::Fork => self.fork(),
+            Syscall::Signal { signal: 0, .. } => Reply::Continue,
+            Syscall::Signal { pid, .. } if self.is_own(pid) => Reply::Continue,
+            Syscall::Signal { .. } | Syscall::Steer if needs.signals => Reply::Continue,
+            Syscall::Signal { .. } | Syscall::Steer => {
+                self.deny("signalling or steering another process", Remedy::need("signals"), EPERM)
+            }
+            Syscall::NewGroup => self.probe("leaving its process group", Remedy::UNCONFINED, EPERM),
+
+            Syscall::Other(number) => self.probe(&format!("system call {number}"), Remedy::UNCONFINED, libc::ENOSYS),
+        }))
+    }
+
+    fn exec(&mut self, path: PathBuf) -> Reply {
+        let run = self.command.run;
+        let (Some(_), real) = locate(None, &path) else { return Reply::Fail(libc::ENOENT) };
+
+        // A race past this check still meets Landlock, and whatever starts stays in this sandbox.
+        let may_start = run.needs.starts_programs() || run.template.class > Class::Read;
+        if may_start && self.command.sandbox.grants(&real, Access::Execute) {
+            return Reply::Continue;
+        }
+
+        if self.command.is_git {
+            let what = format!(
+                "starting {}, as a repository's own programs never run; without a filter such as Git LFS, a file that \
+                 is stored through it can show as changed",
+                path.display()
+            );
+            return self.note(what, Remedy::Nothing, Weight::Always, EACCES);
+        }
+        let need = format!("program:{}", path.display());
+        self.deny(&format!("starting {}", path.display()), Remedy::need(&need), EACCES)
+    }
+
+    fn fork(&mut self) -> Reply {
+        if self.processes >= self.max_processes {
+            self.processes = sys::group_usage(self.group, None).threads;
+        }
+        if self.processes >= self.max_processes {
+            let what = format!("more than {} processes", self.max_processes);
+            return self.deny(&what, Remedy::Setting("max_processes in the role"), libc::EAGAIN);
+        }
+        self.processes += 1;
+        Reply::Continue
+    }
+
+    fn is_own(&self, pid: i32) -> bool {
+        pid == 0
+            || pid == -self.group
+            || (pid > 0 && getpgid(Some(Pid::from_raw(pid))) == Ok(Pid::from_raw(self.group)))
+    }
+}
+
+fn failure(error: &io::Error) -> Reply {
+    Reply::Fail(error.raw_os_error().unwrap_or(EACCES))
+}
+
+impl AsFd for Watch<'_> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.listener.as_fd()
+    }
+}
