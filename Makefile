@@ -31,3 +31,4 @@ bench: deps
 deps:
 	scripts/packages.sh build demo package test
 	scripts/tools.sh
+	tests/lab/image.sh "$$(. /etc/os-release && echo "$$VERSION_CODENAME")" trixie

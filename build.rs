@@ -32,7 +32,9 @@ fn link_statically() -> Result<(), Failure> {
     let linker = env::var("RUSTC_LINKER").unwrap_or("cc".into());
     let libc = String::from_utf8(Command::new(linker).arg("-print-file-name=libc.a").output()?.stdout)?;
     if !Path::new(libc.trim()).is_absolute() {
-        println!("cargo::warning=there is no static C library (libc6-dev, glibc-static), so the gate suits fewer servers");
+        println!(
+            "cargo::warning=there is no static C library (libc6-dev, glibc-static), so the gate suits fewer servers"
+        );
         return Ok(());
     }
 

@@ -9,3 +9,7 @@ esac
 if [ -d /run/systemd/system ]; then
   systemctl disable --quiet --now corvid-broker.socket corvid-broker-operator.socket corvid-broker.service
 fi
+if [ -L /etc/apparmor.d/corvid-admin ]; then
+  apparmor_parser --remove /etc/apparmor.d/corvid-admin 2>/dev/null || true
+  rm /etc/apparmor.d/corvid-admin
+fi

@@ -38,6 +38,7 @@ install -D -m 644 systemd/tmpfiles.conf "$client/usr/lib/tmpfiles.d/corvid-ssh.c
 install -D -m 644 -t "$client/usr/share/doc/corvid-ssh" README.md CHANGELOG.md
 install -D -m 644 -t "$client/usr/share/doc/corvid-ssh/docs" docs/*
 install -D -m 644 -t "$client/usr/share/corvid-ssh/roles" policy/roles/*
+install -m 644 packaging/apparmor "$client/usr/share/corvid-ssh/"
 cp -r --no-preserve=mode packaging/ansible "$client/usr/share/corvid-ssh/"
 "$binaries/corvid-admin" manuals "$client/usr/share"
 gzip -9n "$client"/usr/share/man/man1/*

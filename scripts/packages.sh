@@ -9,7 +9,7 @@ declare -A groups=(
   [test]='sudo systemd rsyslog iproute2 procps psmisc strace tmux perl git openssl jq gawk mawk lsof sysstat net-tools
     tree file xz-utils bzip2 zstd sqlite3 curl nginx-light bsdextrautils bsdutils acl ripgrep xxd e2fsprogs bc
     python3 zip unzip pciutils usbutils kmod selinux-utils lsb-release dnf dropbear-bin rsync bubblewrap
-    python3-pip chromium fonts-dejavu-core man-db faketime nftables'
+    python3-pip chromium fonts-dejavu-core man-db faketime nftables debootstrap'
   [lint]='shellcheck'
 )
 

@@ -58,7 +58,7 @@ pub enum Command {
         #[arg(long, value_name = "FOLDER", conflicts_with = "dry_run")]
         export: Option<PathBuf>,
     },
-    /// Look for ways around corvid-ssh, on this machine and on each host, and say how to close them
+    /// Look for ways around corvid-ssh, here and on each host, try each host's packs, and say how to mend what fails
     Doctor {
         /// Only these hosts: names, tag:TAG or all, joined by commas
         targets: Option<String>,

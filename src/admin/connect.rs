@@ -14,6 +14,8 @@ use crate::wire::operator::Failure;
 
 const NAME: &str = "corvid-ssh";
 const NOTE: &str = include_str!("agent-note.md");
+const CODEX_TRUST: &str = "start Codex here and say that you trust this folder, since until then it ignores \
+    .codex/config.toml; `codex mcp list` must show corvid-ssh";
 
 pub fn run(client: Client, write: bool) -> Result<(), Failure> {
     let (settings, notes) = match client {
@@ -23,15 +25,19 @@ pub fn run(client: Client, write: bool) -> Result<(), Failure> {
         Client::Gemini => (".gemini/settings.json", "GEMINI.md"),
     };
     let program = env::current_exe()?.with_file_name(NAME);
-    let (program, home) = (program.to_string_lossy(), home::chosen()?);
-    let home = home.as_ref().map(|home| home.to_string_lossy());
+    let program = program.to_string_lossy();
+    let variable = broker_variable()?;
+    let variable = variable.as_ref().map(|(name, path)| (*name, path.as_str()));
+    let next_step =
+        if client == Client::Codex { CODEX_TRUST } else { "restart the agent, and allow the server if it asks" };
+
     let with_server = |text: &str| {
-        let merged = if client == Client::Codex { in_toml } else { in_json }(text, &program, home.as_deref());
+        let merged = if client == Client::Codex { in_toml } else { in_json }(text, &program, variable);
         merged.map_err(|error| format!("{settings} was left as it is, since it cannot be read ({error}): add the lines that `connect` prints without --write"))
     };
     if !write {
         return say(format!(
-            "# {settings}\n{}\n# {notes}\n{NOTE}\n# --write adds both to the project in this folder.",
+            "# {settings}\n{}\n# {notes}\n{NOTE}\n# --write adds both to the project in this folder. Then {next_step}.",
             with_server("")?
         ));
     }
@@ -45,7 +51,16 @@ pub fn run(client: Client, write: bool) -> Result<(), Failure> {
         atomic::write(&Path::new(".").join(path), text.as_bytes(), 0o644)?;
         say(format!("wrote {path}"))?;
     }
-    say(format!("{NAME} is set up for this project: restart the agent, and allow the server if it asks"))
+    say(format!("{NAME} is set up for this project: {next_step}"))
+}
+
+/// The variable that leads to this broker, if one does. Clients start a server with little of their environment.
+fn broker_variable() -> Result<Option<(&'static str, String)>, String> {
+    if let Some(home) = home::chosen()? {
+        return Ok(Some(("CORVID_SSH_HOME", home.to_string_lossy().into())));
+    }
+    let state = home::variable("XDG_STATE_HOME").filter(|path| path.is_absolute());
+    Ok(state.map(|state| ("XDG_STATE_HOME", state.to_string_lossy().into())))
 }
 
 /// A file's new text, with the line endings that it had. None if nothing changes.
@@ -72,7 +87,7 @@ fn with_note(text: &str) -> Result<String, String> {
 }
 
 /// What else is set for the server, such as a token, stays.
-fn in_json(text: &str, program: &str, home: Option<&str>) -> Result<String, String> {
+fn in_json(text: &str, program: &str, variable: Option<(&str, &str)>) -> Result<String, String> {
     let before: Value = if text.trim().is_empty() {
         json!({})
     } else {
@@ -87,14 +102,16 @@ fn in_json(text: &str, program: &str, home: Option<&str>) -> Result<String, Stri
         place.map(|place| *place = value).ok_or("a value is not the object that it should be")
     };
     set(&["command"], json!(program))?;
-    home.map(|home| set(&["env", "CORVID_SSH_HOME"], json!(home))).transpose()?;
+    if let Some((name, value)) = variable {
+        set(&["env", name], json!(value))?;
+    }
     if before["mcpServers"][NAME]["args"].as_array().is_none_or(|args| !args.contains(&json!("--mcp"))) {
         set(&["args"], json!(["--mcp"]))?;
     }
     Ok(if settings == before { text.into() } else { format!("{settings:#}\n") })
 }
 
-fn in_toml(text: &str, program: &str, home: Option<&str>) -> Result<String, String> {
+fn in_toml(text: &str, program: &str, variable: Option<(&str, &str)>) -> Result<String, String> {
     let mut document = text.parse::<DocumentMut>().map_err(|error| error.message().to_string())?;
     let mut implicit = Table::new();
     implicit.set_implicit(true);
@@ -103,9 +120,9 @@ fn in_toml(text: &str, program: &str, home: Option<&str>) -> Result<String, Stri
     let server = server.ok_or("mcp_servers is not a table of tables")?;
     server.insert("command", program.into());
     server.entry("args").or_insert(Array::from_iter(["--mcp"]).into());
-    if let Some(home) = home {
+    if let Some((name, value)) = variable {
         let variables = server.entry("env").or_insert(InlineTable::new().into()).as_table_like_mut();
-        variables.ok_or("env is not a table")?.insert("CORVID_SSH_HOME", home.into());
+        variables.ok_or("env is not a table")?.insert(name, value.into());
     }
     Ok(document.to_string())
 }

@@ -1,4 +1,4 @@
-//! `doctor`: whether an agent has any way around corvid-ssh, on this machine or on a server.
+//! `doctor`: whether an agent has any way around corvid-ssh, here or on a server, and whether it can work there.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -44,12 +44,20 @@ pub fn run(home: &Home, targets: Option<&str>, json: bool) -> Result<(), Failure
     verdict(sections.iter().flat_map(|(_, findings)| findings))
 }
 
-pub fn show(subject: &str, findings: &[Finding]) -> Result<(), Failure> {
+fn show(subject: &str, findings: &[Finding]) -> Result<(), Failure> {
     say(visible(subject))?;
-    findings.iter().try_for_each(|Finding { what, fix }| match fix {
+    for finding in findings {
+        show_one(finding, "FAIL")?;
+    }
+    Ok(())
+}
+
+/// `label` marks it if it failed.
+pub fn show_one(Finding { what, fix, .. }: &Finding, label: &str) -> Result<(), Failure> {
+    match fix {
         None => say(format!("  ok    {}", visible(what))),
-        Some(fix) => say(format!("  FAIL  {}\n        fix: {fix}", what.replace('\n', "\n        "))),
-    })
+        Some(fix) => say(format!("  {label}  {}\n        fix: {fix}", what.replace('\n', "\n        "))),
+    }
 }
 
 pub fn verdict<'a>(findings: impl Iterator<Item = &'a Finding>) -> Result<(), Failure> {

@@ -1,13 +1,13 @@
 //! `launch`: an agent under bubblewrap, where corvid-ssh is the only way to a server.
 
 use std::ffi::OsString;
-use std::fs::DirBuilder;
+use std::fs::{self, DirBuilder};
 use std::io::Write;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::{env, io};
 
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
@@ -20,6 +20,12 @@ use crate::wire::session::PASSPHRASE_FILE;
 
 const SECRET_VARIABLES: [&str; 4] = ["SSH_AUTH_SOCK", "SSH_AGENT_PID", PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE];
 
+const BASE: [&str; 8] = ["--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--cap-drop", "ALL"];
+
+/// The packages put it in place where AppArmor asks for one.
+const APPARMOR_PROFILE: &str = include_str!("../../packaging/apparmor");
+const APPARMOR_FILE: &str = "/etc/apparmor.d/corvid-admin";
+
 /// Becomes bubblewrap. Returns only if it cannot.
 pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
     let (account, cwd) = (Account::current()?, env::current_dir()?);
@@ -31,8 +37,10 @@ pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
         )
         .into());
     }
+    check_bwrap_works()?;
+
     let mut bwrap = Command::new("bwrap");
-    bwrap.args(["--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--cap-drop", "ALL"]);
+    bwrap.args(BASE);
     for path in &hidden {
         bwrap.args(if path.is_dir() { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }).arg(path);
     }
@@ -56,7 +64,39 @@ pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
     fcntl(&filter, FcntlArg::F_SETFD(FdFlag::empty()))?;
     bwrap.args(["--seccomp", &filter.as_raw_fd().to_string(), "--chdir"]).arg(cwd).arg("--").args(command);
     SECRET_VARIABLES.iter().for_each(|name| _ = bwrap.env_remove(name));
-    Err(format!("cannot run bwrap ({}), so nothing was started: install the package bubblewrap", bwrap.exec()).into())
+    Err(no_bwrap(bwrap.exec()).into())
+}
+
+/// Tries an empty sandbox first, since bubblewrap's own error does not say what stops it.
+fn check_bwrap_works() -> Result<(), Failure> {
+    let tried = Command::new("bwrap").args(BASE).arg("true").stdin(Stdio::null()).output().map_err(no_bwrap)?;
+    if tried.status.success() {
+        return Ok(());
+    }
+
+    let is_set = |name: &str, value: &str| {
+        fs::read_to_string(Path::new("/proc/sys").join(name)).is_ok_and(|set| set.trim() == value)
+    };
+    let advice = if is_set("kernel/apparmor_restrict_unprivileged_userns", "1") {
+        let own = env::current_exe()?;
+        let profile = APPARMOR_PROFILE.replace("/usr/bin/corvid-admin", &own.to_string_lossy());
+        format!(
+            "AppArmor lets only listed programs make user namespaces. List this one:\n\n\
+             sudo tee {APPARMOR_FILE} >/dev/null <<'END'\n{profile}END\nsudo apparmor_parser --replace {APPARMOR_FILE}"
+        )
+    } else if is_set("kernel/unprivileged_userns_clone", "0") {
+        "user namespaces are for root only: sudo sysctl kernel.unprivileged_userns_clone=1".into()
+    } else if is_set("user/max_user_namespaces", "0") {
+        "user namespaces are switched off: sudo sysctl user.max_user_namespaces=10000".into()
+    } else {
+        "it needs user namespaces, which most containers forbid: give the agent an account of its own instead".into()
+    };
+    let said = String::from_utf8_lossy(&tried.stderr);
+    Err(format!("the sandbox cannot be made ({}), so nothing was started\n{advice}", said.trim()).into())
+}
+
+fn no_bwrap(error: io::Error) -> String {
+    format!("cannot run bwrap ({error}), so nothing was started: install the package bubblewrap")
 }
 
 /// What is covered, none of it inside another.

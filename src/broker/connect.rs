@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use russh::client::{Config, Handle, Handler, KeyboardInteractiveAuthResponse};
+use russh::client::{Config, Handle, Handler, KeyboardInteractiveAuthResponse, Msg};
 use russh::keys::{Algorithm, HashAlg, PublicKey, PublicKeyOrCertificate};
-use russh::{MethodKind, cipher, kex};
+use russh::{Channel, MethodKind, cipher, kex};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
@@ -29,6 +29,8 @@ const KEY_EXCHANGES: &[kex::Name] = &[
 /// No CBC.
 const CIPHERS: &[cipher::Name] =
     &[cipher::AES_256_GCM, cipher::AES_128_GCM, cipher::CHACHA20_POLY1305, cipher::AES_256_CTR, cipher::AES_128_CTR];
+
+const SESSION_TRIES: usize = 40;
 
 pub type Connection = Handle<Checker>;
 
@@ -195,6 +197,17 @@ async fn with_password(connection: &mut Connection, user: &str, password: &str) 
         response = connection.authenticate_keyboard_interactive_respond(answers).await?;
     }
     Ok(matches!(response, KeyboardInteractiveAuthResponse::Success))
+}
+
+/// A session. Under `MaxSessions 1`, sshd refuses one for a moment after the last has closed, so it is asked again.
+pub async fn open_session(connection: &Connection) -> Result<Channel<Msg>, russh::Error> {
+    for _ in 0..SESSION_TRIES {
+        match connection.channel_open_session().await {
+            Err(russh::Error::ChannelOpenFailure(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
+            opened => return opened,
+        }
+    }
+    connection.channel_open_session().await
 }
 
 /// The second of two, since the first after a login can wait on sshd's start-up or on a delayed acknowledgement.

@@ -10,6 +10,7 @@ use russh::{ChannelMsg, ChannelReadHalf};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use super::connect::{self, Connection};
 use crate::line::visible;
@@ -21,6 +22,9 @@ use crate::wire::{CHUNK, CallId, Ending, Stream};
 const MAX_NOISE: usize = 1 << 20;
 /// A call's window grows to this while its reader keeps up, so that distance does not limit a large output.
 const MAX_WINDOW: u64 = 32 << 20;
+
+/// The longest that a channel in use carries nothing. sshd counts in whole seconds.
+pub const MAX_QUIET: Duration = Duration::from_millis(800);
 
 /// It closes when the last holder drops it.
 pub struct Link {
@@ -69,7 +73,7 @@ impl Link {
         measured: impl FnOnce(Duration) + 'static,
     ) -> Result<Rc<Link>, String> {
         let refused = |error| format!("the server refused a session: {error}");
-        let channel = connection.channel_open_session().await.map_err(refused)?;
+        let channel = connect::open_session(&connection).await.map_err(refused)?;
         channel.exec(false, format!("{OPEN} {VERSION}{}", if root { " root" } else { "" })).await.map_err(refused)?;
         let (mut from, to) = channel.split();
         let rest = await_greeting(&mut from, root).await?;
@@ -170,13 +174,22 @@ async fn carry(
     let weak = Rc::downgrade(&link);
     let _ = opened.send(link);
     let write = async {
-        while let Some(frame) = queue.recv().await {
+        while let Some(frame) = next_frame(&weak, &mut queue).await {
             to.write_all(&frame).await?;
         }
         Ok(())
     };
     let result = tokio::select! { result = write => result, result = receive(&weak, &mut from) => result };
     weak.upgrade().iter().for_each(|link| link.close(result.as_ref().err()));
+}
+
+/// What to send next. sshd's `ChannelTimeout` closes a channel that carries no data, so while a call is under way a
+/// quiet link is given a credit of nothing.
+async fn next_frame(link: &Weak<Link>, queue: &mut mpsc::UnboundedReceiver<Vec<u8>>) -> Option<Vec<u8>> {
+    let under_way = link.upgrade().and_then(|link| link.calls.borrow().keys().next().copied());
+    let Some(id) = under_way else { return queue.recv().await };
+
+    timeout(MAX_QUIET, queue.recv()).await.unwrap_or_else(|_| Some(frame::encode(&ToGate::Credit(id, 0))))
 }
 
 async fn receive(link: &Weak<Link>, from: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {

@@ -162,6 +162,15 @@ impl Pool {
         self.slots.borrow_mut().retain(|_, slot| is_current(&slot.route));
     }
 
+    /// Makes the host's next call log in again. Each link closes when its last call has ended.
+    pub fn forget(&self, host: &Host) {
+        for root in [false, true] {
+            if let Some(slot) = self.slots.borrow().get(&(host.name.to_lowercase(), root)) {
+                slot.link.take();
+            }
+        }
+    }
+
     /// Makes the next call open a new link, because this one has gone quiet.
     pub fn discard(&self, link: &Rc<Link>) {
         for slot in self.slots.borrow().values() {

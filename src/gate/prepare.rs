@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +14,7 @@ use super::settings::git;
 use super::temp::TempDir;
 use super::tree::Walk;
 use crate::line::{Refusal, Word};
-use crate::policy::{Arg, Class, Confine, Glob, PROGRAM_FOLDERS, PathUse, Run, Step, in_home};
+use crate::policy::{Arg, Class, Confine, Deny, Glob, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Run, Step, in_home};
 use crate::sys::{self, Access, Account};
 use crate::wire::Ending;
 
@@ -54,11 +54,8 @@ impl<'a> Shell<'a> {
         let mut argv = vec![OsString::from(&run.typed)];
         for arg in run.args_for(is_busybox).iter() {
             argv.extend(self.expand(arg, &template.sees, |checked, path_use| {
-                for name in template.beside.iter().filter(|_| path_use == PathUse::Read) {
-                    let name = name.replace("{}", &checked.real.file_name().unwrap_or_default().to_string_lossy());
-                    let sibling =
-                        check(self.roots(), &self.cwd, &checked.real.with_file_name(name), path_use, &template.beside);
-                    sibling.map_or(Ok(false), |sibling| self.grant(&mut sandbox, run, sibling, path_use))?;
+                if path_use == PathUse::Read {
+                    self.grant_beside(&mut sandbox, run, &checked.real)?;
                 }
                 if path_use == PathUse::Repository {
                     repository = Some(checked.real.clone());
@@ -186,6 +183,29 @@ impl<'a> Shell<'a> {
         Ok(false)
     }
 
+    /// Grants the files next to `real` that the template reads too. One that the role closes is left out.
+    fn grant_beside(&self, sandbox: &mut Sandbox, run: &Run, real: &Path) -> Result<(), Ending> {
+        let (Some(folder), Some(own_name)) = (real.parent(), real.file_name()) else { return Ok(()) };
+
+        let mut names = Vec::new();
+        for entry in &run.template.beside {
+            if entry.contains('*') {
+                let all = fs::read_dir(folder).into_iter().flatten().flatten().map(|found| found.file_name());
+                names.extend(all.filter(|name| sys::wildcard_matches(entry, name)));
+            } else {
+                names.push(entry.replace("{}", &own_name.to_string_lossy()).into());
+            }
+        }
+
+        let sees = Deny::defaults_covering(&run.template.beside);
+        for name in names {
+            if let Ok(sibling) = check(self.roots(), &self.cwd, &folder.join(name), PathUse::Read, &sees) {
+                self.grant(sandbox, run, sibling, PathUse::Read)?;
+            }
+        }
+        Ok(())
+    }
+
     fn grant_tree(
         &self,
         sandbox: &mut Sandbox,
@@ -237,7 +257,13 @@ impl<'a> Shell<'a> {
             set("LC_CTYPE", &"C.UTF-8");
         }
         step.prefix.env.iter().for_each(|(name, value)| set(name, value));
-        run.template.env.iter().for_each(|(name, value)| set(name, value));
+        for (name, value) in &run.template.env {
+            match temp {
+                _ if value != OWN_TEMP => set(name, value),
+                Some(temp) => set(name, &temp.path),
+                None => {}
+            }
+        }
         env
     }
 

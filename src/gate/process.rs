@@ -45,7 +45,9 @@ impl<'a> Process<'a> {
             reads: match ruleset {
                 Some(_) if run.template.takes_script() || run.template.is_raw_writer() => Watched::All,
                 // A daemon's client reads settings that differ from server to server, so its failures need explaining.
-                Some(_) if !prepared.walks && run.template.is_of_pack() && !run.needs.connects() => Watched::AllButLoading,
+                Some(_) if !prepared.walks && run.template.is_of_pack() && !run.needs.connects() => {
+                    Watched::AllButLoading
+                }
                 Some(_) if !prepared.walks => Watched::All,
                 _ => Watched::None,
             },

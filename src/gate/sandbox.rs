@@ -16,7 +16,8 @@ const BASE: &str = "/etc/ld.so.cache /etc/ld.so.preload /etc/passwd /etc/group /
 /// The rest of the base, which stays the same file while the machine is up. `userdb` holds the sockets that know the
 /// names of systemd's dynamic users.
 const LASTING_BASE: &str = "/dev/zero /dev/urandom /dev/random /proc/cpuinfo /proc/filesystems /proc/loadavg \
-    /proc/meminfo /proc/stat /proc/uptime /proc/sys/kernel /sys/devices/system/cpu /run/systemd/userdb";
+    /proc/meminfo /proc/stat /proc/uptime /proc/sys/kernel /proc/sys/vm/overcommit_memory \
+    /sys/devices/system/cpu /run/systemd/userdb";
 
 /// The kernel runs one of these for every dynamically linked program.
 #[cfg(target_arch = "x86_64")]
@@ -67,6 +68,9 @@ impl Sandbox {
     pub fn allow_needs(&mut self, needs: &Needs, account: &Account) -> io::Result<()> {
         for path in &needs.read {
             self.allow_named(&in_home(&account.home, path), Access::Read)?;
+        }
+        for path in &needs.list {
+            self.allow_named(&in_home(&account.home, path), Access::List)?;
         }
         for name in &needs.programs {
             // One that is missing, or that is not root's, is withheld when the command starts it.

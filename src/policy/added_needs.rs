@@ -59,7 +59,9 @@ fn templates_named(name: &str, packs: &[&'static Pack]) -> Result<Vec<&'static T
 fn check_need(need: &str, templates: &[&Template]) -> Result<(), String> {
     let needs = Needs::only(need)?;
     if needs.changes_things() {
-        return Err(format!("`{need}` would let a pack's command change things: write a template of your own for that"));
+        return Err(format!(
+            "`{need}` would let a pack's command change things: write a template of your own for that"
+        ));
     }
 
     let reads_any_file = templates.iter().find(|template| template.confine == Confine::Seccomp);

@@ -61,6 +61,12 @@ impl Deny {
         Ok(trimmed.into())
     }
 
+    /// The default patterns that cover any of these names. `.env` has two.
+    pub fn defaults_covering(names: &[String]) -> Vec<String> {
+        let covers = |pattern: &&str| names.iter().any(|name| wildcard_matches(pattern, name.as_ref()));
+        DEFAULTS.split(' ').filter(covers).map(String::from).collect()
+    }
+
     /// The pattern that denies `path` or a folder above it. `sees` lists default patterns that a template is spared.
     pub fn covering(&self, path: &Path, sees: &[String]) -> Option<&str> {
         path.ancestors().find_map(|ancestor| self.naming(ancestor, sees))

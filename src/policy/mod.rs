@@ -46,7 +46,7 @@ pub use role::{Limits, Role};
 pub use roots::{is_public, system_folders};
 use serde::{Deserialize, Serialize};
 pub use source::{Diagnostic, MAX_FILE, Problem, Source, parse_duration, parse_size};
-pub use template::{Confine, Template};
+pub use template::{Confine, OWN_TEMP, Template};
 
 /// Where programs are looked up, in order. It is also every command's `PATH`.
 pub const PROGRAM_FOLDERS: &[&str] = &[

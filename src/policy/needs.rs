@@ -6,7 +6,12 @@ use super::roots::check_root;
 pub struct Needs {
     /// Files and trees to read, whole. Those that a server lacks are skipped.
     pub read: Vec<String>,
+    /// Folders whose names it may list.
+    pub list: Vec<String>,
+    /// Paths that it tries and does without. They stay closed, with no notice.
+    pub probes: Vec<String>,
     pub write: Vec<String>,
+    /// Unix sockets, or folders of them.
     pub sockets: Vec<String>,
     /// Programs that it may start.
     pub programs: Vec<String>,
@@ -70,6 +75,8 @@ impl Needs {
     pub fn add(&mut self, need: &str) -> Result<(), String> {
         match need.split_once(':').unwrap_or((need, "")) {
             ("read", path) => self.read.push(check_root(path)?),
+            ("list", path) => self.list.push(check_root(path)?),
+            ("probes", path) => self.probes.push(check_root(path)?),
             ("write", path) => self.write.push(check_root(path)?),
             ("socket", path) => self.sockets.push(check_root(path)?),
             ("program", name) if !name.is_empty() => self.programs.push(name.into()),
@@ -87,8 +94,8 @@ impl Needs {
                 let Some((_, members)) = SETS.iter().find(|(name, _)| *name == need) else {
                     let sets: Vec<_> = SETS.iter().map(|(name, _)| *name).collect();
                     return Err(format!(
-                        "unknown need `{need}`: use read:PATH, write:PATH, socket:PATH, program:NAME, programs, \
-                         network, netlink, metadata, signals, kubeconfig, {}",
+                        "unknown need `{need}`: use read:PATH, list:PATH, probes:PATH, write:PATH, socket:PATH, \
+                         program:NAME, programs, network, netlink, metadata, signals, kubeconfig, {}",
                         sets.join(", ")
                     ));
                 };

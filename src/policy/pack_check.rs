@@ -16,7 +16,7 @@ pub struct PackCheck {
     run: String,
     /// Words that show success whatever the exit status, for a program that has no harmless way to succeed.
     pub proved_by: Option<String>,
-    /// Words that show that the server has no use for this check.
+    /// Words, in the output or a refusal, that show that the server or the role has no use for this check.
     pub absent_if: Option<String>,
     #[serde(default)]
     pub symptoms: Vec<Symptom>,
@@ -54,7 +54,8 @@ impl Role {
     }
 
     fn lines_of(&self, check: &PackCheck) -> Vec<String> {
-        let lists = [("{read}", &self.read), ("{write}", &self.write), ("{service}", &self.services), ("{url}", &self.urls)];
+        let lists =
+            [("{read}", &self.read), ("{write}", &self.write), ("{service}", &self.services), ("{url}", &self.urls)];
         let Some((placeholder, values)) = lists.into_iter().find(|(name, _)| check.run.contains(name)) else {
             return vec![check.run.clone()];
         };

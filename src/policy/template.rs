@@ -11,6 +11,9 @@ use super::param::{Param, PathUse};
 use super::spec::{Commands, Style, TemplateSpec, Text};
 use super::{Class, Needs, Problem, parse_duration};
 
+/// As the value of one of a template's variables, it stands for the command's temporary folder.
+pub const OWN_TEMP: &str = "$TMPDIR";
+
 #[derive(Debug)]
 pub struct Template {
     /// `NAME` for a role's own template and `PACK.NAME` for a pack's.

@@ -31,7 +31,10 @@ pub enum Reply {
     /// The gate did the work.
     Done,
     /// The call returns a copy of this descriptor.
-    Give { file: OwnedFd, close_on_exec: bool },
+    Give {
+        file: OwnedFd,
+        close_on_exec: bool,
+    },
 }
 
 impl Listener {

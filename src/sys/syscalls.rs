@@ -49,7 +49,8 @@ pub const HARMLESS_HERE: &[c_long] = &[71, 163, 164, 223];
 
 /// Calls whose arguments a filter cannot see, and which every program can do without. They fail as if too new.
 /// The numbers, the same on both architectures, are `fchmodat2`, `statmount`, `listmount`, `getxattrat`, `listxattrat`.
-pub const ABSENT: &[c_long] = &[SYS_clone3, SYS_openat2, SYS_io_uring_setup, SYS_pidfd_open, 452, 457, 458, 464, 465];
+pub const ABSENT: &[c_long] =
+    &[SYS_clone3, SYS_openat2, SYS_io_uring_setup, SYS_pidfd_open, SYS_seccomp, 452, 457, 458, 464, 465];
 
 /// Allowed to commands that may write.
 pub const FOR_WRITERS: &[c_long] = &[SYS_fallocate, SYS_memfd_create, SYS_sync, SYS_syncfs];

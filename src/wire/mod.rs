@@ -5,6 +5,7 @@ pub mod agent;
 #[cfg(feature = "client")]
 pub mod audit;
 mod ending;
+pub mod enrol;
 pub mod entry;
 pub mod frame;
 #[cfg(feature = "client")]

@@ -270,6 +270,9 @@ pub struct ProposalView {
 pub struct Finding {
     pub what: String,
     pub fix: Option<String>,
+    /// The host is guarded and answers, but something on it cannot be used in full.
+    #[serde(default)]
+    pub only_limits_use: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize, schemars::JsonSchema)]
@@ -319,11 +322,19 @@ impl HostSettings {
 
 impl Finding {
     pub fn passed(what: impl Into<String>) -> Finding {
-        Finding { what: what.into(), fix: None }
+        Finding { what: what.into(), fix: None, only_limits_use: false }
     }
 
     pub fn failed(what: impl Into<String>, fix: &str) -> Finding {
-        Finding { what: what.into(), fix: Some(fix.into()) }
+        Finding { what: what.into(), fix: Some(fix.into()), only_limits_use: false }
+    }
+
+    pub fn limiting(what: impl Into<String>, fix: &str) -> Finding {
+        Finding { only_limits_use: true, ..Finding::failed(what, fix) }
+    }
+
+    pub fn is_fatal(&self) -> bool {
+        self.fix.is_some() && !self.only_limits_use
     }
 
     pub fn of(holds: bool, then: impl Into<String>, otherwise: impl Into<String>, fix: &str) -> Finding {

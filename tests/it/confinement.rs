@@ -72,14 +72,6 @@ fn attempt(deed: &str) -> String {
     format!("perl -e {} /srv/app/file", quote(&code))
 }
 
-/// Forces every later login to use no newer Landlock ABI than this.
-fn force_abi(abi: u8) {
-    sh(&format!(
-        "sed -i -E 's/web.toml[^\"]*\"/web.toml --landlock-abi {abi}\"/' {KEYS}; rm -f /run/lab/stolen.control"
-    ));
-    kill("-x corvid-gate");
-}
-
 #[test]
 fn an_interpreter_allowed_as_a_read_is_harmless_on_every_abi() {
     lab(|| {

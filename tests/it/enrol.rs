@@ -1,12 +1,12 @@
-//! `corvid-gate install`, `enrol`, `host rotate`, the Ansible role and `doctor`.
+//! `corvid-gate install`, `enrol`, `host rotate`, and the Ansible role.
 
 use std::fs;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::lab::*;
 
-const ROLE_TEXT: &str = "packs = ['inspect', 'file-changes']\nread = ['/var/log']\nwrite = ['/var/tmp']\n";
-const VIA: &str = "--via ops@127.0.0.1";
+pub const ROLE_TEXT: &str = "packs = ['inspect', 'file-changes']\nread = ['/var/log']\nwrite = ['/var/tmp']\n";
+pub const VIA: &str = "--via ops@127.0.0.1";
 /// Everything that an install may touch.
 const STATE: &str =
     "find /etc/corvid-ssh /etc/ssh /etc/sudoers.d /etc/passwd /home/*/.ssh -type f | sort | xargs sha256sum";
@@ -21,7 +21,7 @@ pub fn bare_server(name: &str) {
 }
 
 /// A broker that knows the host `web1`, whose server has yet to be enrolled.
-fn before_enrolment(user: &str, role: &str, options: &str) {
+pub fn before_enrolment(user: &str, role: &str, options: &str) {
     bare_server("ops");
     sh("mkdir /usr/lib/corvid-ssh; mv /usr/bin/corvid-gate /usr/lib/corvid-ssh/");
     init();
@@ -29,7 +29,7 @@ fn before_enrolment(user: &str, role: &str, options: &str) {
     add("web1", user, options);
 }
 
-fn set_role(text: &str) {
+pub fn set_role(text: &str) {
     sh(&format!("install -m 644 -o owner /dev/null {HOME}/roles/web.toml"));
     fs::write(format!("{HOME}/roles/web.toml"), text).unwrap();
     admin("apply --yes").ok();
@@ -113,7 +113,7 @@ fn an_install_never_locks_anyone_out() {
 
         append("/etc/ssh/sshd_config", "Match User deploy\nAuthorizedKeysFile .ssh/authorized_keys\n");
         let with_match = sh(STATE);
-        install(&format!("--user deploy {key}")).fails(1, "put back");
+        install(&format!("--user deploy {key}")).fails(1, "put back as it was");
         assert_eq!(sh(STATE), with_match);
         fs::write("/etc/ssh/sshd_config", format!("{main}Nonsense yes\n")).unwrap();
         install(&format!("--user deploy {key}")).fails(1, "mend sshd's configuration first");
@@ -217,38 +217,7 @@ fn the_ansible_role_enrols_a_fleet_and_is_idempotent() {
         };
         assert!(play(&["--check"]) == 2 && !exists("/etc/corvid-ssh"));
         assert_eq!([play(&[]), play(&[])], [2, 0]);
-        admin("doctor all").ok();
+        assert_eq!(admin("doctor all").stdout.matches("ok    the gate knows this broker's signer").count(), 2);
         assert_eq!(agent(&["web2", "id -un"]).ok(), "other\n");
-    });
-}
-
-#[test]
-fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
-    lab(|| {
-        serve(ROLE_TEXT);
-        sh("chown owner /run/lab/passphrase; chmod 600 /run/lab/passphrase");
-        let as_root = || {
-            command("root", "/usr/bin/corvid-admin")
-                .env("CORVID_SSH_PASSPHRASE_FILE", "/run/lab/passphrase")
-                .arg("doctor")
-                .run()
-        };
-        admin("doctor").ok();
-        as_root().ok();
-        sh("chmod 644 /run/lab/passphrase; chmod 755 /home/owner; install -D -m 644 /run/lab/plain /home/owner/.ssh/work; usermod -aG sudo agent
-            : >/etc/corvid-ssh/signers");
-        sh_as("agent", "ssh-agent >/dev/null").ok();
-        for shown in [admin("doctor"), as_root()].map(|out| out.fails(1, "checks that failed: 5").stdout) {
-            for failure in [
-                "other SSH keys: /home/owner/.ssh/work",
-                "vault: /run/lab/passphrase",
-                "it can use sudo",
-                "does not know this broker's signer",
-            ] {
-                assert!(shown.contains(failure), "{failure}: {shown}");
-            }
-        }
-        sh("cd /home/deploy/.local/state; rm -r corvid-gate; touch corvid-gate");
-        assert!(admin("doctor web1").stdout.contains("FAIL  the gate's record lacks the call"));
     });
 }

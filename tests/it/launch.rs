@@ -75,3 +75,23 @@ fn a_launched_agent_has_its_terminal_and_cannot_type_into_it() {
         assert_eq!(at_terminal("corvid-admin launch --"), "barred\r\ntty True\r\n");
     });
 }
+
+#[test]
+fn where_user_namespaces_are_limited_launch_names_the_cause_and_the_fix() {
+    lab(|| {
+        init();
+        let launch = || sh_as("owner", "cd; corvid-admin launch -- echo started");
+        assert_eq!(launch().ok(), "started\n");
+
+        // In a changed root the kernel refuses a user namespace, as AppArmor does. This kernel has no AppArmor to set.
+        sh("mkdir /run/top; mount --rbind / /run/top; mount -t tmpfs tmpfs /run/top/proc/sys/kernel
+            cp /proc/sys/kernel/overflow?id /run/top/proc/sys/kernel/");
+        let limited = || sh_as("root", "chroot --userspec owner /run/top corvid-admin launch -- echo started");
+        limited().fails(1, "it needs user namespaces");
+
+        sh("echo 1 >/run/top/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
+        let refused = limited().fails(1, "AppArmor lets only listed programs");
+        assert!(refused.stderr.contains("profile corvid-admin \"/usr/bin/corvid-admin\""), "{refused:?}");
+        assert_eq!(refused.stdout, "");
+    });
+}

@@ -11,7 +11,7 @@ use crate::lab::*;
 const PROJECT: &str = "/run/lab/project";
 
 /// Builds packages from the lab's programs, which are then taken out of `/usr/bin`.
-fn build(revisions: &str) {
+pub fn build(revisions: &str) {
     sh(&format!(
         "mkdir /tmp/bin; mv /usr/bin/corvid-* /tmp/bin; strip /tmp/bin/*
         for revision in {revisions}; do PACKAGE_COMPRESSION=1 {PROJECT}/packaging/build.sh /tmp/bin /tmp/$revision $revision; done"
@@ -19,7 +19,7 @@ fn build(revisions: &str) {
 }
 
 /// With no `CORVID_SSH_HOME`, as users have it.
-fn usual(user: &str, script: &str) -> Out {
+pub fn usual(user: &str, script: &str) -> Out {
     command(user, "/bin/bash").env_remove("CORVID_SSH_HOME").args(["-ec", &format!("cd; {script}")]).run()
 }
 

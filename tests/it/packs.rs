@@ -1,9 +1,8 @@
 //! The packs against their real programs: the same line must give the same answer under the gate as over plain ssh.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use corvid::policy::{Role, Source, judge};
+use corvid::policy::{PROGRAM_FOLDERS, Role, Source, judge};
 
 use crate::lab::*;
 
@@ -39,10 +38,14 @@ fn shape(text: &str) -> (Vec<String>, bool) {
     )
 }
 
+/// A line over plain ssh, with the gate's search path and locale.
+pub fn unguarded(line: &str) -> Out {
+    plain(&format!("export PATH={} LANG=C.UTF-8\n{line}", PROGRAM_FOLDERS.join(":")))
+}
+
 /// How a line's result under the gate differs from plain ssh's, if it does.
-fn difference(line: &str) -> Option<String> {
-    let path = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
-    let unguarded = || plain(&format!("export PATH={path} LANG=C.UTF-8\n{line}"));
+pub fn difference(line: &str) -> Option<String> {
+    let unguarded = || unguarded(line);
     let is_listed = CHANGING.split(' ').any(|name| {
         line.split([' ', '\n', ';']).any(|word| word == name || (name.ends_with('/') && word.starts_with(name)))
     });
@@ -73,35 +76,6 @@ fn difference(line: &str) -> Option<String> {
 pub fn assert_same_as_plain_ssh<'a>(lines: impl IntoIterator<Item = &'a str>) {
     let differences: Vec<_> = lines.into_iter().filter_map(difference).collect();
     assert!(differences.is_empty(), "{}", differences.join("\n"));
-}
-
-/// Runs the `accepts` examples of these packs.
-fn compare_examples(packs: &[&str]) {
-    lab(|| {
-        let text = INSPECT.replace("'inspect'", &format!("'inspect', '{}'", packs.join("', '")));
-        serve_fixtures(&text);
-        let role = role(&text);
-        let templates: Vec<_> = role
-            .templates()
-            .filter(|template| packs.iter().any(|pack| template.name.starts_with(&format!("{pack}."))))
-            .collect();
-        let programs: BTreeSet<_> = templates.iter().flat_map(|template| &template.programs).collect();
-        let absent: Vec<_> =
-            programs.iter().filter(|program| sh_as("root", &format!("command -v {program}")).status != 0).collect();
-        eprintln!("{packs:?}: {} programs; not installed here: {absent:?}", programs.len());
-        assert!(absent.len() * 2 < programs.len(), "install the packs' programs: make deps");
-        assert_same_as_plain_ssh(templates.iter().flat_map(|template| &template.accepts).map(String::as_str));
-    });
-}
-
-#[test]
-fn examples_about_files_and_text_match_plain_ssh() {
-    compare_examples(&["files", "text", "compressed", "git", "git-content", "certificates"]);
-}
-
-#[test]
-fn examples_about_the_machine_match_plain_ssh() {
-    compare_examples(&["system", "processes", "disks", "systemd", "network", "packages", "containers"]);
 }
 
 /// These lines range wider than the samples, and many need a shell. The share that is accepted must not fall.

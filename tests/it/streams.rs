@@ -125,3 +125,32 @@ fn a_raw_write_waits_for_the_operator_and_only_a_lone_raw_command_is_unmasked() 
         );
     });
 }
+
+#[test]
+fn git_pushes_on_landlocks_first_abi_and_a_move_stays_inside_the_write_roots() {
+    lab(|| {
+        let own = "[commands.perl]\nrun = 'perl -e {script}'\nclass = 'write'\n";
+        serve_proxied(&format!("{ROLE_TEXT}{own}"), "--safety free");
+        force_abi(1);
+        plain("git clone -q --bare /srv/app /srv/app/releases/app.git; ln -s /srv/app/src /srv/app/releases/out").ok();
+        assert_eq!(call_json("uptime")["confinement"], "landlock-abi-1+seccomp");
+
+        as_agent(&format!(
+            "git clone -q web1:/srv/app/releases/app.git work; cd work; date >new; git add .; {GIT} commit -qm more; git push -q"
+        ))
+        .ok();
+        let pushed = plain("cd /srv/app/releases/app.git; git fsck 2>&1; git rev-parse main").ok();
+        assert_eq!(pushed, as_agent("git -C work rev-parse main").ok());
+
+        let moves = [("releases/1/a", "src/a"), ("src/a", "releases/1/b"), ("releases/1/a", "releases/out/b")];
+        for (verb, (from, to)) in ["rename", "link"].into_iter().flat_map(|verb| moves.map(|pair| (verb, pair))) {
+            let reset = || plain(&format!("cd /srv/app; rm -f {to}; touch {from}")).ok();
+            let line = format!("perl -e 'chdir q(/srv/app); {verb} q({from}), q({to}) or die'");
+            reset();
+            plain(&line).ok();
+            reset();
+            assert_ne!(call(&line).status, 0, "{line}");
+            assert!(!exists(&format!("/srv/app/{to}")), "{line}");
+        }
+    });
+}

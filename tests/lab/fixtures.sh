@@ -1,5 +1,5 @@
 #!/bin/bash
-# Fills the lab with the files that the lines in tests/cases name. It runs only inside enter.sh.
+# Fills the lab with the files that the lines in tests/cases name. It runs only inside enter.sh or boot.sh.
 set -euo pipefail
 [ "${CORVID_LAB:-}" = 1 ]
 
@@ -41,6 +41,7 @@ echo 'Commandline: apt install nginx' | gzip >apt/history.log.1.gz
 echo 'sshd: Failed password for root from 192.0.2.1 port 1' >auth.log
 echo 'app[1]: segfault at 0' >kern.log
 echo '2026-03-14 10:00:00 install nginx:amd64 <none> 1.22' >dpkg.log
+chmod 644 app/app.log syslog
 touch wtmp /run/utmp
 
 mkdir archive

@@ -1,4 +1,5 @@
-//! A throwaway machine for each test, made by `enter.sh`: real sshd, journald and accounts, in namespaces of its own.
+//! A throwaway machine for each test, in namespaces of its own. The light lab of `enter.sh` has real sshd, journald and
+//! accounts. The server of `boot.sh` has systemd as process 1, and real daemons.
 //!
 //! `owner` is the operator, `agent` is the agent, and `deploy` is the account on the server.
 
@@ -26,14 +27,62 @@ pub fn is_inside() -> bool {
 
 /// This very program, run again inside a new lab.
 pub fn enter() -> Command {
+    script("enter.sh", &[])
+}
+
+fn script(name: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new("bash");
-    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/lab/enter.sh"));
+    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lab").join(name)).args(arguments);
     command.arg(Path::new(env!("CARGO_BIN_EXE_corvid-gate")).parent().unwrap()).arg(env::current_exe().unwrap());
     command
 }
 
 /// Runs the calling test's body inside a new lab. If the lab cannot be made, the test fails.
 pub fn lab(body: impl FnOnce()) {
+    run_inside(enter, body);
+}
+
+/// Runs the calling test's body as root on a newly booted server, once these services of it are up.
+pub fn booted(server: Server, services: &[&str], body: impl FnOnce()) {
+    run_inside(
+        || script("boot.sh", &[&server.release()]),
+        || {
+            start_services(services);
+            body();
+        },
+    );
+}
+
+/// The systems that `image.sh` has prepared.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Server {
+    /// The release of the machine that runs the tests.
+    Own,
+    /// Its sshd is started by a socket. `CORVID_LAB_RELEASE` can name a later release in its place.
+    Debian13,
+}
+
+impl Server {
+    fn release(self) -> String {
+        if self == Server::Debian13 {
+            return env::var("CORVID_LAB_RELEASE").unwrap_or("trixie".into());
+        }
+        let facts = read("/etc/os-release");
+        facts.lines().find_map(|line| line.strip_prefix("VERSION_CODENAME=")).unwrap().into()
+    }
+}
+
+/// A service is a script in `services/`, or else a unit that starts as it was installed.
+pub fn start_services(services: &[&str]) {
+    for service in services {
+        match format!("/run/lab/services/{service}.sh") {
+            script if exists(&script) => sh(&format!("bash {script}")),
+            _ => sh(&format!("systemctl start {service}")),
+        };
+    }
+}
+
+fn run_inside(machine: impl FnOnce() -> Command, body: impl FnOnce()) {
     if is_inside() {
         thread::spawn(|| {
             thread::sleep(Duration::from_secs(900));
@@ -43,7 +92,7 @@ pub fn lab(body: impl FnOnce()) {
         return body();
     }
     let name = thread::current().name().unwrap().to_string();
-    let output = Out::from(enter().args(["--exact", &name, "--nocapture"]).stdin(Stdio::null()).output().unwrap());
+    let output = Out::from(machine().args(["--exact", &name, "--nocapture"]).stdin(Stdio::null()).output().unwrap());
     assert!(output.status == 0 && output.stdout.contains("1 passed"), "{}\n{}", output.stdout, output.stderr);
     eprint!("{}", output.stderr);
 }
@@ -314,6 +363,13 @@ pub fn approve_next() -> Value {
     call
 }
 
+/// A line that must wait for the operator, who approves it.
+pub fn call_approved(line: &str) -> Out {
+    call(line).fails(75, "waiting for approval");
+    let id = approve_next()["id"].as_str().unwrap().to_string();
+    agent(&["--result", &id, "--wait", "30"])
+}
+
 /// A line of a process's status, such as `VmRSS`, in KiB.
 pub fn memory(pid: i32, key: &str) -> u64 {
     let status = read(&format!("/proc/{pid}/status"));
@@ -356,4 +412,12 @@ pub fn hosts_toml(count: usize) -> String {
     let pin = fingerprint("/run/lab/host.pub");
     let shared = "address = '127.0.0.1'\nuser = 'deploy'\nrole = 'web'\ncredential = 'fleet'\ntags = ['many']";
     (0..count).map(|number| format!("[hosts.h{number}]\nhost_key = '{pin}'\n{shared}\n")).collect()
+}
+
+/// Forces every later login to use no newer Landlock ABI than this.
+pub fn force_abi(abi: u8) {
+    sh(&format!(
+        "sed -i -E 's/web.toml[^\"]*\"/web.toml --landlock-abi {abi}\"/' {KEYS}; rm -f /run/lab/stolen.control"
+    ));
+    kill("-x corvid-gate");
 }

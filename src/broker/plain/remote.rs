@@ -11,9 +11,12 @@ use russh::{Channel, ChannelMsg};
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{File, StatusCode};
+use tokio::io::copy_bidirectional_with_sizes;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::task::{JoinHandle, spawn_local};
 
-use crate::broker::connect::Connection;
+use crate::broker::connect::{Connection, open_session};
+use crate::broker::link::MAX_QUIET;
 use crate::line::{Refusal, quote};
 use crate::policy::{Bounds, Glob, PathUse, Role, check_clear_of, in_home};
 use crate::wire::Ending;
@@ -21,6 +24,7 @@ use crate::wire::entry::{Entry, MAX_ENTRIES};
 
 /// sshd allows ten by default, and SFTP takes one.
 const SESSIONS: usize = 8;
+const SFTP_BUFFER: usize = 256 << 10;
 /// fish and csh read this differently from a POSIX shell, and would read a command's quoting differently too.
 const QUOTING_PROBE: &str = "a\\\\b!c'd\ne";
 
@@ -28,6 +32,8 @@ pub struct Remote {
     connection: Connection,
     sessions: Semaphore,
     pub sftp: RawSftpSession,
+    /// What carries `sftp`. It ends if sshd closes that channel and keeps the connection, as `ChannelTimeout` does.
+    sftp_channel: JoinHandle<()>,
     pub home: PathBuf,
 }
 
@@ -42,14 +48,20 @@ pub struct Checked {
 impl Remote {
     pub async fn open(connection: Connection) -> Result<Remote, String> {
         let sftp = async {
-            let channel = connection.channel_open_session().await?;
+            let channel = open_session(&connection).await?;
             channel.request_subsystem(false, "sftp").await?;
-            let sftp = RawSftpSession::new(channel.into_stream());
+            let (ours, mut theirs) = tokio::io::duplex(SFTP_BUFFER);
+            let carrier = spawn_local(async move {
+                let mut channel = channel.into_stream();
+                let _ = copy_bidirectional_with_sizes(&mut channel, &mut theirs, SFTP_BUFFER, SFTP_BUFFER).await;
+            });
+
+            let sftp = RawSftpSession::new(ours);
             sftp.init().await?;
             // From here on each call's own deadline counts.
             sftp.set_timeout(30 * 86_400);
             let home = sftp.realpath(".").await?.files.pop().ok_or("it gave no home folder")?.filename;
-            Ok::<_, Box<dyn std::error::Error>>((sftp, home))
+            Ok::<_, Box<dyn std::error::Error>>((sftp, carrier, home))
         };
         let probe = async {
             let mut channel = connection.channel_open_session().await?;
@@ -68,8 +80,9 @@ impl Remote {
                 "a plain host needs a POSIX login shell that prints nothing of its own, and no forced command".into()
             );
         }
-        let (sftp, home) = sftp.await.map_err(|error| format!("a plain host needs SFTP, to check paths: {error}"))?;
-        Ok(Remote { connection, sessions: Semaphore::new(SESSIONS), sftp, home: home.into() })
+        let (sftp, sftp_channel, home) =
+            sftp.await.map_err(|error| format!("a plain host needs SFTP, to check paths: {error}"))?;
+        Ok(Remote { connection, sessions: Semaphore::new(SESSIONS), sftp, sftp_channel, home: home.into() })
     }
 
     pub async fn closed(&self) {
@@ -79,7 +92,15 @@ impl Remote {
     }
 
     pub fn is_closed(&self) -> bool {
-        self.connection.is_closed()
+        self.connection.is_closed() || self.sftp_channel.is_finished()
+    }
+
+    /// Keeps the SFTP channel in use for the line's later commands, for as long as this is awaited.
+    pub async fn keep_sftp_open<T>(&self) -> T {
+        loop {
+            tokio::time::sleep(MAX_QUIET).await;
+            let _ = self.sftp.realpath(".").await;
+        }
     }
 
     /// Waits its turn. A server with a lower MaxSessions refuses, and is asked again.

@@ -9,9 +9,10 @@ use tokio::sync::OnceCell;
 
 use super::remote::{Checked, Remote};
 use super::{Caller, only_confined};
+use crate::broker::link::MAX_QUIET;
 use crate::line::{Pipeline, Sink, quote, quote_all};
 use crate::policy::{
-    Action, Arg, Bounds, Builtin, Class, Glob, GlobBudget, PROGRAM_FOLDERS, PathUse, Permit, Step, Test,
+    Action, Arg, Bounds, Builtin, Class, Glob, GlobBudget, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Permit, Step, Test,
     extend_lexically, in_home,
 };
 use crate::wire::{Ending, Outcome, Stream};
@@ -63,13 +64,14 @@ impl<'a> Shell<'a> {
             _ => None,
         };
         let commands = self.caller.in_time(try_join_all(steps.iter().map(|step| self.command(step)))).await?;
+        let takes_input = steps[0].streams.input.is_none() && steps[0].run().is_some_and(|run| run.reads_stdin);
         let line = format!(
-            "export PATH={} LC_CTYPE=C.UTF-8 PAGER=cat; cd {} || exit; {}",
+            "{}export PATH={} LC_CTYPE=C.UTF-8 PAGER=cat; cd {} || exit; {}",
+            if takes_input { "" } else { "exec 9<&0 </dev/null; " },
             PROGRAM_FOLDERS.join(":"),
             quote(&self.cwd.to_string_lossy()),
             commands.join(" | ")
         );
-        let takes_input = steps[0].streams.input.is_none() && steps[0].run().is_some_and(|run| run.reads_stdin);
         let status = self.exec(line, takes_input).await?;
         self.ran = self.ran.max(steps.iter().map(Step::class).max());
         self.cwd = entered.filter(|_| status == 0).unwrap_or(self.cwd.clone());
@@ -84,7 +86,9 @@ impl<'a> Shell<'a> {
         );
         // `env` runs the program itself, whatever alias or function the shell has for its name.
         words.push("env".into());
-        let of_template = step.run().into_iter().flat_map(|run| &run.template.env);
+        // With no sandbox, a command has no temporary folder of its own, and needs none.
+        let of_template =
+            step.run().into_iter().flat_map(|run| &run.template.env).filter(|(_, value)| *value != OWN_TEMP);
         words.extend(
             step.prefix
                 .env
@@ -217,11 +221,21 @@ impl<'a> Shell<'a> {
         let (mut from, to) = channel.split();
         to.exec(false, line).await.map_err(Ending::not_started)?;
         let feed = async {
-            while takes_input
-                && let Some(piece) = caller.input().await
-                && to.data_bytes(piece).await.is_ok()
-            {}
-            let _ = to.eof().await;
+            if takes_input {
+                while let Some(piece) = caller.input().await
+                    && to.data_bytes(piece).await.is_ok()
+                {}
+                let _ = to.eof().await;
+            } else {
+                // sshd's `ChannelTimeout` closes a channel that carries no data. The line has put its input aside, so
+                // these bytes reach no command.
+                loop {
+                    tokio::time::sleep(MAX_QUIET).await;
+                    if to.data_bytes(vec![b'\n']).await.is_err() {
+                        break;
+                    }
+                }
+            }
             pending().await
         };
         let relay = async {
@@ -238,7 +252,11 @@ impl<'a> Shell<'a> {
         };
         let result = caller
             .in_time(async {
-                tokio::select! { result = relay => result, never = feed => never }
+                tokio::select! {
+                    result = relay => result,
+                    never = feed => never,
+                    never = self.remote.keep_sftp_open() => never,
+                }
             })
             .await;
         if result.is_err() {

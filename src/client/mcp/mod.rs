@@ -71,7 +71,7 @@ impl ServerHandler for Server {
     ) -> Result<ListToolsResult, ErrorData> {
         let own = spawn_blocking(tools::of_roles).await.ok().and_then(Result::ok).unwrap_or_default();
         let all = tools::fixed().chain(own.iter().map(|(name, template)| tools::describe(name, template)));
-        let all = serde_json::from_value(all.collect())
+        let all = serde_json::from_value(all.take(tools::MAX_LISTED).collect())
             .map_err(|error| ErrorData::internal_error(error.to_string(), None))?;
         Ok(ListToolsResult::with_all_items(all))
     }

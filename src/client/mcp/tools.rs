@@ -10,9 +10,11 @@ use crate::wire::Ending;
 use crate::wire::agent::{Ask, OwnTemplate};
 use crate::wire::audit::hash;
 
-/// Some clients take no more than 128 tools. The rest can still be run as lines.
-const MAX_OWN: usize = 100;
-const MAX_NAME: usize = 64;
+/// Cursor warns past 80 tools of all its servers together. The rest can still be run as lines.
+pub const MAX_LISTED: usize = 60;
+/// Claude Code and Codex put `mcp__corvid-ssh__` before a name, and their models take 64 characters. Cursor takes 60,
+/// with the server's name.
+const MAX_NAME: usize = 64 - "mcp__corvid-ssh__".len();
 /// A longer list of hosts is left to `list_hosts`.
 const MAX_CHOICES: usize = 30;
 
@@ -106,7 +108,7 @@ pub fn fixed() -> impl Iterator<Item = Value> {
 /// The roles' own templates, by the names of their tools.
 pub fn of_roles() -> Result<BTreeMap<String, OwnTemplate>, Ending> {
     let listed = serde_json::from_slice::<Vec<OwnTemplate>>(&broker::look(Ask::Templates)?.streams[0]);
-    let listed = listed.map_err(Ending::not_started)?.into_iter().take(MAX_OWN);
+    let listed = listed.map_err(Ending::not_started)?.into_iter();
     Ok(listed.map(|template| (name_of(&template.role, &template.form.name), template)).collect())
 }
 
@@ -173,7 +175,7 @@ mod tests {
         let names: BTreeSet<_> = pairs.iter().map(|(role, template)| name_of(role, template)).collect();
         assert_eq!(names.len(), pairs.len());
         for name in names {
-            assert!(name.len() <= 64 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)), "{name}");
+            assert!(name.len() <= 47 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)), "{name}");
         }
     }
 

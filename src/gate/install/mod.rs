@@ -1,8 +1,12 @@
 //! `corvid-gate install` and `uninstall`. None of this runs when the gate is a forced command.
 
+mod daemon;
+mod kernel;
 mod keys;
 mod own;
 mod plan;
+mod programs;
+mod proof;
 mod sshd;
 mod system;
 
@@ -10,11 +14,13 @@ use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use nix::sys::signal::{SIGHUP, SIGINT, SIGTERM, SigSet};
+
 use self::keys::Key;
 use self::plan::Plan;
 use super::signers;
 use crate::policy::{MAX_FILE, Role, Source};
-use crate::sys::{self, Account};
+use crate::sys::Account;
 
 pub const USAGE: &str = "\
        corvid-gate install --role FILE [--user NAME] [--key LINE] [--password] [--signer LINE] [--retire LINE] [--dry-run]
@@ -28,6 +34,7 @@ install sets an account up for the gate, and can be run again. Without root, it 
   --signer LINE       the key that may sign writes, from `corvid-admin signer`
   --retire LINE       a login key to remove
   --sshd-config FILE  sshd's configuration (default /etc/ssh/sshd_config)
+  --await-proof       keep the changes only if the line `keep` then comes on standard input
   --dry-run           only say what would change
 ";
 
@@ -41,6 +48,7 @@ struct Wanted {
     signers: Vec<Key>,
     password: bool,
     sshd_config: Option<PathBuf>,
+    awaits_proof: bool,
     dry_run: bool,
 }
 
@@ -52,17 +60,16 @@ struct Places {
 
 pub fn run(installs: bool, arguments: &[OsString]) -> Result<(), String> {
     let wanted = Wanted::parse(installs, arguments)?;
-    if installs
-        && sys::landlock_abi() == 0
-        && wanted.role.as_ref().is_some_and(|(role, _)| !role.allow_without_landlock)
-    {
-        return Err("this kernel has no Landlock, so the gate would refuse every call: boot Linux 5.13 or later with \
-                    landlock in lsm=, or set allow_without_landlock = true in the role"
-            .into());
+    let own = Account::current().map_err(|error| error.to_string())?;
+    if let Some((role, _)) = &wanted.role {
+        kernel::check(role, &own).map_err(|error| format!("{error}\nnothing was changed"))?;
     }
+
     // sshd and the gate both distrust files that a group can write.
     nix::sys::stat::umask(nix::sys::stat::Mode::from_bits_truncate(0o022));
-    let own = Account::current().map_err(|error| error.to_string())?;
+    // A terminal that closes must not leave the changes half made.
+    SigSet::from_iter([SIGHUP, SIGINT, SIGTERM]).thread_block().map_err(|error| error.to_string())?;
+
     match &wanted.user {
         Some(user) if own.uid == 0 => system::run(&wanted, user),
         None if own.uid == 0 => Err("name the account with --user".into()),
@@ -84,6 +91,7 @@ impl Wanted {
                 ("--key", true) => wanted.keys.push(value()?.parse()?),
                 ("--retire", true) => wanted.retired.push(value()?.parse()?),
                 ("--signer", true) => wanted.signers.push(value()?.parse()?),
+                ("--await-proof", true) => wanted.awaits_proof = true,
                 ("--password", true) => wanted.password = true,
                 _ => return Err(format!("unknown option {option}: see corvid-gate --help")),
             }

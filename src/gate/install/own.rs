@@ -22,7 +22,7 @@ pub fn run(wanted: &Wanted, account: &Account) -> Result<(), String> {
         for path in roles.chain([places.signers(), places.gate.clone()]) {
             plan.keep(&path, String::new(), 0)?;
         }
-        return plan.carry_out(wanted.dry_run, || Ok(()));
+        return plan.carry_out(wanted, || Ok(()));
     };
     if crate::line::quote(&gate) != gate {
         return Err(format!("{gate} would need quoting in authorized_keys: install as root"));
@@ -41,5 +41,5 @@ pub fn run(wanted: &Wanted, account: &Account) -> Result<(), String> {
     plan.notes
         .extend(role.uses_sudo().then(|| "the role's sudo commands will not run without an install as root".into()));
     plan.notes.extend(super::system::shell_note(account));
-    plan.carry_out(wanted.dry_run, || trusted::read(&role_file, account.uid).map(drop))
+    plan.carry_out(wanted, || trusted::read(&role_file, account.uid).map(drop))
 }

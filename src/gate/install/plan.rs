@@ -1,12 +1,13 @@
-//! Changes that are listed before any is made, and whose files are put back if a later step fails.
+//! Changes that are listed before any is made, and that are all taken back if the install cannot finish.
 
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::{fmt, fs};
 
-use crate::gate::program;
+use super::Wanted;
+use super::programs::output;
+use super::proof;
 use crate::line::quote_all;
 use crate::sys::{Account, atomic};
 
@@ -17,14 +18,19 @@ pub struct Plan {
 }
 
 enum Step {
-    Run(Vec<String>),
-    /// None stands for no file. With an owner, it is changed with that account's rights, which its links cannot abuse.
-    File {
-        path: PathBuf,
-        before: Option<Content>,
-        after: Option<Content>,
-        owner: Option<Account>,
-    },
+    Run { words: Vec<String>, undo: Vec<String> },
+    File(FileChange),
+}
+
+struct FileChange {
+    path: PathBuf,
+    /// None stands for no file.
+    before: Option<Content>,
+    after: Option<Content>,
+    /// The folders on its way that are not there yet, deepest first.
+    new_folders: Vec<PathBuf>,
+    /// With an owner, it is changed with that account's rights, which its links cannot abuse.
+    owner: Option<Account>,
 }
 
 #[derive(PartialEq)]
@@ -34,8 +40,9 @@ struct Content {
 }
 
 impl Plan {
-    pub fn run(&mut self, words: &[&str]) {
-        self.steps.push(Step::Run(words.iter().map(|word| word.to_string()).collect()));
+    pub fn run(&mut self, words: &[&str], undo: &[&str]) {
+        let owned = |words: &[&str]| words.iter().map(|word| word.to_string()).collect();
+        self.steps.push(Step::Run { words: owned(words), undo: owned(undo) });
     }
 
     /// True if that changes the file.
@@ -62,42 +69,94 @@ impl Plan {
         owner: Option<&Account>,
         after: impl FnOnce(Option<&Content>) -> Option<Content>,
     ) -> Result<bool, String> {
-        let load = || Ok(Content { bytes: fs::read(path)?, mode: fs::metadata(path)?.permissions().mode() & 0o777 });
-        let before = unless_missing(path, owner.map_or_else(load, |owner| owner.act(load)))?;
+        let before = unless_missing(path, as_owner(owner, || Content::of(path)))?;
         let after = after(before.as_ref());
-        let differs = before != after;
-        self.steps.extend(differs.then(|| Step::File { path: path.into(), before, after, owner: owner.cloned() }));
-        Ok(differs)
+        if before == after {
+            return Ok(false);
+        }
+
+        let missing = path.ancestors().skip(1).take_while(|folder| !folder.exists());
+        let new_folders = as_owner(owner, || missing.map(PathBuf::from).collect());
+        self.steps.push(Step::File(FileChange {
+            path: path.into(),
+            before,
+            after,
+            new_folders,
+            owner: owner.cloned(),
+        }));
+        Ok(true)
     }
 
-    /// Makes the changes, and keeps them if `check` passes.
-    pub fn carry_out(self, dry_run: bool, check: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
-        if !dry_run {
-            let mut begun = 0;
-            let made = self.steps.iter().try_for_each(|step| step.take(false).map(|()| begun += 1));
-            made.and_then(|()| check()).map_err(|error| {
-                let undone = self.steps[..begun].iter().rev().filter_map(|step| step.take(true).err());
-                undone.fold(format!("{error}\nthe files were put back as they were"), |all, error| {
-                    format!("{all}, but {error}")
-                })
-            })?;
+    /// Makes the changes, and keeps them only if `finish` succeeds and, where one is awaited, the proof does.
+    pub fn carry_out(self, wanted: &Wanted, finish: impl FnOnce() -> Result<(), String>) -> Result<(), String> {
+        if wanted.dry_run {
+            return self.describe("would");
         }
-        self.steps.iter().for_each(|step| println!("{} {step}", if dry_run { "would" } else { "changed:" }));
+
+        let mut made = 0;
+        let attempt = || {
+            for step in &self.steps {
+                step.make()?;
+                made += 1;
+            }
+            finish()?;
+            self.describe("changed:")?;
+            if wanted.awaits_proof { proof::await_verdict() } else { Ok(()) }
+        };
+        attempt().map_err(|error| format!("{error}\n{}", self.undo(made)))
+    }
+
+    /// Takes back the first `made` steps, and says how that went.
+    fn undo(&self, made: usize) -> String {
+        // The step that failed may have done a part of its work, or none.
+        if let Some(failed) = self.steps.get(made) {
+            let _ = failed.undo();
+        }
+
+        let failures: Vec<_> = self.steps[..made].iter().rev().filter_map(|step| step.undo().err()).collect();
+        if failures.is_empty() {
+            return "everything was put back as it was".into();
+        }
+        format!("the rest was put back, but this must be mended by hand:\n{}", failures.join("\n"))
+    }
+
+    fn describe(&self, verb: &str) -> Result<(), String> {
+        let mut text: String = self.steps.iter().map(|step| format!("{verb} {step}\n")).collect();
         if self.steps.is_empty() {
-            println!("nothing to change");
+            text += "nothing to change\n";
         }
-        self.notes.iter().for_each(|note| println!("note: {note}"));
-        Ok(())
+        text.extend(self.notes.iter().map(|note| format!("note: {note}\n")));
+        io::stdout().write_all(text.as_bytes()).map_err(|error| format!("cannot report the changes: {error}"))
     }
 }
 
 impl Step {
-    fn take(&self, backwards: bool) -> Result<(), String> {
-        let (path, content, owner) = match self {
-            Step::Run(_) if backwards => return Ok(()),
-            Step::Run(words) => return output(&Vec::from_iter(words.iter().map(String::as_str)), "").map(drop),
-            Step::File { path, before, after, owner } => (path, if backwards { before } else { after }, owner),
-        };
+    fn make(&self) -> Result<(), String> {
+        match self {
+            Step::Run { words, .. } => output(words).map(drop),
+            Step::File(change) => change.put(change.after.as_ref()),
+        }
+    }
+
+    fn undo(&self) -> Result<(), String> {
+        match self {
+            Step::Run { undo, .. } if undo.is_empty() => Ok(()),
+            Step::Run { undo, .. } => output(undo).map(drop),
+            Step::File(change) => {
+                let restored = change.put(change.before.as_ref());
+                for folder in &change.new_folders {
+                    // One that still holds another step's file goes with that step.
+                    let _ = as_owner(change.owner.as_ref(), || fs::remove_dir(folder));
+                }
+                restored
+            }
+        }
+    }
+}
+
+impl FileChange {
+    fn put(&self, content: Option<&Content>) -> Result<(), String> {
+        let path = &self.path;
         let put = || match content {
             None => fs::remove_file(path),
             Some(Content { bytes, mode }) => {
@@ -106,17 +165,30 @@ impl Step {
                 fs::set_permissions(path, fs::Permissions::from_mode(*mode))
             }
         };
-        owner.as_ref().map_or_else(put, |owner| owner.act(put)).map_err(|error| format!("{}: {error}", path.display()))
+        as_owner(self.owner.as_ref(), put).map_err(|error| format!("{}: {error}", path.display()))
+    }
+}
+
+impl Content {
+    fn of(path: &Path) -> io::Result<Content> {
+        Ok(Content { bytes: fs::read(path)?, mode: fs::metadata(path)?.permissions().mode() & 0o777 })
     }
 }
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Step::Run(words) => write!(f, "run {}", quote_all(words)),
-            Step::File { path, after: None, .. } => write!(f, "remove {}", path.display()),
-            Step::File { path, .. } => write!(f, "write {}", path.display()),
+            Step::Run { words, .. } => write!(f, "run {}", quote_all(words)),
+            Step::File(FileChange { path, after: None, .. }) => write!(f, "remove {}", path.display()),
+            Step::File(FileChange { path, .. }) => write!(f, "write {}", path.display()),
         }
+    }
+}
+
+fn as_owner<T>(owner: Option<&Account>, work: impl FnOnce() -> T) -> T {
+    match owner {
+        Some(owner) => owner.act(work),
+        None => work(),
     }
 }
 
@@ -128,29 +200,5 @@ pub fn unless_missing<T>(path: &Path, read: io::Result<T>) -> Result<Option<T>, 
     match read {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         read => read.map(Some).map_err(|error| format!("cannot read {}: {error}", path.display())),
-    }
-}
-
-/// What a system program prints, given that it succeeds.
-pub fn output(words: &[&str], input: &str) -> Result<String, String> {
-    let program = program::find(words[0])?.ok_or_else(|| format!("{} is not installed: install it first", words[0]))?;
-    let run = || {
-        let mut command = Command::new(program.path);
-        let mut child = command
-            .args(&words[1..])
-            .env("LC_ALL", "C")
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()?;
-        child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes())).transpose()?;
-        child.wait_with_output()
-    };
-    let ran = run().map_err(|error| format!("cannot run {}: {error}", words[0]))?;
-    let [stdout, stderr] = [ran.stdout, ran.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    if ran.status.success() {
-        Ok(stdout)
-    } else {
-        Err(format!("`{}` failed: {}", words.join(" "), (stderr + &stdout).trim()))
     }
 }

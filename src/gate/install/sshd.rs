@@ -1,18 +1,19 @@
 //! One `Match` block in sshd's configuration, and asking sshd what it makes of it.
 
+use std::env;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
-use std::{fs, thread};
 
-use nix::sys::signal::{SIGHUP, kill};
-use nix::unistd::Pid;
-
-use super::plan::{self, Plan, output};
+use super::daemon::written;
+use super::plan::{self, Plan};
+use super::programs::output;
+use crate::sys::wildcard_matches;
 
 const MARK: &str = "# corvid-gate install:";
 
 pub struct Sshd {
     config: PathBuf,
+    /// What `Match` is tried against, beside the account, as `sshd -C` takes it.
+    connection: String,
 }
 
 /// What `sshd -T` prints for one account.
@@ -21,16 +22,25 @@ pub struct Settings(String);
 
 impl Sshd {
     pub fn new(config: Option<&Path>) -> Sshd {
-        Sshd { config: config.unwrap_or(Path::new("/etc/ssh/sshd_config")).into() }
+        // The broker's connections will most likely be like the one that this install came by.
+        let own = env::var("SSH_CONNECTION").unwrap_or_default();
+        let (from, to, port) = match own.split(' ').collect::<Vec<_>>()[..] {
+            [from, _, to, port] if port.parse::<u16>().is_ok() && from != "UNKNOWN" => (from, to, port),
+            _ => ("127.0.0.1", "127.0.0.1", "22"),
+        };
+        Sshd {
+            config: config.unwrap_or(Path::new("/etc/ssh/sshd_config")).into(),
+            connection: format!("host={from},addr={from},laddr={to},lport={port}"),
+        }
     }
 
     pub fn check(&self) -> Result<(), String> {
-        output(&["sshd", "-t", "-f", &self.config.to_string_lossy()], "").map(drop)
+        output(&["sshd", "-t", "-f", &self.config.to_string_lossy()]).map(drop)
     }
 
     pub fn settings(&self, user: &str) -> Result<Settings, String> {
-        let connection = format!("user={user},host=localhost,addr=127.0.0.1");
-        output(&["sshd", "-T", "-f", &self.config.to_string_lossy(), "-C", &connection], "").map(Settings)
+        let connection = format!("user={user},{}", self.connection);
+        output(&["sshd", "-T", "-f", &self.config.to_string_lossy(), "-C", &connection]).map(Settings)
     }
 
     /// Makes these the account's settings, or removes its block if there are none. True if that changes anything.
@@ -74,45 +84,36 @@ impl Sshd {
         let started = written(Path::new(settings.get("pidfile")));
         started.is_some() && written(&self.apart(user)).or_else(|| written(&self.config)) > started
     }
-
-    /// Open sessions are not affected.
-    pub fn reload(&self, settings: &Settings) -> Result<(), String> {
-        let pid = fs::read_to_string(settings.get("pidfile")).ok().and_then(|text| text.trim().parse::<i32>().ok());
-        let pid = pid.filter(|pid| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "sshd\n"));
-        let by_systemd = || {
-            ["sshd.service", "ssh.service"]
-                .iter()
-                .any(|unit| output(&["systemctl", "try-reload-or-restart", unit], "").is_ok())
-        };
-        let written = || written(Path::new(settings.get("pidfile")));
-        let before = written();
-        match pid {
-            Some(pid) if kill(Pid::from_raw(pid), SIGHUP).is_ok() => {
-                // sshd writes that file anew once it listens again.
-                let is_back = (0..500).any(|_| {
-                    thread::sleep(Duration::from_millis(20));
-                    written().is_some_and(|now| Some(now) != before)
-                });
-                if is_back {
-                    Ok(())
-                } else {
-                    Err("sshd has not come back from its reload: see its log before you log out".into())
-                }
-            }
-            _ if Path::new("/run/systemd/system").exists() && by_systemd() => Ok(()),
-            _ => Err("the files are in place, but no running sshd was found to reload: reload it yourself".into()),
-        }
-    }
-}
-
-fn written(path: &Path) -> Option<SystemTime> {
-    fs::metadata(path).and_then(|file| file.modified()).ok()
 }
 
 impl Settings {
-    /// The letter case of the keys differs between versions of OpenSSH.
     pub fn get(&self, key: &str) -> &str {
-        let mut pairs = self.0.lines().filter_map(|line| line.split_once(' '));
-        pairs.find(|(name, _)| name.eq_ignore_ascii_case(key)).map_or("", |(_, value)| value)
+        self.all(key).next().unwrap_or_default()
+    }
+
+    /// The letter case of the keys differs between versions of OpenSSH.
+    fn all(&self, key: &str) -> impl Iterator<Item = &str> {
+        let pairs = self.0.lines().filter_map(|line| line.split_once(' '));
+        pairs.filter(move |(name, _)| name.eq_ignore_ascii_case(key)).map(|(_, value)| value)
+    }
+
+    /// Fails if sshd would turn the account away wherever it came from. Who may log in is the admin's to say.
+    pub fn check_admits(&self, user: &str, groups: &[String]) -> Result<(), String> {
+        let users = [user.to_string()];
+        for (kind, names) in [("Users", &users[..]), ("Groups", groups)] {
+            let covers = |pattern: &str| names.iter().any(|name| wildcard_matches(pattern, name.as_ref()));
+            let allow = format!("Allow{kind}");
+            let deny = format!("Deny{kind}");
+
+            let allowed: Vec<_> = self.all(&allow).flat_map(str::split_whitespace).collect();
+            let mut without_addresses = allowed.iter().filter_map(|pattern| pattern.split('@').next());
+            if !allowed.is_empty() && !without_addresses.any(covers) {
+                return Err(format!("sshd's {allow} leaves the account {user} out: add {} to it", names[0]));
+            }
+            if self.all(&deny).flat_map(str::split_whitespace).any(covers) {
+                return Err(format!("sshd's {deny} covers the account {user}: take it out there, or use another"));
+            }
+        }
+        Ok(())
     }
 }

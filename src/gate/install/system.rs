@@ -4,11 +4,14 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::plan::{self, Plan, output};
+use super::daemon::{self, Daemon};
+use super::plan::{self, Plan};
+use super::programs::{is_installed, output};
 use super::sshd::{Settings, Sshd};
 use super::{Places, Wanted, keys, load_role};
+use crate::gate::temp::TempDir;
 use crate::gate::trusted;
-use crate::sys::Account;
+use crate::sys::{Account, atomic};
 
 const GATE: &str = "/usr/bin/corvid-gate";
 const FOLDER: &str = "/etc/corvid-ssh";
@@ -30,44 +33,109 @@ struct Install<'a> {
     plan: Plan,
 }
 
-pub fn run(wanted: &Wanted, user: &str) -> Result<(), String> {
-    let sshd = Sshd::new(wanted.sshd_config.as_deref());
-    sshd.check().map_err(|error| format!("{error}\nmend sshd's configuration first; nothing was changed"))?;
-    let (places, account) = (Places { gate: GATE.into(), folder: FOLDER.into() }, Account::named(user).ok());
-    let (settings, general) = (sshd.settings(user)?, sshd.settings("corvid-gate:nobody")?);
-    let mut install = Install { wanted, user, account, places, settings, general, plan: Plan::default() };
-    let before = plan::read(&install.keys_file())?.unwrap_or_default();
-    let after = if wanted.role.is_some() { install.add(&before)? } else { install.remove(&before)? };
-    let has_sudoers = install.set_sudoers(&after)?;
-    let lines = install.sshd_lines(&after);
-    install.plan.keep(&install.keys_file(), after, 0o644)?;
-    let must_reload =
-        sshd.set(&mut install.plan, user, &lines)? || (!lines.is_empty() && sshd.is_behind(user, &install.settings));
+/// An install that has been worked out, and of which nothing has been done.
+struct Planned<'a> {
+    install: Install<'a>,
+    sshd: Sshd,
+    /// What the account's block is to set.
+    lines: Vec<String>,
+    must_reload: bool,
+    /// sshd's settings for root and for whoever ran sudo, which must not change.
+    admins: Vec<(String, Settings)>,
+    /// The account has a sudoers line, and `visudo -c` passes without it.
+    checks_sudoers: bool,
+}
 
-    let admins = ["root".into(), env::var("SUDO_USER").unwrap_or("root".into())];
-    let of_admins = || {
-        admins.iter().filter(|admin| *admin != user).map(|admin| sshd.settings(admin)).collect::<Result<Vec<_>, _>>()
-    };
-    let (admins_before, sudo_was_sound) = (of_admins()?, has_sudoers && output(&["visudo", "-c"], "").is_ok());
-    let Install { plan, places, settings, .. } = install;
-    plan.carry_out(wanted.dry_run, || {
-        sshd.check()?;
-        sudo_was_sound.then(|| output(&["visudo", "-c"], "")).transpose()?;
-        wanted.role.iter().try_for_each(|(role, _)| trusted::read(&places.role(&role.name), 0).map(drop))?;
-        if of_admins()? != admins_before {
-            return Err(
-                "the change would have altered how an admin logs in: see the Match blocks of sshd_config".into()
-            );
+pub fn run(wanted: &Wanted, user: &str) -> Result<(), String> {
+    let mut planned = Planned::new(wanted, user).map_err(|error| format!("{error}\nnothing was changed"))?;
+    let plan = std::mem::take(&mut planned.install.plan);
+
+    let mut has_reloaded = false;
+    let result = plan.carry_out(wanted, || {
+        planned.verify()?;
+        has_reloaded = planned.must_reload;
+        planned.reload()
+    });
+
+    // The running sshd must forget a block that has been taken back.
+    if let Err(error) = &result
+        && has_reloaded
+        && let Err(again) = planned.reload()
+    {
+        return Err(format!("{error}\n{again}"));
+    }
+    result
+}
+
+impl<'a> Planned<'a> {
+    fn new(wanted: &'a Wanted, user: &'a str) -> Result<Planned<'a>, String> {
+        if wanted.role.is_some() {
+            daemon::check_is_openssh()?;
         }
-        let now = sshd.settings(user)?;
-        match lines.iter().filter_map(|line| line.split_once(' ')).find(|(key, value)| now.get(key) != *value) {
-            Some((key, _)) => {
-                Err(format!("an earlier Match block of sshd_config sets {key} for {user}: exclude the account there"))
+        let sshd = Sshd::new(wanted.sshd_config.as_deref());
+        sshd.check().map_err(|error| format!("{error}\nmend sshd's configuration first"))?;
+        let mut install = Install {
+            wanted,
+            user,
+            account: Account::named(user).ok(),
+            places: Places { gate: GATE.into(), folder: FOLDER.into() },
+            settings: sshd.settings(user)?,
+            general: sshd.settings("corvid-gate:nobody")?,
+            plan: Plan::default(),
+        };
+
+        let before = plan::read(&install.keys_file())?.unwrap_or_default();
+        let after = if wanted.role.is_some() { install.add(&before)? } else { install.remove(&before)? };
+        let checks_sudoers = install.set_sudoers(&after)? && output(&["visudo", "-c"]).is_ok();
+        let lines = install.sshd_lines(&after);
+        install.plan.keep(&install.keys_file(), after, 0o644)?;
+
+        let block_changes = sshd.set(&mut install.plan, user, &lines)?;
+        let must_reload = block_changes || (!lines.is_empty() && sshd.is_behind(user, &install.settings));
+        if must_reload && matches!(Daemon::find(&install.settings)?, Daemon::Absent) {
+            install.plan.notes.push("no listening sshd was found: if one is running, reload it".into());
+        }
+
+        let mut admins = Vec::new();
+        for admin in ["root".into(), env::var("SUDO_USER").unwrap_or("root".into())] {
+            if admin != user {
+                let settings = sshd.settings(&admin)?;
+                admins.push((admin, settings));
             }
-            None => Ok(()),
         }
-    })?;
-    if must_reload && !wanted.dry_run { sshd.reload(&settings) } else { Ok(()) }
+        Ok(Planned { install, sshd, lines, must_reload, admins, checks_sudoers })
+    }
+
+    /// Asks sshd and sudo what they make of the new files, before sshd is given them.
+    fn verify(&self) -> Result<(), String> {
+        let Install { wanted, user, places, .. } = &self.install;
+        self.sshd.check()?;
+        if self.checks_sudoers {
+            output(&["visudo", "-c"])?;
+        }
+        if let Some((role, _)) = &wanted.role {
+            trusted::read(&places.role(&role.name), 0)?;
+        }
+
+        for (admin, before) in &self.admins {
+            if self.sshd.settings(admin)? != *before {
+                return Err(format!("the change would alter how {admin} logs in: see the Match blocks of sshd_config"));
+            }
+        }
+        let now = self.sshd.settings(user)?;
+        for (key, value) in self.lines.iter().filter_map(|line| line.split_once(' ')) {
+            if now.get(key) != value {
+                return Err(format!(
+                    "an earlier Match block of sshd_config sets {key} for {user}: exclude the account there"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn reload(&self) -> Result<(), String> {
+        if self.must_reload { Daemon::find(&self.install.settings)?.reload() } else { Ok(()) }
+    }
 }
 
 impl Install<'_> {
@@ -105,9 +173,6 @@ impl Install<'_> {
         if after.is_empty() {
             return Err("give the login key with --key, or use --password".into());
         }
-        if ["allowusers", "allowgroups"].iter().any(|key| !self.settings.get(key).is_empty()) {
-            self.plan.notes.push(format!("sshd has AllowUsers or AllowGroups, which must cover {}", self.user));
-        }
         Ok(after)
     }
 
@@ -143,27 +208,18 @@ impl Install<'_> {
     /// An account that was there before is never changed.
     fn prepare_account(&mut self, has_other_keys: bool) -> Result<(), String> {
         let user = self.user;
-        let Some(account) = self.account.clone() else {
-            let groups =
-                ["adm", "systemd-journal"].into_iter().filter(|group| output(&["getent", "group", group], "").is_ok());
-            let groups = groups.collect::<Vec<_>>().join(",");
-            // With `!` for a password, sshd without PAM would refuse keys too.
-            self.plan.run(&["useradd", "-m", "-U", "-s", "/bin/sh", "-p", "*", "-G", &groups, "-c", COMMENT, user]);
-            self.plan
-                .notes
-                .extend(self.wanted.password.then(|| format!("give the account its password: passwd {user}")));
-            return Ok(());
-        };
+        let Some(account) = self.account.clone() else { return self.make_account() };
+        let groups: Vec<_> = output(&["id", "-Gn", user])?.split_whitespace().map(String::from).collect();
+
         let is_admin = || {
             let beside_ours =
                 |rules: String| rules.lines().any(|rule| rule.trim_start().starts_with('(') && !rule.contains(GATE));
             env::var("SUDO_USER").is_ok_and(|admin| admin == user)
-                || output(&["sudo", "-n", "-l", "-U", user], "").is_ok_and(beside_ours)
-                || output(&["id", "-Gn", user], "")
-                    .is_ok_and(|names| names.split_whitespace().any(|name| ["sudo", "wheel", "admin"].contains(&name)))
+                || output(&["sudo", "-n", "-l", "-U", user]).is_ok_and(beside_ours)
+                || groups.iter().any(|name| ["sudo", "wheel", "admin"].contains(&name.as_str()))
         };
         let is_locked =
-            || output(&["getent", "shadow", user], "").is_ok_and(|entry| entry.starts_with(&format!("{user}:!")));
+            || output(&["getent", "shadow", user]).is_ok_and(|entry| entry.starts_with(&format!("{user}:!")));
         let objection = match () {
             () if account.uid == 0 => "is root: name an ordinary account, and give the role sudo templates".into(),
             () if self.wanted.password && (has_other_keys || is_admin()) => {
@@ -177,16 +233,52 @@ impl Install<'_> {
             }
             () => {
                 self.plan.notes.extend(shell_note(&account));
-                return Ok(());
+                return self.settings.check_admits(user, &groups);
             }
         };
-        Err(format!("nothing was changed, since the account {user} {objection}"))
+        Err(format!("the account {user} {objection}"))
+    }
+
+    fn make_account(&mut self) -> Result<(), String> {
+        let user = self.user;
+        if !is_installed("useradd")? {
+            return Err(format!(
+                "there is no account {user}, and no useradd to make it: install that (on Alpine, `apk add shadow`), or \
+                 make the account yourself, and enrol again"
+            ));
+        }
+        if self.wanted.password && self.wanted.awaits_proof {
+            return Err(format!(
+                "there is no account {user}, and a new one would have no password to prove: run `useradd -m -s /bin/sh \
+                 {user}` and `passwd {user}` there, and enrol again"
+            ));
+        }
+
+        let exists = |group: &&str| output(&["getent", "group", group]).is_ok();
+        let log_groups: Vec<_> = ["adm", "systemd-journal"].into_iter().filter(exists).collect();
+        let groups: Vec<_> = [user].iter().chain(&log_groups).map(|group| group.to_string()).collect();
+        self.settings.check_admits(user, &groups)?;
+
+        // The proof's login may still be closing when this is undone. A folder that was there before is not ours.
+        let defaults = output(&["useradd", "-D"])?;
+        let homes = defaults.lines().find_map(|line| line.strip_prefix("HOME=")).unwrap_or("/home");
+        let undo = ["userdel", if Path::new(homes).join(user).exists() { "-f" } else { "-fr" }, user];
+
+        // With `!` for a password, sshd without PAM would refuse keys too.
+        let log_groups = log_groups.join(",");
+        self.plan
+            .run(&["useradd", "-m", "-U", "-s", "/bin/sh", "-p", "*", "-G", &log_groups, "-c", COMMENT, user], &undo);
+        if self.wanted.password {
+            self.plan.notes.push(format!("give the account its password: passwd {user}"));
+        }
+        Ok(())
     }
 
     /// Removes the roles that no other account has. The account and its record stay.
     fn remove(&mut self, before: &str) -> Result<String, String> {
         if before.contains(PASSWORD) && self.account.is_some() {
-            self.plan.run(&["usermod", "-L", self.user]);
+            // It is not unlocked again on a failure, since it may have been locked before.
+            self.plan.run(&["usermod", "-L", self.user], &[]);
             self.plan.notes.push(format!(
                 "its password would now give a shell, so it is locked; to undo that: usermod -U {}",
                 self.user
@@ -221,7 +313,9 @@ impl Install<'_> {
             );
         }
         let has_line = !text.is_empty();
-        has_line.then(|| output(&["visudo", "-c", "-f", "-"], &text)).transpose()?;
+        if has_line {
+            check_sudoers(&text)?;
+        }
         // sudo skips a file with a dot in its name.
         self.plan.keep(
             &Path::new("/etc/sudoers.d").join(format!("corvid-gate-{}", user.replace('.', "%"))),
@@ -244,6 +338,15 @@ impl Install<'_> {
         }
         lines
     }
+}
+
+/// One bad file in sudoers.d can break sudo for everyone, so it is tried elsewhere first. sudo-rs takes only a real file.
+fn check_sudoers(text: &str) -> Result<(), String> {
+    let root = Account::current().map_err(|error| error.to_string())?;
+    let folder = TempDir::create(&root).ok_or("there is no room in /tmp to check the sudoers line")?;
+    let draft = folder.path.join("sudoers");
+    atomic::write(&draft, text.as_bytes(), 0o440).map_err(|error| error.to_string())?;
+    output(&["visudo", "-c", "-f", &draft.to_string_lossy()]).map(drop)
 }
 
 fn roles(keys: &str) -> BTreeSet<&str> {

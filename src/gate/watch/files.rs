@@ -121,7 +121,8 @@ impl Watch<'_> {
     /// ones allow: it moves a name between two folders that the command may write.
     pub(super) fn move_file(&mut self, asked: &Notification, from: At, to: At, how: Moving) -> io::Result<Reply> {
         // The other flags follow a link, name a descriptor, or leave a device behind.
-        let is_ordinary = matches!(how, Moving::Link(0) | Moving::Rename(0 | libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE));
+        let is_ordinary =
+            matches!(how, Moving::Link(0) | Moving::Rename(0 | libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE));
         if self.landlock_abi == 1
             && is_ordinary
             && let Some(from) = self.writable_name(&asked.path(from)?)

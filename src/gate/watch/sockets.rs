@@ -118,7 +118,12 @@ impl Watch<'_> {
     }
 
     pub(super) fn listen(&mut self, asked: &Notification, fd: i32) -> io::Result<Reply> {
-        if !self.command.run.needs.network {
+        let needs = &self.command.run.needs;
+        if !needs.network && !needs.sockets.is_empty() && self.weight_of_a_try() == Weight::IfItFails {
+            // Docker's client offers its plugins a socket, and does without. The network would not help it.
+            return Ok(Reply::Fail(EACCES));
+        }
+        if !needs.network {
             return Ok(self.deny_socket("listening on a socket", Remedy::need("network")));
         }
         self.sockets.release(asked.inode_of(fd)?);
@@ -167,7 +172,8 @@ impl Watch<'_> {
         let real = sys::real_path(&file)?;
 
         let is_among = |services: &[&str]| services.iter().any(|service| real.starts_with(service));
-        let is_named = self.command.run.needs.sockets.iter().any(|socket| real == resolve_root(self.login, socket));
+        let mut named = self.command.run.needs.sockets.iter().map(|socket| resolve_root(self.login, socket));
+        let is_named = named.any(|socket| socket.is_absolute() && real.starts_with(socket));
         if !is_named && !is_among(&NAME_SERVICES) {
             return Ok(Err(self.deny_path("connecting to", "socket", &real, Weight::Always)));
         }

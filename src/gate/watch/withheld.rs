@@ -6,7 +6,7 @@ use libc::EACCES;
 
 use super::Watch;
 use crate::gate::script::Shell;
-use crate::policy::{Class, Needs, Template};
+use crate::policy::{Class, Needs, Template, in_home};
 use crate::sys::Reply;
 
 /// Programs try these in passing, and are none the worse without them.
@@ -68,7 +68,9 @@ impl Watch<'_> {
 
     /// `kind` is the need's, such as `read`.
     pub(super) fn deny_path(&mut self, doing: &str, kind: &str, path: &Path, weight: Weight) -> Reply {
-        if INCIDENTAL.iter().any(|incidental| path.starts_with(incidental)) {
+        let is_probe =
+            self.command.run.needs.probes.iter().any(|probe| path.starts_with(in_home(&self.login.home, probe)));
+        if is_probe || INCIDENTAL.iter().any(|incidental| path.starts_with(incidental)) {
             return Reply::Fail(EACCES);
         }
         // A file that is not there yet can be made only by a grant on its folder.

@@ -8,6 +8,7 @@ Description=The app
 
 [Service]
 DynamicUser=yes
+ExecReload=/bin/true
 ExecStart=/bin/sh -c 'echo app started; exec sleep infinity'
 UNIT
 systemctl daemon-reload

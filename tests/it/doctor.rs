@@ -1,0 +1,106 @@
+//! `doctor`: the ways around corvid-ssh that it finds, and the packs that it finds cannot be used.
+
+use crate::enrol::{VIA, before_enrolment, set_role};
+use crate::examples::serve_every_pack;
+use crate::lab::*;
+
+#[test]
+fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
+    lab(|| {
+        serve("packs = ['text']\n");
+        sh("chown owner /run/lab/passphrase; chmod 600 /run/lab/passphrase");
+        let as_root = || {
+            command("root", "/usr/bin/corvid-admin")
+                .env("CORVID_SSH_PASSPHRASE_FILE", "/run/lab/passphrase")
+                .arg("doctor")
+                .run()
+        };
+        admin("doctor").ok();
+        as_root().ok();
+        sh("chmod 644 /run/lab/passphrase; chmod 755 /home/owner; install -D -m 644 /run/lab/plain /home/owner/.ssh/work; usermod -aG sudo agent
+            : >/etc/corvid-ssh/signers");
+        sh_as("agent", "ssh-agent >/dev/null").ok();
+        for shown in [admin("doctor"), as_root()].map(|out| out.fails(1, "checks that failed: 5").stdout) {
+            for failure in [
+                "other SSH keys: /home/owner/.ssh/work",
+                "vault: /run/lab/passphrase",
+                "it can use sudo",
+                "does not know this broker's signer",
+            ] {
+                assert!(shown.contains(failure), "{failure}: {shown}");
+            }
+        }
+        sh("cd /home/deploy/.local/state; rm -r corvid-gate; touch corvid-gate");
+        assert!(admin("doctor web1").stdout.contains("FAIL  the gate's record lacks the call"));
+    });
+}
+
+#[test]
+fn doctor_runs_a_command_of_every_pack_and_changes_nothing() {
+    booted(Server::Debian13, &["kubernetes"], || {
+        serve_every_pack();
+        let state = || sh("find /srv -printf '%p %T@\\n'; systemctl show -p InvocationID nginx app");
+        let before = state();
+
+        let shown = admin("doctor web1").ok();
+
+        let packs = sh("cd /run/lab/project/policy; basename -as .toml {inspect,extra}/* | LC_ALL=C sort");
+        let all = packs.lines().collect::<Vec<_>>().join(", ");
+        assert!(shown.contains(&format!("ok    these packs work: {all}\n")), "{shown}");
+        assert_eq!(state(), before);
+        admin("audit reconcile web1").ok();
+    });
+}
+
+#[test]
+fn doctor_reports_a_pack_that_fails_or_sees_too_little_and_its_fix_works() {
+    booted(Server::Debian13, &["docker", "nginx"], || {
+        sh("mv /usr/bin/podman /usr/bin/absent; install -d -m 700 /srv/closed");
+        let role = "packs = ['inspect', 'services']\nread = ['/var/log', '/srv/closed', '/srv/absent']\n";
+        before_enrolment("deploy", &format!("{role}services = ['nginx', 'ngnix']\n"), "");
+        sh("gpasswd -d deploy docker");
+
+        let enrolled = admin(&format!("enrol web1 {VIA}")).ok();
+        assert!(enrolled.contains("WARN  pack containers"), "{enrolled}");
+
+        let shown = admin("doctor web1").fails(1, "checks that failed: 5").stdout;
+        for failure in [
+            "FAIL  pack containers: `docker ps -q --last 1`: the account may not use Docker's socket",
+            "the account sees only its own part of the journal",
+            "the account cannot read the logs of the group adm",
+            "cd: /srv/closed: Permission denied",
+            "ngnix`: there is no such unit",
+        ] {
+            assert!(shown.contains(failure), "{failure}: {shown}");
+        }
+        call("docker ps").fails(1, "permission denied");
+
+        for fix in shown.lines().filter_map(|line| line.trim().strip_prefix("fix: usermod")) {
+            sh(&format!("usermod {}", fix.split(',').next().unwrap()));
+        }
+        sh("chmod 755 /srv/closed");
+        set_role(&format!("{role}services = ['nginx']\n"));
+        admin(&format!("enrol web1 {VIA}")).ok();
+
+        admin("doctor web1").ok();
+        assert!(call("docker ps").ok().contains("web"));
+
+        sh("systemctl stop docker.socket docker");
+        assert!(admin("doctor web1").stdout.contains("Docker is not running\n        fix: systemctl start docker"));
+    });
+}
+
+#[test]
+fn doctor_sees_processes_that_are_hidden_and_leaves_out_what_the_server_lacks() {
+    lab(|| {
+        sh("rm /usr/bin/sqlite3");
+        serve("packs = ['processes', 'sql']\n");
+        let shown = admin("doctor web1").ok();
+        assert!(shown.contains("these packs work: processes\n"), "{shown}");
+        assert!(shown.contains("the server has nothing for these packs: sql\n"), "{shown}");
+
+        sh("mount -o remount,hidepid=2 /proc");
+        let shown = admin("doctor web1").fails(1, "checks that failed: 1").stdout;
+        assert!(shown.contains("/proc hides the processes of other accounts"), "{shown}");
+    });
+}

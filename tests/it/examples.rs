@@ -1,0 +1,126 @@
+//! Every pack's `accepts` lines on the booted servers, against the real programs and daemons, beside plain ssh.
+
+use std::collections::BTreeSet;
+
+use corvid::policy::{Class, Template};
+
+use crate::lab::*;
+use crate::packs::{difference, role, unguarded};
+
+const EVERY_PACK: &str = "packs = [
+  'inspect', 'file-changes', 'git-content', 'git-fetch', 'git-push', 'http', 'kubernetes', 'rsync-pull', 'rsync-push',
+  'services', 'sql',
+]
+read = ['/var/log', '/srv/app', '/etc/nginx', '~/app.git']
+write = ['/srv/app/releases', '/srv/git']
+services = ['nginx', 'app']
+urls = ['http://127.0.0.1:8080/']
+";
+
+const DAEMONS: [&str; 12] = [
+    "app",
+    "chrony",
+    "cron",
+    "docker",
+    "NetworkManager",
+    "nginx",
+    "podman",
+    "postgresql",
+    "redis-server",
+    "snapd",
+    "systemd-networkd",
+    "systemd-resolved",
+];
+
+/// Debian 13 has dropped their programs.
+const ONLY_ON_DEBIAN_12: [&str; 2] = ["system.lastb", "system.lastlog"];
+
+/// What the examples that change files start from.
+const RELEASES: &str =
+    "cd /srv/app/releases; rm -rf ./*; mkdir 1 2 next; touch app.conf run; touch -d @1 *; chown -R deploy: .";
+
+pub fn serve_every_pack() {
+    sh("bash /run/lab/fixtures.sh");
+    start_services(&DAEMONS);
+    sh("bash /run/lab/more-fixtures.sh");
+    serve_with(EVERY_PACK, "--safety free");
+}
+
+#[test]
+fn every_example_matches_plain_ssh_on_this_machines_release() {
+    booted(Server::Own, &[], || {
+        serve_every_pack();
+        let worked = compare_all();
+
+        for template in ONLY_ON_DEBIAN_12.iter().chain(&["containers.compose-v1-ps", "systemd.systemctl-status"]) {
+            assert!(worked.contains(*template), "{template}");
+        }
+    });
+}
+
+#[test]
+fn every_example_matches_plain_ssh_on_debian_13_and_the_manual_names_the_rest() {
+    booted(Server::Debian13, &["kubernetes"], || {
+        serve_every_pack();
+        let mut worked = compare_all();
+        worked.extend(ONLY_ON_DEBIAN_12.map(String::from));
+
+        // A raw template's example has no partner to speak to. The real git and rsync drive those in `streams`.
+        let role = role(EVERY_PACK);
+        let others = role.templates().filter(|template| !template.raw && !worked.contains(&template.name));
+        let untested: BTreeSet<_> = others.map(|template| template.name.as_str()).collect();
+
+        let page = read("/run/lab/project/docs/roles.md");
+        let section = page.split("### Untested templates").nth(1).unwrap_or_default();
+        let rows = section.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());
+        let named: BTreeSet<_> = rows.flat_map(|cell| cell.split(", ")).map(|name| name.trim_matches('`')).collect();
+        assert_eq!(untested, named);
+    });
+}
+
+/// Returns the templates that had an example which gave a real answer. To fail alike under both proves little.
+fn compare_all() -> BTreeSet<String> {
+    let mut worked = BTreeSet::new();
+    let mut differences = Vec::new();
+    for template in role(EVERY_PACK).templates() {
+        for line in examples_of(template) {
+            let is_change = template.class > Class::Read && !template.raw;
+            if is_change {
+                sh(RELEASES);
+            }
+            let plain = unguarded(&line);
+            if plain.status == 0 || (plain.status == 1 && !plain.stdout.is_empty() && plain.stderr.is_empty()) {
+                worked.insert(template.name.clone());
+            } else {
+                eprintln!("no answer: {line}: {} {:.200}", plain.status, plain.stderr.trim());
+            }
+
+            differences.extend(if is_change { difference_in_effect(&line, &plain) } else { difference(&line) });
+        }
+    }
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    worked
+}
+
+/// The examples name Docker, and stand for Podman too.
+fn examples_of(template: &Template) -> Vec<String> {
+    let mut lines = template.accepts.clone();
+    if template.programs.iter().any(|program| program == "podman") {
+        lines.extend(template.accepts.iter().map(|line| line.replacen("docker ", "podman ", 1)));
+    }
+    // An example cannot know the id of a process that the account may look into.
+    if template.name == "processes.pwdx" {
+        lines.push(format!("pwdx {}", pids("-u deploy -x busybox")[0]));
+    }
+    lines
+}
+
+/// `plain` has just run the line over plain ssh.
+fn difference_in_effect(line: &str, plain: &Out) -> Option<String> {
+    let state = || sh("find /srv/app/releases -printf '%p %m %y\\n' | sort; systemctl is-active nginx app");
+    let expected = (plain.clone(), state());
+
+    sh(RELEASES);
+    let gated = (if line.starts_with("sudo") { call_approved(line) } else { call(line) }, state());
+    (gated != expected).then(|| format!("{line}\n  plain: {expected:?}\n  gate:  {gated:?}"))
+}
