@@ -14,5 +14,6 @@ rm -r "$CARGO_TARGET_DIR/package"
 cargo install --quiet --locked --debug --root from-git --git "file://$checkout" corvid-ssh
 cargo install --quiet --locked --debug --root from-package --path corvid-ssh-*/
 for way in from-git from-package; do
+  [[ $(readelf -l "$way/bin/corvid-gate") != *INTERP* ]] || { echo "the gate $way is not static" >&2; exit 1; }
   bash "$checkout/tests/lab/enter.sh" "$work/$way/bin" "$checkout/scripts/demo.sh" /usr/bin </dev/null | grep 'load average'
 done

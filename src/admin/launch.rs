@@ -128,7 +128,7 @@ fn hidden(home: &Home, account: &Account) -> Result<Vec<PathBuf>, Failure> {
             .filter_map(|part| part.strip_prefix("path="))
             .map(PathBuf::from),
     );
-    // The user unit's passphrase lies here in the clear, from whenever it starts.
+    // A user's units keep their credentials here in the clear, from whenever they start.
     let _ = DirBuilder::new().mode(0o700).create(runtime.join("credentials"));
     paths.push(runtime.join("credentials"));
     let mut paths = unique(paths.into_iter());

@@ -56,7 +56,7 @@ pub fn with_passphrase<T>(
 
 /// `enable --now` or `stop`, for the service and its sockets.
 pub fn systemctl(verb: &[&str]) -> Result<(), Failure> {
-    run(&[&["systemctl", "--quiet"], verb, &UNITS].concat(), "").map(drop)
+    run(&[&["systemctl"], verb, &UNITS].concat(), "").map(drop)
 }
 
 /// A broker that root starts runs as the broker's account, so that what it writes stays that account's.

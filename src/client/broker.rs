@@ -61,7 +61,7 @@ impl Connection {
         UnixStream::connect(&path).map(Connection).map_err(|error| {
             let next = match error.raw_os_error() {
                 Some(libc::EPERM) => {
-                    "a sandbox seems to block Unix sockets: use `corvid-ssh --mcp`, or exempt corvid-ssh"
+                    "a sandbox seems to block Unix sockets: use `corvid-ssh --mcp`, which starts outside it"
                 }
                 _ => "an operator can start it with `corvid-admin start`",
             };

@@ -97,9 +97,8 @@ fn authorise(gate: &Gate, call: &Call, caller: &dyn Caller, permit: &Permit) -> 
     let refuse = |reason: String| Refusal::new(&call.line, reason);
     let (class, role) = (permit.class(), permit.role());
     if gate.landlock_abi == 0 && !role.allow_without_landlock {
-        return Err(refuse("this server's kernel has no Landlock, so the command cannot be confined".into()).hint(
-            "an operator can enable Landlock (Linux 5.13, lsm=landlock,...), or set allow_without_landlock = true",
-        ));
+        return Err(refuse("this server's kernel has no Landlock, so the command cannot be confined".into())
+            .hint("an operator can enable Landlock (lsm=landlock,...), or set allow_without_landlock = true"));
     }
     let is_signed = call.signature.is_some() || !role.allow_unsigned_writes;
     if class > Class::Read && is_signed {

@@ -219,6 +219,44 @@ fn every_pack_holds_to_its_examples() {
 
 #[cfg(feature = "client")]
 #[test]
+fn every_pack_has_checks_that_a_role_with_it_accepts() {
+    for pack in &PACKS {
+        let role = role(&format!(
+            "packs = ['{}']\nread = ['~/a b']\nwrite = ['/srv/x']\nservices = ['app']\nurls = ['http://127.0.0.1/']",
+            pack.name
+        ));
+        let trials = role.trials();
+        assert!(!trials.is_empty(), "{}", pack.name);
+        for trial in trials {
+            assert!(judge(&role, &trial.line).is_ok(), "{}", trial.line);
+        }
+    }
+}
+
+#[test]
+fn a_role_adds_needs_to_a_pack_or_to_one_of_its_templates_and_none_that_changes_things() {
+    let role = role("packs = ['inspect']\nneeds.files = ['read:/a']\nneeds.'files.cat' = ['network']");
+    let needs = |line| judge(&role, line).unwrap().runs().next().unwrap().needs.clone();
+    assert_eq!(needs("wc").read, ["/a"]);
+    assert!(needs("cat").network);
+    assert!(!needs("wc").network);
+    assert!(needs("uname").read.is_empty());
+    assert!(judge(&role, "find /x -exec cat {} +").is_err());
+
+    for (setting, reason) in [
+        ("needs.kubernetes = ['tls']", "not one of this role's packs"),
+        ("needs.'files.dog' = ['tls']", "there is no template"),
+        ("needs.files = ['wings']", "unknown need"),
+        ("needs.files = ['write:/srv']", "change things"),
+        ("needs.files = ['signals']", "change things"),
+        ("needs.processes = ['program:sh']", "cannot start programs"),
+    ] {
+        let error = error(&format!("packs = ['inspect']\n{setting}"));
+        assert!(error.contains(reason), "{error}");
+    }
+}
+
+#[test]
 fn check_flags_risky_templates_and_failing_examples() {
     let cases = [
         ("run = 'python3.11 -c {script}'", "an interpreter"),

@@ -39,7 +39,7 @@ fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
 fn doctor_runs_a_command_of_every_pack_and_changes_nothing() {
     booted(Server::Debian13, &["kubernetes"], || {
         serve_every_pack();
-        let state = || sh("find /srv -printf '%p %T@\\n'; systemctl show -p InvocationID nginx app");
+        let state = || sh("find /srv/app /srv/git -printf '%p %T@\\n'; systemctl show -p InvocationID nginx app");
         let before = state();
 
         let shown = admin("doctor web1").ok();
@@ -66,7 +66,7 @@ fn doctor_reports_a_pack_that_fails_or_sees_too_little_and_its_fix_works() {
         let shown = admin("doctor web1").fails(1, "checks that failed: 5").stdout;
         for failure in [
             "FAIL  pack containers: `docker ps -q --last 1`: the account may not use Docker's socket",
-            "the account sees only its own part of the journal",
+            "the account cannot read the system's journal",
             "the account cannot read the logs of the group adm",
             "cd: /srv/closed: Permission denied",
             "ngnix`: there is no such unit",

@@ -15,7 +15,7 @@ const STATE: &str =
 pub fn bare_server(name: &str) {
     sh(&format!(
         "rm -r /etc/corvid-ssh; useradd -m -N -p '*' -s /bin/bash {name}; echo '{name} ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/{name}
-        install -D -o {name} -m 600 /run/lab/plain.pub /home/{name}/.ssh/authorized_keys
+        install -d -o {name} /home/{name}/.ssh; install -o {name} -m 600 /run/lab/plain.pub /home/{name}/.ssh/authorized_keys
         install -d -o owner /home/owner/.ssh; install -o owner -m 600 /run/lab/plain /home/owner/.ssh/id_ed25519"
     ));
 }

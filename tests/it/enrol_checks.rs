@@ -131,7 +131,8 @@ fn what_would_stop_an_install_is_named_before_anything_changes() {
 #[test]
 fn on_dropbear_nothing_changes_and_the_way_that_is_named_works() {
     lab(|| {
-        before_enrolment("ops", ROLE_TEXT, "--port 2222");
+        before_enrolment("ops", ROLE_TEXT, "");
+        admin("host set web1 --port 2222 --generate-key").ok();
         sh(
             "dropbearconvert openssh dropbear /run/lab/host /run/lab/bear 2>&1; dropbear -r /run/lab/bear -p 127.0.0.1:2222",
         );

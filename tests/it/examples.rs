@@ -117,7 +117,10 @@ fn examples_of(template: &Template) -> Vec<String> {
 
 /// `plain` has just run the line over plain ssh.
 fn difference_in_effect(line: &str, plain: &Out) -> Option<String> {
-    let state = || sh("find /srv/app/releases -printf '%p %m %y\\n' | sort; systemctl is-active nginx app");
+    let state = || {
+        eventually("no reload is under way", || sh("systemctl list-jobs --no-legend").is_empty());
+        sh("find /srv/app/releases -printf '%p %m %y\\n' | sort; systemctl is-active nginx app")
+    };
     let expected = (plain.clone(), state());
 
     sh(RELEASES);

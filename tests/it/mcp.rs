@@ -248,3 +248,47 @@ fn connect_writes_settings_that_start_the_server_and_keeps_what_was_there() {
         assert!(notes.starts_with("Be brief.\n\n## ") && notes.matches("## ").count() == 1);
     });
 }
+
+#[test]
+fn connect_passes_on_the_state_folder_and_says_that_codex_must_trust_the_project() {
+    lab(|| {
+        std::fs::write("/run/lab/passphrase", PASSPHRASE).unwrap();
+        let set_up = "export XDG_STATE_HOME=~/elsewhere CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase
+            corvid-admin init; corvid-admin start; corvid-admin connect codex --write";
+        assert!(crate::packaging::usual("owner", set_up).ok().contains("say that you trust this folder"));
+
+        // Codex gives a server its home folder, its search path, and what the settings name.
+        let settings: Value = toml::from_str(&read("/home/owner/.codex/config.toml")).unwrap();
+        let list = || {
+            let mut command = command("owner", "/usr/bin/corvid-ssh");
+            command.env_remove("CORVID_SSH_HOME").arg("--list");
+            command
+        };
+        assert_eq!(list().run().status, 255);
+        let named = settings["mcp_servers"]["corvid-ssh"]["env"].as_object().unwrap();
+        list().envs(named.iter().map(|(name, value)| (name, value.as_str().unwrap()))).run().ok();
+    });
+}
+
+#[test]
+fn the_tools_fit_every_clients_limits_and_one_that_is_not_listed_still_runs() {
+    lab(|| {
+        let template =
+            |number| format!("[commands.{number:03}{}]\nrun = 'expr {number}'\nclass = 'read'\n", "x".repeat(45));
+        let last = "[commands.zz]\nrun = 'expr 999'\nclass = 'read'\n";
+        serve(&((1..=120).map(template).collect::<String>() + last));
+        let client = &mut Client::start("node", "2026-07-28", &[]);
+
+        let listed = client.ask(json!({}));
+        let names: Vec<_> =
+            listed["tools"].as_array().unwrap().iter().map(|tool| tool["name"].as_str().unwrap()).collect();
+
+        assert_eq!(names.len(), 60);
+        assert!(names.contains(&"get_file") && !names.contains(&"web__zz"));
+        for name in names {
+            assert!(format!("mcp__corvid-ssh__{name}").len() <= 64, "{name}");
+            assert!(format!("corvid-ssh: {name}").len() <= 60, "{name}");
+        }
+        assert_eq!(client.ok("web__zz", json!({"host": "web1"}))["stdout"], "999\n");
+    });
+}

@@ -55,6 +55,8 @@ become_process_1() {
   cd "$image.boot/root"
   pivot_root . mnt
   umount --lazy /mnt
+  # Only among its own units, which get their credentials this way.
+  mount --make-rshared /
   hash -r
   configure
 

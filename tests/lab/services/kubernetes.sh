@@ -3,6 +3,10 @@
 # certificate files, as minikube's does.
 set -euo pipefail
 
+if [ ! -x /run/lab/kubernetes/bin/kubectl ]; then
+  echo 'Kubernetes comes from conda-forge: install micromamba, and run make deps' >&2
+  exit 1
+fi
 ln -s /run/lab/kubernetes/bin/kube-apiserver /usr/local/bin/
 install /run/lab/kubernetes/bin/kubectl /usr/local/bin/
 install -d /etc/kubernetes
