@@ -1,13 +1,11 @@
 //! `pending`, `approve`, `deny`, `grant`, and the `watch` console.
 
 use std::collections::HashSet;
-use std::io;
 use std::time::Duration;
-
-use nix::sys::termios::{FlushArg, LocalFlags, SetArg, tcflush, tcgetattr, tcsetattr};
 
 use super::broker::Broker;
 use super::cli::GrantCommand;
+use super::keys;
 use super::terminal::{self, say, show};
 use crate::line::visible;
 use crate::sys::log_line;
@@ -16,8 +14,6 @@ use crate::wire::home::Home;
 use crate::wire::operator::{Failure, Grant, Pending, Request};
 
 const CONSOLE_GRANT: Duration = Duration::from_secs(15 * 60);
-/// Keys pressed this soon after a call appears were meant for another.
-const SETTLE: Duration = Duration::from_millis(300);
 
 pub fn pending(home: &Home, json: bool) -> Result<(), Failure> {
     let (_, calls): (u64, Vec<Pending>) = Broker::running(home)?.ask(&Request::Pending { changed_since: None })?;
@@ -32,6 +28,9 @@ pub fn approve(broker: &mut Broker, id: CallId, grant_for: Option<Duration>) -> 
     let grants: Vec<Grant> =
         broker.ask(&Request::Approve { id, grant_seconds: grant_for.map(|time| time.as_secs()) })?;
     say(format!("approved {id}"))?;
+    if grant_for.is_some() && grants.is_empty() {
+        return say("no grant was made: its template has approval = true, and asks every time");
+    }
     show_grants(&grants)
 }
 
@@ -73,10 +72,11 @@ pub fn watch(home: &Home) -> Result<(), Failure> {
         changed_since = next.is_none().then_some(revision);
         let Some(call) = next else { continue };
         describe(call)?;
-        say(
-            "[y] approve  [g] approve and grant for 15m  [n] deny  [r] deny with a reason  [s] skip  [h] halt all  [q] quit",
-        )?;
-        let decided = match read_key(b"ygnrshq")? {
+        say(format!(
+            "{} on {}: [y] approve  [g] approve and grant for 15m  [n] deny  [r] deny with a reason  [s] skip  [h] halt all  [q] quit",
+            call.id, call.host
+        ))?;
+        let decided = match keys::read(b"ygnrshq", b"yg")? {
             b'y' => approve(broker, call.id, None),
             b'g' => approve(broker, call.id, Some(CONSOLE_GRANT)),
             b'n' => deny(broker, call.id, None),
@@ -117,9 +117,10 @@ fn describe(call: &Pending) -> Result<(), Failure> {
 }
 
 fn show_grants(grants: &[Grant]) -> Result<(), Failure> {
-    grants.iter().try_for_each(|Grant { id, host, template, profile, expires_in }| {
+    grants.iter().try_for_each(|Grant { id, host, template, only, profile, expires_in }| {
+        let only = only.as_ref().map(|only| format!(", only for {}", visible(only))).unwrap_or_default();
         say(format!(
-            "grant {id}: {template} on {host} for {}, {} left",
+            "grant {id}: {template} on {host} for {}, {} left{only}",
             profile.as_deref().unwrap_or("every profile"),
             minutes(*expires_in)
         ))
@@ -128,22 +129,4 @@ fn show_grants(grants: &[Grant]) -> Result<(), Failure> {
 
 fn minutes(seconds: u64) -> humantime::FormattedDuration {
     humantime::format_duration(Duration::from_secs(seconds))
-}
-
-/// One of `keys`, with no Enter. Ctrl-C and the end of input count as `q`, so that the terminal is always put back.
-fn read_key(keys: &[u8]) -> Result<u8, Failure> {
-    let (stdin, mut key) = (io::stdin(), [0]);
-    let cooked = tcgetattr(&stdin)?;
-    let mut raw = cooked.clone();
-    raw.local_flags.remove(LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG);
-    tcsetattr(&stdin, SetArg::TCSANOW, &raw)?;
-    std::thread::sleep(SETTLE);
-    let _ = tcflush(&stdin, FlushArg::TCIFLUSH);
-    while !keys.contains(&key[0]) {
-        if nix::unistd::read(&stdin, &mut key) != Ok(1) || [3, 4].contains(&key[0]) {
-            key = [b'q'];
-        }
-    }
-    tcsetattr(&stdin, SetArg::TCSANOW, &cooked)?;
-    Ok(key[0])
 }

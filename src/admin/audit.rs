@@ -93,9 +93,18 @@ impl Lines {
             if !wanted(line) {
                 return Ok(());
             }
-            each(serde_json::from_slice(line).map_err(|error| {
-                format!("{} has a damaged record ({error}): run `corvid-admin audit verify`", path.display())
-            })?)
+            match serde_json::from_slice(line) {
+                Ok(record) => each(record),
+                // The rest of the log is still worth having.
+                Err(error) => {
+                    let advice = "run `corvid-admin audit verify`";
+                    eprintln!(
+                        "corvid-admin: {} has a damaged record, which is left out ({error}): {advice}",
+                        path.display()
+                    );
+                    Ok(())
+                }
+            }
         })
     }
 }

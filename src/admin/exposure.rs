@@ -1,12 +1,16 @@
 //! The other ways to a server that an account may have: keys, agents, and connections that are already open.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
 
 use crate::policy::in_home;
-use crate::sys::Account;
+use crate::sys::{Account, wildcard_matches};
 use crate::wire::home::variable;
 
 /// Where desktops put an ssh-agent, inside `XDG_RUNTIME_DIR`.
@@ -26,14 +30,54 @@ fn ssh_files(home: &Path) -> Vec<PathBuf> {
     files
 }
 
-/// The paths that a setting has anywhere in `~/.ssh`.
+/// The paths that a setting has anywhere in `~/.ssh`, in the system's configuration, or in what those include.
 fn configured(home: &Path, setting: &str) -> Vec<PathBuf> {
-    let text: String = ssh_files(home).iter().filter_map(|file| start_of(file)).map(|text| text + "\n").collect();
-    let values = text
-        .lines()
-        .filter_map(|line| line.trim().split_once([' ', '\t', '=']))
-        .filter(|(key, _)| key.eq_ignore_ascii_case(setting));
-    values.map(|(_, value)| in_home(home, &value.trim_matches([' ', '\t', '=', '"']).replace("%d", "~"))).collect()
+    let mut pending = ssh_files(home);
+    pending.push("/etc/ssh/ssh_config".into());
+    let mut seen = BTreeSet::new();
+    let mut paths = Vec::new();
+
+    while let Some(file) = pending.pop() {
+        if !file.canonicalize().is_ok_and(|real| seen.insert(real)) {
+            continue;
+        }
+        for line in start_of(&file).unwrap_or_default().trim_start_matches('\u{feff}').lines() {
+            let Some((key, value)) = line.trim().split_once([' ', '\t', '=']) else { continue };
+            let words = shell_words::split(value.trim_start_matches([' ', '\t', '='])).unwrap_or_default();
+
+            if key.eq_ignore_ascii_case(setting) {
+                paths.extend(words.iter().flat_map(|word| matching(home, home, word)));
+            } else if key.eq_ignore_ascii_case("Include") {
+                let base = if file.starts_with("/etc/ssh") { "/etc/ssh".into() } else { home.join(".ssh") };
+                pending.extend(words.iter().flat_map(|word| matching(home, &base, word)));
+            }
+        }
+    }
+    paths
+}
+
+/// Every file that a path of ssh's configuration could stand for. A token such as `%h` may be anything.
+fn matching(home: &Path, base: &Path, value: &str) -> Vec<PathBuf> {
+    static TOKEN: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\{(\w+)\}|%.").expect("the pattern is valid"));
+    let pattern = TOKEN.replace_all(value, |found: &Captures| match (&found[0], found.get(1)) {
+        ("%d" | "${HOME}", _) => home.to_string_lossy().into(),
+        ("%%", _) => "%".to_string(),
+        (_, Some(name)) => std::env::var(name.as_str()).unwrap_or("*".into()),
+        _ => "*".into(),
+    });
+
+    let mut paths = vec![PathBuf::new()];
+    for part in &base.join(in_home(home, &pattern)) {
+        let wanted = part.to_string_lossy();
+        if wanted.contains(['*', '?', '[']) {
+            let entries = paths.iter().flat_map(|folder| fs::read_dir(folder).into_iter().flatten().flatten());
+            let found = entries.filter(|entry| wildcard_matches(&wanted, &entry.file_name()));
+            paths = found.map(|entry| entry.path()).collect();
+        } else {
+            paths.iter_mut().for_each(|path| path.push(part));
+        }
+    }
+    paths
 }
 
 /// The ssh-agents and shared ssh connections of this account, as far as their names show them.
@@ -63,7 +107,7 @@ pub fn runtime_folder(uid: u32) -> PathBuf {
 
 /// Those that exist, each once, by its real name.
 pub fn unique(paths: impl Iterator<Item = PathBuf>) -> Vec<PathBuf> {
-    Vec::from_iter(paths.filter_map(|path| path.canonicalize().ok()).collect::<std::collections::BTreeSet<_>>())
+    Vec::from_iter(paths.filter_map(|path| path.canonicalize().ok()).collect::<BTreeSet<_>>())
 }
 
 fn list(folder: &Path, depth: u8, files: &mut Vec<PathBuf>) {

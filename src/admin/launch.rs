@@ -20,7 +20,9 @@ use crate::wire::session::PASSPHRASE_FILE;
 
 const SECRET_VARIABLES: [&str; 4] = ["SSH_AUTH_SOCK", "SSH_AGENT_PID", PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE];
 
-const BASE: [&str; 8] = ["--dev-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "--cap-drop", "ALL"];
+/// A /dev of its own has no other terminal in it, whose typing the agent could read.
+const BASE: [&str; 10] =
+    ["--dev-bind", "/", "/", "--dev", "/dev", "--unshare-pid", "--proc", "/proc", "--cap-drop", "ALL"];
 
 /// The packages put it in place where AppArmor asks for one.
 const APPARMOR_PROFILE: &str = include_str!("../../packaging/apparmor");
@@ -41,6 +43,9 @@ pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
 
     let mut bwrap = Command::new("bwrap");
     bwrap.args(BASE);
+    for device in devices() {
+        bwrap.arg("--dev-bind-try").args([&device, &device]);
+    }
     for path in &hidden {
         bwrap.args(if path.is_dir() { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }).arg(path);
     }
@@ -65,6 +70,20 @@ pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
     bwrap.args(["--seccomp", &filter.as_raw_fd().to_string(), "--chdir"]).arg(cwd).arg("--").args(command);
     SECRET_VARIABLES.iter().for_each(|name| _ = bwrap.env_remove(name));
     Err(no_bwrap(bwrap.exec()).into())
+}
+
+/// What else of /dev a program may need, such as a GPU.
+fn devices() -> Vec<PathBuf> {
+    let is_terminal = |name: &str| ["tty", "pts", "ptmx", "console", "vcs"].iter().any(|start| name.starts_with(start));
+
+    let mut devices = Vec::new();
+    for entry in fs::read_dir("/dev").into_iter().flatten().flatten() {
+        let is_link = entry.file_type().is_ok_and(|kind| kind.is_symlink());
+        if !is_link && !is_terminal(&entry.file_name().to_string_lossy()) {
+            devices.push(entry.path());
+        }
+    }
+    devices
 }
 
 /// Tries an empty sandbox first, since bubblewrap's own error does not say what stops it.
@@ -113,15 +132,17 @@ fn hidden(home: &Home, account: &Account) -> Result<Vec<PathBuf>, Failure> {
     paths.extend([PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE].into_iter().filter_map(variable));
     // Each of these starts a program outside the sandbox for whoever asks.
     let runtime = exposure::runtime_folder(account.uid);
-    paths.extend([
-        runtime.join("bus"),
-        runtime.join("systemd"),
-        format!("/tmp/tmux-{}", account.uid).into(),
-        "/run/screen".into(),
-    ]);
+    paths.extend([runtime.join("bus"), runtime.join("systemd"), "/run/screen".into()]);
     let text = |name| env::var(name).unwrap_or_default();
-    paths.extend(text("TMUX").split(',').take(1).map(PathBuf::from).chain(variable("SCREENDIR")));
-    paths.extend(variable("TMUX_TMPDIR").map(|folder| folder.join(format!("tmux-{}", account.uid))));
+    paths.extend(text("TMUX").split(',').take(1).map(PathBuf::from));
+
+    // Only a folder that exists can be covered, and a tmux may be started after the agent.
+    let temp_folders = [PathBuf::from("/tmp")].into_iter().chain(variable("TMUX_TMPDIR"));
+    for folder in temp_folders.map(|temp| temp.join(format!("tmux-{}", account.uid))).chain(variable("SCREENDIR")) {
+        let _ = DirBuilder::new().mode(0o700).create(&folder);
+        paths.push(folder);
+    }
+
     paths.extend(
         text("DBUS_SESSION_BUS_ADDRESS")
             .split([':', ',', ';'])

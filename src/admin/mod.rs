@@ -11,6 +11,7 @@ mod exposure;
 mod filter;
 mod hosts;
 mod import;
+mod keys;
 mod launch;
 mod manuals;
 mod policy;

@@ -112,11 +112,13 @@ fn suggest(home: &Home, host: Option<&str>) -> Result<(), Failure> {
     )?;
     let mut drafts = Vec::from_iter(drafts);
     drafts.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
-    say("# Drafts from what agents were refused. Read each one, and set its class, before you add it to a role.")?;
+    say(
+        "# Drafts from what agents were refused. Read each one before you add it to a role.\n# Each is a write, which asks. Make it a read only if it changes nothing.",
+    )?;
     for (number, (run, (count, example))) in (1..).zip(drafts.into_iter().take(50)) {
         // A JSON string is a TOML string, and this one hides no character.
         let text = |text: &str| crate::sys::log_line(&text);
-        let class = if run.starts_with("sudo ") { "admin" } else { "read" };
+        let class = if run.starts_with("sudo ") { "admin" } else { "write" };
         let draft = format!(
             "[commands.draft-{number}]\nrun = {}\nclass = \"{class}\"\naccepts = [{}]",
             text(&run),

@@ -140,23 +140,36 @@ impl Rates {
         is_noted
     }
 
-    /// Counts a call, unless it would pass the profile's or the host's limit.
-    pub fn admit(&self, profile: &Profile, host: &Host) -> Result<(), Refusal> {
-        let limits = [("profile", &profile.name, profile.rate), ("host", &host.name, host.rate)];
-        let limits: Vec<_> =
-            limits.into_iter().filter_map(|(kind, name, rate)| Some((rate?, format!("{kind} {name}")))).collect();
-        let (mut all, now) = (self.0.borrow_mut(), Instant::now());
-        for (Rate { count, window }, name) in &limits {
+    /// Fails if one more call would pass the profile's or the host's limit.
+    pub fn check(&self, profile: &Profile, host: &Host) -> Result<(), Refusal> {
+        let mut all = self.0.borrow_mut();
+        let now = Instant::now();
+
+        for (Rate { count, window }, name) in limits(profile, host) {
             let times = all.entry(name.clone()).or_default();
-            times.drain(..times.partition_point(|&time| now - time >= *window));
-            if let Some(&blocking) = times.len().checked_sub(*count).and_then(|index| times.get(index)) {
+            times.drain(..times.partition_point(|&time| now - time >= window));
+            if let Some(&blocking) = times.len().checked_sub(count).and_then(|index| times.get(index)) {
                 let reason =
-                    format!("the rate limit of {name} is {count} calls in {}", humantime::format_duration(*window));
-                return Err(Refusal::new(&host.name, reason)
-                    .hint(format!("retry in {} s", (blocking + *window - now).as_secs() + 1)));
+                    format!("the rate limit of {name} is {count} calls in {}", humantime::format_duration(window));
+                let wait = (blocking + window - now).as_secs() + 1;
+                return Err(Refusal::new(&host.name, reason).hint(format!("retry in {wait} s")));
             }
         }
-        limits.into_iter().for_each(|(_, name)| all.entry(name).or_default().push_back(now));
         Ok(())
     }
+
+    /// Counts a call, unless it would pass a limit.
+    pub fn admit(&self, profile: &Profile, host: &Host) -> Result<(), Refusal> {
+        self.check(profile, host)?;
+        for (_, name) in limits(profile, host) {
+            self.0.borrow_mut().entry(name).or_default().push_back(Instant::now());
+        }
+        Ok(())
+    }
+}
+
+fn limits(profile: &Profile, host: &Host) -> impl Iterator<Item = (Rate, String)> {
+    let of_profile = profile.rate.map(|rate| (rate, format!("profile {}", profile.name)));
+    let of_host = host.rate.map(|rate| (rate, format!("host {}", host.name)));
+    of_profile.into_iter().chain(of_host)
 }

@@ -8,11 +8,11 @@ use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::Broker;
 use super::caller::{Answer, Caller, LiveInput};
 use super::config::{Profile, user_name};
 use super::input::Stdin;
 use super::pipeline::{Entered, Filter, Order};
+use super::{Broker, stand_ins};
 use crate::line::{MAX_LINE, Refusal};
 use crate::policy::Class;
 use crate::wire::agent::{Ask, Destination, Patience, Request, ToClient};
@@ -131,7 +131,7 @@ impl Broker {
         live_input: &mut Option<LiveInput>,
         record: &mut Record,
     ) -> Result<Entered, Ending> {
-        let admitted = self.admit_typed(profile, to, &order.line, record)?;
+        let mut admitted = self.admit_typed(profile, to, &order.line, record)?;
         let (class, is_raw) = (admitted.permit.class(), admitted.permit.is_raw() && !order.may_leave);
         if only_reads && class > Class::Read {
             let reason = format!("its class is {class}, and it was sent as a read");
@@ -142,7 +142,7 @@ impl Broker {
             order.filter = Filter::Raw;
             order.details = Some(vec!["its input is a live stream, which is not shown, hashed or searched".into()]);
         }
-        if is_raw || (admitted.permit.takes_input() && !order.is_held(!admitted.asking.is_empty(), class)) {
+        if is_raw || (admitted.permit.takes_input() && !order.is_held(admitted.asks, class)) {
             let (sender, pieces) = mpsc::channel(4);
             let limit = if class > Class::Read { profile.max_upload } else { u64::MAX };
             (order.stdin, *live_input) = (Stdin::Streamed(pieces), Some(LiveInput { sender, limit }));
@@ -150,6 +150,9 @@ impl Broker {
         } else if admitted.permit.takes_input() {
             order.stdin = Stdin::Spooled(caller.spool(MAX_SPOOLED, 0).await?.into());
         }
+        stand_ins::check_order(&order, class)?;
+
+        self.resolve(&mut admitted, &order.line).await?;
         self.enter(admitted, order, record)
     }
 

@@ -1,4 +1,4 @@
-//! Calls that wait for the operator, and grants for a time. Only an operator's session reaches `decide` and `grant`.
+//! Calls that wait for the operator. Only an operator's session reaches `decide`.
 
 use std::cell::RefCell;
 use std::process::Stdio;
@@ -9,13 +9,13 @@ use tokio::io::AsyncWriteExt;
 use tokio::sync::{oneshot, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::config::{Host, Profile};
+use super::Broker;
+use super::config::Profile;
+use super::grants::Wanted;
 use super::job::Job;
-use super::pipeline::{Filter, Order};
-use super::{Broker, admission};
-use crate::policy::Permit;
+use super::pipeline::Filter;
 use crate::wire::link::Input;
-use crate::wire::operator::{Grant, Pending};
+use crate::wire::operator::Pending;
 use crate::wire::{CallId, Ending, Outcome};
 
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,17 +25,24 @@ pub struct Approvals {
     /// Oldest first.
     waiting: RefCell<Vec<Waiting>>,
     revision: watch::Sender<u64>,
-    grants: RefCell<Vec<(Grant, Rc<Host>, Instant)>>,
 }
 
 struct Waiting {
     view: Pending,
     job: Rc<Job>,
-    handling: (Input, Filter),
-    /// The names under which its commands could be granted.
-    asking: Vec<String>,
+    likeness: Option<Likeness>,
+    wanted: Vec<Wanted>,
     expires: Instant,
     decide: oneshot::Sender<Verdict>,
+}
+
+/// What two calls with the same line must share to be one call.
+#[derive(PartialEq)]
+pub struct Likeness {
+    pub input: Input,
+    pub filter: Filter,
+    /// Each host's digest.
+    pub paths: Vec<Option<[u8; 32]>>,
 }
 
 pub enum Verdict {
@@ -47,39 +54,21 @@ pub enum Verdict {
 pub struct Ticket(oneshot::Receiver<Verdict>, Instant);
 
 impl Approvals {
-    /// The commands of a line that need the operator, by grant name, and the grants that spare the others.
-    pub fn asking(&self, profile: &Profile, host: &Host, permit: &Permit) -> (Vec<String>, Vec<CallId>) {
-        let (grants, now) = (self.grants.borrow(), Instant::now());
-        let (mut asking, mut used) = (Vec::new(), Vec::new());
-        for step in permit.script().commands().filter(|step| admission::asks(host, step)) {
-            let name = format!("{}{}", if step.prefix.sudo { "sudo " } else { "" }, step.template());
-            let covers = |(grant, _, expires): &&(Grant, Rc<Host>, Instant)| {
-                (grant.template == name && grant.host == host.name && *expires > now)
-                    && grant.profile.as_ref().is_none_or(|only| *only == profile.name)
-            };
-            match grants.iter().find(covers) {
-                Some((grant, ..)) => used.push(grant.id),
-                None if asking.contains(&name) => {}
-                None => asking.push(name),
-            }
-        }
-        (asking, used)
-    }
-
     /// The waiting call that is the same as this one.
-    pub fn twin(&self, profile: &Profile, hosts: &String, order: &Order) -> Option<Rc<Job>> {
-        let wanted = (&profile.name, hosts, &*order.line, (order.stdin.describe(), order.filter));
-        let waiting = self.waiting.borrow();
-        waiting
-            .iter()
-            .find(|call| (&call.view.profile, &call.view.host, &*call.view.line, call.handling) == wanted)
-            .map(|call| call.job.clone())
+    pub fn twin(&self, profile: &Profile, hosts: &str, line: &str, likeness: &Likeness) -> Option<Rc<Job>> {
+        let is_twin = |call: &&Waiting| {
+            call.view.profile == profile.name
+                && call.view.host == hosts
+                && call.view.line == line
+                && call.likeness.as_ref() == Some(likeness)
+        };
+        self.waiting.borrow().iter().find(is_twin).map(|call| call.job.clone())
     }
 
-    pub fn enter(&self, job: &Rc<Job>, view: Pending, handling: (Input, Filter), asking: Vec<String>) -> Ticket {
+    pub fn enter(&self, job: &Rc<Job>, view: Pending, likeness: Option<Likeness>, wanted: Vec<Wanted>) -> Ticket {
         let (decide, verdict) = oneshot::channel();
         let expires = Instant::now() + Duration::from_secs(view.expires_in);
-        self.waiting.borrow_mut().push(Waiting { view, job: job.clone(), handling, asking, expires, decide });
+        self.waiting.borrow_mut().push(Waiting { view, job: job.clone(), likeness, wanted, expires, decide });
         self.announce();
         job.update(|state| state.waiting = true);
         Ticket(verdict, expires)
@@ -101,16 +90,11 @@ impl Approvals {
         heard
     }
 
-    /// Decides a call. An approval with `grant_for` also grants its templates to its profile.
-    pub fn decide(&self, id: CallId, verdict: Verdict, grant_for: Option<Duration>) -> Result<Vec<Grant>, String> {
+    /// Decides a call. Gives its profile, and what a grant made from it would cover.
+    pub fn decide(&self, id: CallId, verdict: Verdict) -> Result<(String, Vec<Wanted>), String> {
         let call = self.withdraw(id).ok_or_else(|| format!("no call {id} is waiting: see corvid-admin pending"))?;
-        let wanted = call.job.hosts().iter().flat_map(|host| call.asking.iter().map(move |template| (host, template)));
-        let grant = |(host, template): (_, &String)| {
-            Some(self.grant(host, template, Some(call.view.profile.clone()), grant_for?))
-        };
-        let grants = wanted.filter_map(grant).collect();
         let _ = call.decide.send(verdict);
-        Ok(grants)
+        Ok((call.view.profile, call.wanted))
     }
 
     fn withdraw(&self, id: CallId) -> Option<Waiting> {
@@ -131,35 +115,6 @@ impl Approvals {
         let _ = timeout(Duration::from_secs(25), revision.wait_for(|&now| Some(now) != changed_since)).await;
         let view = |call: &Waiting| Pending { expires_in: seconds_until(call.expires), ..call.view.clone() };
         (*self.revision.borrow(), self.waiting.borrow().iter().map(view).collect())
-    }
-
-    pub fn grant(&self, host: &Rc<Host>, template: &str, profile: Option<String>, duration: Duration) -> Grant {
-        let grant = Grant {
-            id: CallId::random(),
-            host: host.name.clone(),
-            template: template.into(),
-            profile,
-            expires_in: duration.as_secs(),
-        };
-        self.grants.borrow_mut().push((grant.clone(), host.clone(), Instant::now() + duration));
-        grant
-    }
-
-    pub fn grants(&self) -> Vec<Grant> {
-        self.retain_grants(|_| true);
-        self.grants
-            .borrow()
-            .iter()
-            .map(|(grant, _, expires)| Grant { expires_in: seconds_until(*expires), ..grant.clone() })
-            .collect()
-    }
-
-    pub fn revoke(&self, id: CallId) -> bool {
-        self.grants.borrow_mut().extract_if(.., |(grant, ..)| grant.id == id).count() > 0
-    }
-
-    pub fn retain_grants(&self, is_current: impl Fn(&Host) -> bool) {
-        self.grants.borrow_mut().retain(|(_, host, expires)| *expires > Instant::now() && is_current(host));
     }
 }
 

@@ -66,7 +66,7 @@ impl Audit {
         if let Err(error) = written.and_then(|()| if size == 0 { File::open(&self.state)?.sync_all() } else { Ok(()) })
         {
             // A full disk can take half a line.
-            file.set_len(size)?;
+            let _ = drop_partial_line(&path, size);
             return Err(error);
         }
         self.head = head;
@@ -76,23 +76,33 @@ impl Audit {
             let _ = sys::system_log("corvid-broker", &record, &line);
         }
         if size > MAX_SIZE {
-            fs::rename(path, self.state.join(format!("audit.{:012}.jsonl", self.head.seq)))?;
+            // The record is written. A log that may only be appended to cannot be renamed, and goes on growing.
+            let _ = fs::rename(path, self.state.join(format!("audit.{:012}.jsonl", self.head.seq)));
         }
         Ok(())
     }
 }
 
+/// A log that may only be appended to (`chattr +a`) keeps the half line, and the next record starts a new one.
+fn drop_partial_line(path: &Path, whole: u64) -> io::Result<()> {
+    let mut file = OpenOptions::new().append(true).open(path)?;
+    if file.metadata()?.len() > whole && file.set_len(whole).is_err() {
+        file.write_all(b"\n")?;
+    }
+    Ok(())
+}
+
 /// The last whole line. Half a line after it, which only a power cut leaves, is removed.
 fn last_line(state: &Path) -> io::Result<Option<String>> {
     for path in audit::files(state)?.iter().rev() {
-        let file = OpenOptions::new().read(true).write(true).open(path)?;
+        let file = File::open(path)?;
         let size = file.metadata()?.len();
         let start = size.saturating_sub(2 * MAX_RECORD);
         let mut tail = vec![0; (size - start) as usize];
         file.read_exact_at(&mut tail, start)?;
         let whole = tail.iter().rposition(|&byte| byte == b'\n').map_or(0, |at| at + 1);
         if whole < tail.len() {
-            file.set_len(start + whole as u64)?;
+            drop_partial_line(path, start + whole as u64)?;
         }
         if let Some(line) = String::from_utf8_lossy(&tail[..whole]).lines().last() {
             return Ok(Some(line.into()));
@@ -105,7 +115,10 @@ fn last_line(state: &Path) -> io::Result<Option<String>> {
 pub fn recent(state: &Path, needle: &str, most: usize, files: usize) -> io::Result<Vec<Record>> {
     let mut records = Vec::new();
     for path in audit::files(state)?.iter().rev().take(files) {
-        let text = fs::read_to_string(path)?;
+        let named = |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+        let bytes = fs::read(path).map_err(named)?;
+        // A damaged line is passed over here. `audit verify` reports it.
+        let text = String::from_utf8_lossy(&bytes);
         let lines = text.lines().rev().filter(|line| line.contains(needle));
         records.extend(lines.filter_map(|line| serde_json::from_str::<Record>(line).ok()).take(most - records.len()));
         if records.len() == most {

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::input::Spool;
-use super::job::Reader;
+use super::job::{Job, Reader};
 use crate::line::Refusal;
 use crate::wire::agent::{Patience, Request, ToBroker, ToClient, VERSION};
 use crate::wire::frame::{self, MAX_FRAME};
@@ -146,7 +146,10 @@ impl Replies<'_> {
                 return Ok(match waiting {
                     true if converses => Ending::not_started("nobody approved it within --wait, so it was withdrawn"),
                     true => Ending::new(Outcome::Waiting, format!("waiting for approval: {fetch}")),
-                    false => Ending::new(Outcome::Running, format!("running: {fetch}")),
+                    false => {
+                        let notices = if patience.peeks { self.output_so_far(&job) } else { Vec::new() };
+                        Ending { notices, ..Ending::new(Outcome::Running, format!("running: {fetch}")) }
+                    }
                 });
             }
             if waiting && !std::mem::replace(&mut announced, true) {
@@ -168,6 +171,14 @@ impl Replies<'_> {
                 () = async { if let Some(at) = leave_at { sleep_until(at).await } else { pending().await } } => {}
             }
         }
+    }
+
+    /// Gives the notice that goes with it.
+    fn output_so_far(&mut self, job: &Job) -> Vec<String> {
+        let before = self.queued.len();
+        job.peek(|stream, bytes| self.output(stream, bytes));
+        let notice = "this is the output so far, and the final result repeats it";
+        Vec::from_iter((self.queued.len() > before).then(|| notice.into()))
     }
 
     pub fn print(&mut self, text: &str) {

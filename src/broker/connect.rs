@@ -32,6 +32,8 @@ const CIPHERS: &[cipher::Name] =
 
 const SESSION_TRIES: usize = 40;
 
+pub const REFUSED_LOGIN: &str = "refused the login";
+
 pub type Connection = Handle<Checker>;
 
 /// A credential opened for one login.
@@ -89,7 +91,7 @@ pub async fn log_in(host: &Host, via: Option<&Connection>, credential: Opened) -
             let _ = connection.send_global_request("padding@corvid-ssh", &[0; 2048], false).await;
             Ok(connection)
         }
-        Ok(false) => Err(penalised(format!("{address} port {port} refused the login as {user}: {advice}"))),
+        Ok(false) => Err(penalised(format!("{address} port {port} {REFUSED_LOGIN} as {user}: {advice}"))),
         Err(error) => Err(penalised(format!("the login to {address} port {port} ({pin}) broke off: {error}"))),
     }
 }

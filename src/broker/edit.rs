@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use toml_edit::{Array, DocumentMut, Item, Table, TableLike, Value};
+use toml_edit::DocumentMut;
 
 use super::Broker;
 use super::vault::Contents;
@@ -92,45 +92,4 @@ pub fn normalised(text: &str) -> String {
     let mut text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     text.extend((!text.is_empty() && !text.ends_with('\n')).then_some('\n'));
     text
-}
-
-/// The table `[section]`, made if it is missing.
-pub fn section<'d>(document: &'d mut DocumentMut, name: &str) -> Result<&'d mut dyn TableLike, String> {
-    let mut implicit = Table::new();
-    implicit.set_implicit(true);
-    document
-        .entry(name)
-        .or_insert(Item::Table(implicit))
-        .as_table_like_mut()
-        .ok_or_else(|| format!("`{name}` is not a table"))
-}
-
-/// The table `[section.name]`, if there is one.
-pub fn member<'d>(document: &'d mut DocumentMut, section: &str, name: &str) -> Option<&'d mut dyn TableLike> {
-    document.get_mut(section)?.as_table_like_mut()?.get_mut(name)?.as_table_like_mut()
-}
-
-/// Sets a key, and keeps the comments around it.
-pub fn set(table: &mut dyn TableLike, key: &str, value: impl Into<Value>) {
-    let mut value = value.into();
-    match table.get_mut(key).and_then(Item::as_value_mut) {
-        Some(old) => {
-            *value.decor_mut() = old.decor().clone();
-            *old = value;
-        }
-        None => drop(table.insert(key, Item::Value(value))),
-    }
-}
-
-pub fn add_to_list(table: &mut dyn TableLike, key: &str, entry: &str) {
-    let list = table.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut();
-    list.filter(|list| list.iter().all(|known| known.as_str() != Some(entry)))
-        .into_iter()
-        .for_each(|list| list.push(entry));
-}
-
-pub fn remove_from_list(table: &mut dyn TableLike, key: &str, entry: &str) {
-    let list = table.get_mut(key).and_then(Item::as_array_mut);
-    list.into_iter()
-        .for_each(|list| list.retain(|known| known.as_str().is_none_or(|known| !known.eq_ignore_ascii_case(entry))));
 }

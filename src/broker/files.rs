@@ -7,17 +7,18 @@ use sha2::{Digest, Sha256};
 use super::caller::Caller;
 use super::config::Profile;
 use super::input::{Spool, Stdin};
-use super::mask::REDACTED;
-use super::pipeline::{Admitted, Entered, Filter, Order};
-use super::{Broker, local, scan};
+use super::pipeline::{Admitted, Entered, Filter, Order, PartOf};
+use super::replacement::Replacement;
+use super::{Broker, difference, local, scan, stand_ins};
 use crate::line::{MAX_LINE, Refusal};
 use crate::policy::file::{FileOp, Part, Replaces, Verb, parse_mode};
 use crate::wire::agent::{Destination, FileAction};
 use crate::wire::audit::Record;
-use crate::wire::{CallId, Ending, Outcome};
+use crate::wire::operator::Safety;
+use crate::wire::{CallId, Ending, Failure, Outcome};
 
 /// The largest file that is written or edited as text.
-const MAX_TEXT: usize = 4 << 20;
+pub const MAX_TEXT: usize = 4 << 20;
 /// The longest difference that an operator is asked to approve.
 const MAX_DIFF: usize = 256 << 10;
 
@@ -30,11 +31,25 @@ struct Request<'a> {
     record: &'a mut Record,
 }
 
+/// What the caller wants the file to hold.
+enum Wanted {
+    File { origin: String, content: Spool },
+    Text { content: Spool, must_exist: bool },
+    Replacement(Replacement),
+}
+
 /// A put that is ready to be sent.
 struct Upload {
-    verb: Verb,
+    replaces: Replaces,
     content: Spool,
     details: Vec<String>,
+}
+
+/// The answer to a look at the destination. A failure has the server's reason.
+enum Fetched {
+    Content(Vec<u8>),
+    Absent(String),
+    Failed(String),
 }
 
 impl Broker {
@@ -71,20 +86,18 @@ impl Broker {
                 order.filter = Filter::Exact;
                 Verb::Get(Part::Whole)
             }
-            action => {
-                let Upload { verb, content, details } = request.upload(caller, action).await?;
-                (order.stdin, order.details) = (Stdin::Spooled(Rc::new(content)), Some(details));
-                verb
-            }
+            action => request.upload(caller, action, &mut order).await?,
         };
-        let admitted;
-        (order.line, admitted) = request.admit(verb)?;
-        self.enter(admitted, order, record)
+
+        let (line, mut admitted) = request.admit(verb)?;
+        self.resolve(&mut admitted, &line).await?;
+        self.enter(admitted, Order { line, ..order }, record)
     }
 }
 
 impl Request<'_> {
-    async fn upload(&mut self, caller: &mut Caller<'_>, action: FileAction) -> Result<Upload, Ending> {
+    /// Fills in the order for a put, and gives its verb.
+    async fn upload(&mut self, caller: &mut Caller<'_>, action: FileAction, order: &mut Order) -> Result<Verb, Ending> {
         let (mode, modified, overwrite) = match &action {
             FileAction::Put { mode, overwrite, .. } | FileAction::Write { mode, overwrite } => {
                 (mode.as_deref().map(parse_mode).transpose(), None, *overwrite)
@@ -95,107 +108,128 @@ impl Request<'_> {
             _ => (Ok(None), None, true),
         };
         let replaces = if overwrite { Replaces::Anything } else { Replaces::Nothing };
-        let asks = !self.admit(Verb::Put { mode: None, modified, replaces: replaces.clone() })?.1.asking.is_empty();
+        let (_, admitted) = self.admit(Verb::Put { mode: None, modified, replaces: replaces.clone() })?;
         let mode = mode?;
-        let source = match &action {
-            FileAction::Put { from, .. } => {
-                local::check_source(self.profile, from)?;
-                Some((from.typed.to_string_lossy(), from.real.to_string_lossy(), from.size))
+
+        let wanted = self.receive(caller, action).await?;
+        // On a strict host nothing of the file may be learnt unasked, and a refusal would tell of it.
+        order.is_blind = admitted.asks && admitted.host.safety == Safety::Strict;
+
+        match self.prepare(wanted, overwrite, admitted.asks).await {
+            Ok(upload) => {
+                order.stdin = Stdin::Spooled(Rc::new(upload.content));
+                order.details = Some(upload.details);
+                Ok(Verb::Put { mode, modified, replaces: upload.replaces })
             }
-            FileAction::Upload { .. } => Some((self.path.into(), "by SFTP".into(), 0)),
-            _ => None,
-        };
+            Err(ending) if order.is_blind && ending.outcome == Outcome::Refused => {
+                let mut details = vec!["this will change nothing; approving it only tells the agent why:".to_string()];
+                details.extend(ending.message.iter().flat_map(|message| message.lines()).map(String::from));
+                order.details = Some(details);
+                order.deferred = Some(ending);
+                Ok(Verb::Put { mode, modified, replaces })
+            }
+            Err(ending) => Err(ending),
+        }
+    }
+
+    /// Takes in what the caller sends, and searches it. Nothing here depends on the server.
+    async fn receive(&self, caller: &mut Caller<'_>, action: FileAction) -> Result<Wanted, Ending> {
+        let limit = self.profile.max_upload;
+        match action {
+            FileAction::Put { from, .. } => {
+                local::check_source(self.profile, &from)?;
+                let content =
+                    self.scanned(caller.spool(limit, from.size).await?, &from.typed.to_string_lossy()).await?;
+                Ok(Wanted::File { origin: from.real.to_string_lossy().into(), content })
+            }
+            FileAction::Upload { .. } => {
+                let content = self.scanned(caller.spool(limit, 0).await?, self.path).await?;
+                Ok(Wanted::File { origin: "by SFTP".into(), content })
+            }
+            FileAction::Replace { find, with, count } => {
+                self.scanned(Spool::of(with.as_bytes())?, "(the new text)").await?;
+                Ok(Wanted::Replacement(Replacement { find, with, count }))
+            }
+            action => {
+                let must_exist = matches!(action, FileAction::Rewrite);
+                let text = caller.spool(limit.min(MAX_TEXT as u64), 0).await?;
+                if text.bytes.is_empty() && must_exist {
+                    return Err(Refusal::new(self.path, "no new text came on standard input")
+                        .hint("FIND and REPLACE, or --write --overwrite to empty it")
+                        .into());
+                }
+                Ok(Wanted::Text { content: self.scanned(text, "(the text)").await?, must_exist })
+            }
+        }
+    }
+
+    /// Looks at the destination, and works out what is to be written there.
+    async fn prepare(&self, wanted: Wanted, overwrite: bool, asks: bool) -> Result<Upload, Ending> {
         // If nobody is asked, the put itself finds what is wrong with the destination, a round trip sooner.
+        if asks && let Fetched::Absent(reason) | Fetched::Failed(reason) = self.fetch(Verb::Probe { overwrite }).await?
+        {
+            return Err(Refusal::new(self.path, reason).into());
+        }
+
+        let (old, content, replacement) = match wanted {
+            Wanted::File { origin, content } => return self.prepare_file(&origin, content, overwrite).await,
+            Wanted::Text { content, .. } if !overwrite => (None, content, None),
+            Wanted::Text { content, must_exist } => (self.present_text(must_exist).await?, content, None),
+            Wanted::Replacement(replacement) => {
+                let old = self.present_text(true).await?.unwrap_or_default();
+                let new = replacement.apply(self.path, &old)?;
+                (Some(old), Spool::of(new.as_bytes())?, Some(replacement.with))
+            }
+        };
+        stand_ins::check(self.path, old.as_deref().unwrap_or_default(), &content.bytes)?;
+
+        let replaces = match &old {
+            Some(old) => Replaces::Only(data_encoding::HEXLOWER.encode(&Sha256::digest(old))),
+            None => Replaces::Nothing,
+        };
+        let mut details = vec![format!("new text: {}", content.summary())];
         if asks {
-            self.fetch(Verb::Probe { overwrite }).await?.map_err(|failure| Refusal::new(self.path, failure))?;
+            details.extend(self.difference(old.unwrap_or_default(), content.bytes.clone(), replacement).await?);
         }
-        if let Some((name, origin, size)) = source {
-            let content = self.scanned(caller.spool(self.profile.max_upload, size).await?, &name).await?;
-            let details = vec![format!("upload {origin}: {}", content.summary()), format!("to {}", self.path)];
-            return Ok(Upload { verb: Verb::Put { mode, modified, replaces }, content, details });
+        Ok(Upload { replaces, content, details })
+    }
+
+    async fn prepare_file(&self, origin: &str, content: Spool, overwrite: bool) -> Result<Upload, Ending> {
+        // It may be this very file, read with its secrets masked, on its way back.
+        if overwrite
+            && stand_ins::may_be_in(&content.bytes)
+            && let Some(old) = self.present_text(false).await?
+        {
+            stand_ins::check(self.path, &old, &content.bytes)?;
         }
-        let old =
-            if overwrite { self.fetch(Verb::Get(Part::Bytes(0, MAX_TEXT as u64))).await? } else { Err(String::new()) };
-        if let Some(failure) = old.as_ref().err().filter(|failure| overwrite && !failure.starts_with("No such file")) {
-            return Err(Refusal::new(self.path, format!("its present text cannot be read: {failure}"))
-                .hint("--put")
-                .into());
+
+        let details = vec![format!("upload {origin}: {}", content.summary()), format!("to {}", self.path)];
+        Ok(Upload { replaces: if overwrite { Replaces::Anything } else { Replaces::Nothing }, content, details })
+    }
+
+    async fn present_text(&self, must_exist: bool) -> Result<Option<Vec<u8>>, Ending> {
+        match self.fetch(Verb::Get(Part::Bytes(0, MAX_TEXT as u64))).await? {
+            Fetched::Content(old) => Ok(Some(old)),
+            Fetched::Absent(reason) if must_exist => Err(Refusal::new(self.path, reason).into()),
+            Fetched::Absent(_) => Ok(None),
+            Fetched::Failed(reason) => {
+                Err(Refusal::new(self.path, format!("its present text cannot be read: {reason}")).hint("--put").into())
+            }
         }
-        let content = self.new_text(caller, action, &old).await?;
-        let (before, after) =
-            (String::from_utf8_lossy(old.as_deref().unwrap_or_default()), String::from_utf8_lossy(&content.bytes));
-        if after.matches(REDACTED).count() > before.matches(REDACTED).count() {
-            let reason = format!("the new text holds {REDACTED}, which stands for a value that you were not shown");
-            return Err(Refusal::new(self.path, reason)
-                .hint("--edit with only the text to change, which leaves that value as it is")
-                .into());
-        }
-        // Only the old text can hold a secret, so masking hides nothing that is being written.
-        let diff = if asks { self.broker.mask(&self.diff(before.into(), after.into()).await?) } else { String::new() };
-        if diff.len() > MAX_DIFF {
+    }
+
+    async fn difference(&self, old: Vec<u8>, new: Vec<u8>, replacement: Option<String>) -> Result<Vec<String>, Ending> {
+        let masker = self.broker.store.borrow().masker.clone();
+        let path = self.path.to_string();
+        let describe = move || difference::describe(&masker, &path, &old, &new, replacement.as_deref());
+        let lines = tokio::task::spawn_blocking(describe).await.map_err(Ending::not_started)?;
+
+        if lines.iter().map(String::len).sum::<usize>() > MAX_DIFF {
             return Err(Refusal::new(self.path, "the change is too long for an operator to read")
                 .hint("smaller edits, or --put")
                 .into());
         }
-        let details = [format!("new text: {}", content.summary())]
-            .into_iter()
-            .chain(diff.split('\n').map(String::from))
-            .collect();
-        let replaces =
-            old.map_or(Replaces::Nothing, |old| Replaces::Only(data_encoding::HEXLOWER.encode(&Sha256::digest(old))));
-        Ok(Upload { verb: Verb::Put { mode, modified, replaces }, content, details })
-    }
-
-    async fn new_text(
-        &self,
-        caller: &mut Caller<'_>,
-        action: FileAction,
-        old: &Result<Vec<u8>, String>,
-    ) -> Result<Spool, Ending> {
-        let refuse = |reason: String| Refusal::new(self.path, reason);
-        let (find, with, count, old) = match (action, old) {
-            (FileAction::Replace { .. } | FileAction::Rewrite, Err(failure)) => {
-                return Err(refuse(failure.clone()).into());
-            }
-            (FileAction::Replace { find, with, count }, Ok(old)) => (find, with, count, old),
-            (action, _) => {
-                let text = caller.spool((MAX_TEXT as u64).min(self.profile.max_upload), 0).await?;
-                if text.bytes.is_empty() && matches!(action, FileAction::Rewrite) {
-                    return Err(refuse("no new text came on standard input".into())
-                        .hint("FIND and REPLACE, or --write --overwrite to empty it")
-                        .into());
-                }
-                return self.scanned(text, "(the text)").await;
-            }
-        };
-        let old = str::from_utf8(old).map_err(|_| refuse("it is not UTF-8 text".into()).hint("--get and --put"))?;
-        // A file with CRLF keeps them, though the agent typed plain newlines.
-        let is_crlf = old.contains('\n') && old.matches('\n').count() == old.matches("\r\n").count();
-        let as_file = |text: String| if is_crlf && !text.contains('\r') { text.replace('\n', "\r\n") } else { text };
-        let (find, with) = (as_file(find), as_file(with));
-        let found = if find.is_empty() { 0 } else { old.matches(&find).count() };
-        if found != count || found == 0 {
-            let hint = if find.contains(REDACTED) {
-                "text that has no masked value in it"
-            } else if found == 0 {
-                "read the file, and copy the text exactly"
-            } else {
-                "more of the text around it, or --count"
-            };
-            return Err(refuse(format!("the text to find stands in it {found} times, not {count}")).hint(hint).into());
-        }
-        if old.len() + found * with.len() > 2 * MAX_TEXT {
-            return Err(refuse(format!("it would grow past the limit of {MAX_TEXT} bytes for text")).into());
-        }
-        self.scanned(Spool::of(with.as_bytes())?, "(the new text)").await?;
-        Spool::of(old.replace(&find, &with).as_bytes())
-    }
-
-    async fn diff(&self, before: String, after: String) -> Result<String, Ending> {
-        let path = self.path.to_string();
-        tokio::task::spawn_blocking(move || super::apply::diff(&path, &path, &before, &after))
-            .await
-            .map_err(Ending::not_started)
+        Ok(lines)
     }
 
     async fn scanned(&self, content: Spool, name: &str) -> Result<Spool, Ending> {
@@ -213,18 +247,19 @@ impl Request<'_> {
         self.broker.admit(self.profile, self.to, &line, self.record).map(|admitted| (line, admitted))
     }
 
-    /// A look at the destination, whose result stays in the broker. The inner error is the server's reason for failing.
-    async fn fetch(&self, verb: Verb) -> Result<Result<Vec<u8>, String>, Ending> {
+    /// A look at the destination, whose result stays in the broker.
+    async fn fetch(&self, verb: Verb) -> Result<Fetched, Ending> {
         let line = FileOp::new(verb, self.path).to_string();
         let mut record =
             Record { id: Some(CallId::random()), line: self.broker.for_record(&line, MAX_LINE), ..self.record.clone() };
         let admitted = self.broker.admit(self.profile, self.to, &line, &mut record)?;
-        let approved_by = self.record.id.map(|id| format!("part of {id}"));
-        let order = Order { line, filter: Filter::None, approved_by, ..Order::default() };
+        let order =
+            Order { line, filter: Filter::None, part_of: self.record.id.map(PartOf::Preview), ..Order::default() };
         match self.broker.run_part(admitted, order, record, MAX_TEXT, None).await {
-            ([content, _], Ending { outcome: Outcome::Done, status: Some(0), .. }) => Ok(Ok(content)),
-            ([_, said], Ending { outcome: Outcome::Done, .. }) => {
-                Ok(Err(String::from_utf8_lossy(&said).trim().rsplit(": ").next().unwrap_or_default().into()))
+            ([content, _], Ending { outcome: Outcome::Done, status: Some(0), .. }) => Ok(Fetched::Content(content)),
+            ([_, said], Ending { outcome: Outcome::Done, failure, .. }) => {
+                let reason = String::from_utf8_lossy(&said).trim().rsplit(": ").next().unwrap_or_default().into();
+                Ok(if failure == Some(Failure::NotFound) { Fetched::Absent(reason) } else { Fetched::Failed(reason) })
             }
             (_, Ending { outcome: Outcome::Truncated, .. }) => Err(Refusal::new(
                 self.path,

@@ -1,6 +1,6 @@
 //! `--each`: one line on many hosts, asked about once. Each host's call takes the ordinary pipeline.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,17 +9,17 @@ use tokio::sync::mpsc;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, sleep_until};
 
-use super::Broker;
-use super::approvals::Ticket;
+use super::approvals::{Likeness, Ticket};
 use super::caller::Caller;
 use super::config::Profile;
 use super::input::Stdin;
-use super::job::Job;
-use super::pipeline::{Admitted, Entered, Order, Start};
+use super::job::{Job, Taken};
+use super::pipeline::{Admitted, Entered, Order, PartOf, Question, Start, changed_meanwhile};
+use super::{Broker, stand_ins};
 use crate::policy::Class;
 use crate::wire::agent::{Destination, HostResult};
 use crate::wire::audit::{Decision, Event, Record};
-use crate::wire::link::MAX_SPOOLED;
+use crate::wire::link::{Input, MAX_SPOOLED};
 use crate::wire::{CallId, Ending, Outcome, Stream, frame};
 
 const MAX_PARALLEL: usize = 256;
@@ -56,44 +56,85 @@ impl Broker {
                 record,
             }
         };
-        let parts: Vec<_> = self.targets(profile, targets)?.into_iter().map(part).collect();
-        let admitted: Vec<_> = parts.iter().filter_map(|part| part.admitted.as_ref().ok()).collect();
-        let Some(highest) = admitted.iter().max_by_key(|admitted| admitted.permit.class()) else {
-            return Err(parts
-                .into_iter()
-                .find_map(|part| part.admitted.err())
-                .unwrap_or(Ending::not_started("there is no host")));
-        };
-        let hosts: Vec<_> = admitted.iter().map(|admitted| admitted.host.clone()).collect();
-        let names = hosts.iter().map(|host| host.name.as_str()).collect::<Vec<_>>().join(",");
-        let asking: BTreeSet<_> = admitted.iter().flat_map(|admitted| admitted.asking.clone()).collect();
-        let (class, asks) = (highest.permit.class(), !asking.is_empty());
-        if admitted.iter().any(|admitted| admitted.permit.takes_input()) {
+        let mut parts: Vec<_> = self.targets(profile, targets)?.into_iter().map(part).collect();
+        let parallel = usize::from(parallel).clamp(1, MAX_PARALLEL);
+
+        if parts.iter().flat_map(|part| &part.admitted).any(|admitted| admitted.permit.takes_input()) {
             order.stdin = Stdin::Spooled(caller.spool(MAX_SPOOLED, 0).await?.into());
         }
-        if let Some(job) = self.approvals.twin(profile, &names, &order).filter(|job| asks && !job.fleet.is_empty()) {
+        let line = &order.line;
+        stream::iter(&mut parts).for_each_concurrent(parallel, |part| self.resolve_part(part, line)).await;
+
+        let admitted: Vec<_> = parts.iter().flat_map(|part| &part.admitted).collect();
+        let Some(highest) = admitted.iter().max_by_key(|admitted| admitted.permit.class()) else {
+            let first = parts.into_iter().find_map(|part| part.admitted.err());
+            return Err(first.unwrap_or(Ending::not_started("there is no host")));
+        };
+        let class = highest.permit.class();
+        stand_ins::check_order(&order, class)?;
+
+        let hosts: Vec<_> = admitted.iter().map(|admitted| admitted.host.clone()).collect();
+        let names = hosts.iter().map(|host| host.name.as_str()).collect::<Vec<_>>().join(",");
+        let question = self.question_about(&admitted, &order)?;
+        let asks = !question.wanted.is_empty();
+        if asks
+            && let Some(likeness) = &question.likeness
+            && let Some(job) = self.approvals.twin(profile, &names, &order.line, likeness)
+            && !job.fleet.is_empty()
+        {
             return Ok((job.follow(), None));
         }
         self.check_room(profile, &order.line, asks)?;
-        (record.host, record.class, record.template, record.fleet) =
-            (Some(names), Some(class), highest.permit.templates(), true);
+
+        record.host = Some(names);
+        record.class = Some(class);
+        record.template = highest.permit.templates();
+        record.fleet = true;
         record.decision = Some(Decision::Allow);
-        let is_held = order.is_held(asks, class);
-        let job = self.jobs.add(
-            record.id.unwrap_or_else(CallId::random),
-            highest.profile.clone(),
-            hosts[0].clone(),
-            hosts,
-            is_held,
-        );
+
+        let id = record.id.unwrap_or_else(CallId::random);
+        let job = self.jobs.add(id, highest.profile.clone(), hosts[0].clone(), hosts, order.is_held(asks, class));
         job.state.borrow_mut().is_plain_read = !asks && class == Class::Read;
-        let ticket =
-            asks.then(|| self.ask(&job, &highest.permit, &order, Vec::from_iter(asking), record)).transpose()?;
+        let ticket = asks.then(|| self.ask(&job, &highest.permit, &order, question, record)).transpose()?;
+
         let fleet = Fleet { broker: self, job: job.clone(), order, record: record.clone() };
-        Ok((
-            job.follow(),
-            Some(Start(Some(Box::pin(fleet.run(parts, usize::from(parallel).clamp(1, MAX_PARALLEL), ticket))))),
-        ))
+        Ok((job.follow(), Some(Start::of(job.clone(), fleet.run(parts, parallel, ticket)))))
+    }
+
+    async fn resolve_part(&'static self, part: &mut Part, line: &str) {
+        if let Ok(admitted) = &mut part.admitted
+            && let Err(ending) = self.resolve(admitted, line).await
+        {
+            part.admitted = Err(ending);
+        }
+    }
+
+    /// Hosts whose paths read the same are shown together.
+    fn question_about(&self, all: &[&Admitted], order: &Order) -> Result<Question, Ending> {
+        let input = order.stdin.describe();
+        let mut wanted = Vec::new();
+        let mut hosts_by_paths = BTreeMap::<_, Vec<&str>>::new();
+
+        for admitted in all {
+            let own_input = if admitted.permit.takes_input() { input } else { Input::None };
+            let own = self.grants.clear(admitted, &order.line, own_input).wanted;
+            if !own.is_empty() && !admitted.asks {
+                return Err(changed_meanwhile(&order.line).into());
+            }
+            wanted.extend(own);
+            hosts_by_paths.entry(admitted.paths_in_words()).or_default().push(&admitted.host.name);
+        }
+
+        let mut paths = Vec::new();
+        for (lines, hosts) in hosts_by_paths {
+            if !lines.is_empty() {
+                paths.push(format!("on {}:", hosts.join(", ")));
+                paths.extend(lines.iter().map(|line| format!("  {line}")));
+            }
+        }
+
+        let digests = all.iter().map(|admitted| admitted.paths()).collect();
+        Ok(Question { wanted, paths, likeness: Some(Likeness { input, filter: order.filter, paths: digests }) })
     }
 
     /// Each host once, in the order given. A name that is not found is kept, so that it gets a result too.
@@ -206,18 +247,24 @@ impl Fleet {
                     Stdin::Spooled(spool) if admitted.permit.takes_input() => Stdin::Spooled(spool.clone()),
                     _ => Stdin::None,
                 };
-                let approved_by =
-                    self.record.approved_by.as_ref().map(|by| format!("{by}, as part of {}", self.job.id));
-                let order = Order { line: self.order.line.clone(), stdin, approved_by, ..Order::default() };
+                let approved_by = self.record.approved_by.as_ref();
+                let part_of = approved_by.map(|by| PartOf::Approved(format!("{by}, as part of {}", self.job.id)));
+                let order = Order { line: self.order.line.clone(), stdin, part_of, ..Order::default() };
                 self.broker.run_part(admitted, order, record, MAX_OUTPUT_EACH, Some(&self.job)).await
             }
         };
-        self.job
-            .push(
-                Stream::Stdout,
-                frame::encode(&HostResult { host, id, ending: ending.clone(), streams: streams.map(Into::into) }),
-            )
-            .await;
-        ending
+
+        let mut result = HostResult { host, id, ending: ending.clone(), streams: streams.map(Into::into) };
+        if self.job.offer(Stream::Stdout, frame::encode(&result)).await == Taken::Yes {
+            return ending;
+        }
+
+        // Nobody is reading, and there is no room for the output. How it ended on this host must not be lost with that.
+        if result.streams.iter().any(|stream| !stream.is_empty()) {
+            result.streams = Default::default();
+            result.ending = result.ending.without_output();
+        }
+        self.job.force(Stream::Stdout, frame::encode(&result));
+        result.ending
     }
 }

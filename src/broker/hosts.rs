@@ -2,16 +2,20 @@
 
 use std::time::Instant;
 
-use toml_edit::{Array, DocumentMut, Item, Table};
+use toml_edit::{DocumentMut, Item, Table};
 
 use super::Broker;
 use super::config::{Host, Policy, check_name};
-use super::edit::{self, Change, normalised};
+use super::document;
+use super::edit::{Change, normalised};
 use super::pin::Pin;
 use super::vault::{Kind, Login};
 use crate::policy::Class;
 use crate::wire::audit::hash;
 use crate::wire::operator::{Credential, Done, Failure, HostSettings, HostView};
+
+/// What a new host gets unless another is named.
+pub const DEFAULT_ROLE: &str = "inspect";
 
 impl Broker {
     pub(super) fn add_host(
@@ -25,7 +29,7 @@ impl Broker {
                 format!("host {name} exists: change it with `corvid-admin host set`, or choose another name").into()
             );
         }
-        settings.role.get_or_insert_with(|| if settings.allow.is_empty() { "inspect" } else { name }.into());
+        settings.role.get_or_insert_with(|| if settings.allow.is_empty() { DEFAULT_ROLE } else { name }.into());
         settings.credential.get_or_insert(Credential::Generate);
         let is_granted = !settings.grant_to.is_empty();
         let mut done = self.change_host(name, settings, confirmed_role, true)?;
@@ -44,7 +48,8 @@ impl Broker {
     fn server_steps(&self, host: &Host) -> Result<Vec<String>, Failure> {
         let (role, user, public) =
             (&host.role.name, &host.target.user, self.store.borrow().login(host)?.secret.public.clone());
-        let forced = format!("/usr/bin/corvid-gate --role /etc/corvid-ssh/roles/{role}.toml");
+        let server = host.target.pin.fingerprint();
+        let forced = format!("/usr/bin/corvid-gate --role /etc/corvid-ssh/roles/{role}.toml --server {server}");
         let copy = format!(
             "next: corvid-admin enrol {} --via ADMIN@{}\nor by hand on the server, copy {} to /etc/corvid-ssh/roles/{role}.toml",
             host.name,
@@ -96,36 +101,64 @@ impl Broker {
             return Err(format!("there is no agent profile `{unknown}`: make it with `corvid-admin agent add`").into());
         }
         settings.host_key = settings.host_key.map(|text| text.parse::<Pin>().map(|pin| pin.to_string())).transpose()?;
-        let role = settings
-            .role
-            .clone()
-            .map_or_else(|| policy.host(name).map(|host| host.role.name.clone()), |role| check_name(&role))?;
+        let mut role = match &settings.role {
+            Some(role) => check_name(role)?,
+            None => policy.host(name)?.role.name.clone(),
+        };
         let mut done = self.bring_in_role(&mut change, &role, confirmed_role)?;
         if done.confirm.is_some() {
             return Ok(done);
         }
+
         if !(settings.allow.is_empty() && settings.read.is_empty() && settings.write.is_empty()) {
-            if let Some(other) = policy.hosts.values().find(|host| host.role.name == role && host.name != name) {
-                let advice = "name a new role with --role, or edit the file and run `corvid-admin apply`";
-                return Err(format!("that would also widen {}, which shares role {role}: {advice}", other.name).into());
-            }
+            role = self.role_to_widen(&mut change, name, role, &mut done)?;
+            settings.role = Some(role.clone());
             self.edit_role(&mut change, &role, |document| extend_role(document, &settings))?;
-            done.messages.extend(
-                (!is_new).then(|| format!("role {role} has changed: corvid-admin enrol {name} takes it to the server")),
-            );
+            if !is_new {
+                done.messages
+                    .push(format!("role {role} has changed: corvid-admin enrol {name} takes it to the server"));
+            }
         } else if !change.contents.files.roles.contains_key(&role) {
-            return Err(format!(
-                "there is no role `{role}`: write {}, or use --allow",
-                self.home.role_file(&role).display()
-            )
-            .into());
+            let path = self.home.role_file(&role);
+            return Err(format!("there is no role `{role}`: write {}, or use --allow", path.display()).into());
         }
+
         self.edit_config(&mut change, |document| write_host(document, name, &settings, is_new))?;
+        if !settings.withdraw_from.is_empty() {
+            check_withdrawn(&Policy::compile(&change.contents.files, &self.home)?, name, &settings.withdraw_from)?;
+        }
         if let Some(credential) = settings.credential {
             self.attach(&mut change, name, credential)?;
         }
         done.messages.extend(self.finish_change(change)?);
         Ok(done)
+    }
+
+    /// The role that may be widened for this host alone. If `role` is or may become another host's too, that is a copy.
+    fn role_to_widen(&self, change: &mut Change, host: &str, role: String, done: &mut Done) -> Result<String, Failure> {
+        let policy = self.policy();
+        let roles = &mut change.contents.files.roles;
+
+        if !roles.contains_key(&role) {
+            // A new name for a host that is in use starts from what the host has, so that nothing stops working.
+            if let Ok(present) = policy.host(host) {
+                roles.insert(role.clone(), roles[&present.role.name].clone());
+                done.messages.push(format!("role {role} starts as a copy of {}", present.role.name));
+            }
+            return Ok(role);
+        }
+
+        let is_shared = policy.hosts.values().any(|other| other.role.name == role && other.name != host);
+        if !is_shared && role != DEFAULT_ROLE {
+            return Ok(role);
+        }
+
+        let is_free = |name: &String| !roles.contains_key(name) && !self.home.role_file(name).exists();
+        let mut names = [host.to_string()].into_iter().chain((2..).map(|number| format!("{host}-{number}")));
+        let own = names.find(is_free).unwrap_or_default();
+        roles.insert(own.clone(), roles[&role].clone());
+        done.messages.push(format!("{host} now has its own role {own}, a copy of {role}, which stays as it was"));
+        Ok(own)
     }
 
     /// A role that has never been applied comes in with the first host to name it, once the operator has seen it.
@@ -176,10 +209,10 @@ impl Broker {
     pub(super) fn remove_host(&self, name: &str) -> Result<Done, Failure> {
         let (name, mut change) = (self.policy().host(name)?.name.clone(), self.begin_change());
         self.edit_config(&mut change, |document| {
-            edit::section(document, "hosts")?.remove(&name);
+            document::remove_member(document, "hosts", &name)?;
             let agents =
-                edit::section(document, "agents")?.iter_mut().filter_map(|(_, agent)| agent.as_table_like_mut());
-            agents.for_each(|agent| edit::remove_from_list(agent, "hosts", &name));
+                document::section(document, "agents")?.iter_mut().filter_map(|(_, agent)| agent.as_table_like_mut());
+            agents.for_each(|agent| document::remove_from_list(agent, "hosts", &name));
             Ok(())
         })?;
         self.finish_change(change)?;
@@ -236,16 +269,31 @@ impl Broker {
     }
 }
 
+/// A profile may have a host by a tag or by `*`, which taking the host's name away does not change.
+fn check_withdrawn(policy: &Policy, name: &str, profiles: &[String]) -> Result<(), String> {
+    let host = policy.host(name)?;
+    for profile in profiles.iter().filter_map(|profile| policy.profiles.get(profile)) {
+        if profile.sees(host) {
+            return Err(format!(
+                "profile {} would still have {name} by a tag or by `*`, so nothing was changed: remove the tag from \
+                 the host, or change that profile's `hosts` in corvid.toml",
+                profile.name
+            ));
+        }
+    }
+    Ok(())
+}
+
 pub fn write_host(document: &mut DocumentMut, name: &str, settings: &HostSettings, is_new: bool) -> Result<(), String> {
-    if is_new && edit::section(document, "hosts")?.insert(name, Item::Table(Table::new())).is_some() {
+    if is_new && document::section(document, "hosts")?.insert(name, Item::Table(Table::new())).is_some() {
         return Err(format!(
             "corvid.toml already has a host {name} that is not applied: run `corvid-admin apply`, or remove it there"
         ));
     }
     // An edit that waits in the file may have removed the host, or a profile.
-    let Some(host) = edit::member(document, "hosts", name) else { return Ok(()) };
-    settings.address.iter().for_each(|address| edit::set(host, "address", address));
-    settings.port.iter().for_each(|&port| edit::set(host, "port", i64::from(port)));
+    let Some(host) = document::member(document, "hosts", name) else { return Ok(()) };
+    settings.address.iter().for_each(|address| document::set(host, "address", address));
+    settings.port.iter().for_each(|&port| document::set(host, "port", i64::from(port)));
     let safety = settings.safety.map(|safety| safety.to_string());
     let texts = [
         ("user", &settings.user),
@@ -257,37 +305,39 @@ pub fn write_host(document: &mut DocumentMut, name: &str, settings: &HostSetting
     texts
         .into_iter()
         .filter_map(|(key, text)| Some((key, text.as_ref()?)))
-        .for_each(|(key, text)| edit::set(host, key, text));
+        .for_each(|(key, text)| document::set(host, key, text));
     if settings.label.as_deref() == Some("") {
-        host.remove("label");
+        document::unset(host, "label");
     }
-    settings.tags.iter().for_each(|tags| edit::set(host, "tags", Array::from_iter(tags)));
-    settings.disabled.iter().for_each(|&disabled| edit::set(host, "disabled", disabled));
-    settings.plain.iter().for_each(|&plain| edit::set(host, "plain", plain));
+    settings.tags.iter().for_each(|tags| document::set_list(host, "tags", tags));
+    settings.disabled.iter().for_each(|&disabled| document::set(host, "disabled", disabled));
+    settings.plain.iter().for_each(|&plain| document::set(host, "plain", plain));
     match settings.jump.as_deref() {
-        Some("") => _ = host.remove("jump"),
-        Some(jump) => edit::set(host, "jump", jump),
+        Some("") => document::unset(host, "jump"),
+        Some(jump) => document::set(host, "jump", jump),
         None => {}
     }
     match &settings.credential {
-        Some(Credential::Named(shared)) => edit::set(host, "credential", shared),
+        Some(Credential::Named(shared)) => document::set(host, "credential", shared),
         Some(Credential::Keep) | None => {}
-        Some(_) => _ = host.remove("credential"),
+        Some(_) => document::unset(host, "credential"),
     }
     for agent in &settings.grant_to {
-        edit::member(document, "agents", agent).into_iter().for_each(|agent| edit::add_to_list(agent, "hosts", name));
+        document::member(document, "agents", agent)
+            .into_iter()
+            .for_each(|agent| document::add_to_list(agent, "hosts", name));
     }
     for agent in &settings.withdraw_from {
-        edit::member(document, "agents", agent)
+        document::member(document, "agents", agent)
             .into_iter()
-            .for_each(|agent| edit::remove_from_list(agent, "hosts", name));
+            .for_each(|agent| document::remove_from_list(agent, "hosts", name));
     }
     Ok(())
 }
 
 pub fn extend_role(document: &mut DocumentMut, settings: &HostSettings) -> Result<(), String> {
-    settings.read.iter().for_each(|root| edit::add_to_list(document.as_table_mut(), "read", root));
-    settings.write.iter().for_each(|root| edit::add_to_list(document.as_table_mut(), "write", root));
+    settings.read.iter().for_each(|root| document::add_to_list(document.as_table_mut(), "read", root));
+    settings.write.iter().for_each(|root| document::add_to_list(document.as_table_mut(), "write", root));
     settings.allow.iter().try_for_each(|(run, class)| {
         let class = if run.starts_with("sudo ") { Class::Admin } else { *class };
         add_command(document, Table::from_iter([("run", run.clone()), ("class", class.to_string())]))
@@ -297,7 +347,7 @@ pub fn extend_role(document: &mut DocumentMut, settings: &HostSettings) -> Resul
 /// It is named after its program.
 pub fn add_command(role: &mut DocumentMut, template: Table) -> Result<(), String> {
     let (commands, run) =
-        (edit::section(role, "commands")?, template.get("run").and_then(Item::as_str).unwrap_or_default());
+        (document::section(role, "commands")?, template.get("run").and_then(Item::as_str).unwrap_or_default());
     let program = run.split_whitespace().find(|&word| word != "sudo").and_then(|word| word.rsplit('/').next());
     let stem = program.unwrap_or("command").replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     let mut names = [stem.clone()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));

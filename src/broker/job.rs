@@ -64,6 +64,12 @@ pub struct State {
     read_at: Option<Instant>,
 }
 
+#[derive(PartialEq)]
+pub enum Taken {
+    Yes,
+    No,
+}
+
 /// Someone following a job.
 pub struct Reader {
     pub job: Rc<Job>,
@@ -197,30 +203,54 @@ impl Job {
         state.ended_at.is_some_and(|ended| is_stale(ended.elapsed(), state.read_at.map(|read| read.elapsed())))
     }
 
-    /// Adds output. When the buffer is full it drops what has been read, else waits for a reader, else drops this.
+    /// Adds output. Once some has been dropped, all that follows is, so that there is no gap in it.
     pub async fn push(&self, stream: Stream, bytes: Vec<u8>) {
-        while !bytes.is_empty() {
-            {
-                let state = &mut *self.state.borrow_mut();
-                let room = if self.is_held && self.all_bytes.get() < HELD_TOTAL { HELD_EACH } else { IN_FLIGHT };
-                let slowest = state.readers.values().min().copied();
-                while state.bytes >= room && slowest.is_some_and(|next| next > state.first) {
-                    let dropped = state.chunks.pop_front().map_or(0, |(_, chunk)| weight(&chunk));
-                    (state.first, state.bytes) = (state.first + 1, state.bytes - dropped);
-                    self.all_bytes.set(self.all_bytes.get() - dropped);
-                }
-                if state.bytes < room && !state.overflowed {
-                    state.bytes += weight(&bytes);
-                    self.all_bytes.set(self.all_bytes.get() + weight(&bytes));
-                    state.chunks.push_back((stream, bytes));
-                    return self.changed.notify_waiters();
-                }
-                if slowest.is_none() || state.stop.is_some() || state.overflowed {
-                    state.overflowed = true;
-                    return;
-                }
+        let has_overflowed = self.state.borrow().overflowed;
+        if !bytes.is_empty() && !has_overflowed && self.offer(stream, bytes).await == Taken::No {
+            self.state.borrow_mut().overflowed = true;
+        }
+    }
+
+    /// When the buffer is full it drops what has been read, else waits for a reader, else takes nothing.
+    pub async fn offer(&self, stream: Stream, bytes: Vec<u8>) -> Taken {
+        while !self.make_room() {
+            let is_hopeless = |state: &State| state.readers.is_empty() || state.stop.is_some();
+            if is_hopeless(&self.state.borrow()) {
+                return Taken::No;
             }
             self.changed.notified().await;
+        }
+        self.force(stream, bytes);
+        Taken::Yes
+    }
+
+    /// Adds output whether or not there is room. The caller bounds how much.
+    pub fn force(&self, stream: Stream, bytes: Vec<u8>) {
+        self.all_bytes.set(self.all_bytes.get() + weight(&bytes));
+        self.update(|state| {
+            state.bytes += weight(&bytes);
+            state.chunks.push_back((stream, bytes));
+        });
+    }
+
+    fn make_room(&self) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        let room = if self.is_held && self.all_bytes.get() < HELD_TOTAL { HELD_EACH } else { IN_FLIGHT };
+        let slowest = state.readers.values().min().copied();
+
+        while state.bytes >= room && slowest.is_some_and(|next| next > state.first) {
+            let dropped = state.chunks.pop_front().map_or(0, |(_, chunk)| weight(&chunk));
+            state.first += 1;
+            state.bytes -= dropped;
+            self.all_bytes.set(self.all_bytes.get() - dropped);
+        }
+        state.bytes < room
+    }
+
+    /// Shows the output that is held, and leaves it held.
+    pub fn peek(&self, mut each: impl FnMut(Stream, &[u8])) {
+        for (stream, chunk) in &self.state.borrow().chunks {
+            chunk.chunks(2 * CHUNK).for_each(|piece| each(*stream, piece));
         }
     }
 

@@ -85,9 +85,9 @@ impl Broker {
             let asks = if admission::asks(&admitted.host, step) { ", needs approval" } else { "" };
             format!("{}  [{}, {}{asks}]", quote_all(&step.argv), step.template(), step.class())
         });
-        let verdict = if admitted.asking.is_empty() { "would run" } else { "would ask" };
+        let verdict = if !admitted.asks { "would run" } else { "would ask" };
         print(to, [verdict.into()].into_iter().chain(steps).collect());
-        let outcome = if admitted.asking.is_empty() { Outcome::Done } else { Outcome::Waiting };
+        let outcome = if !admitted.asks { Outcome::Done } else { Outcome::Waiting };
         Ok(Ending { outcome, notices: doubtful_paths(&admitted.permit), ..Ending::done(0) })
     }
 

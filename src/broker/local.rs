@@ -13,6 +13,12 @@ const PRIVATE: &str = "keyrings kwalletd .password-store .pki .claude .claude.js
     .continue .aider* .config/Claude .config/Cursor .config/github-copilot .config/gh .config/corvid-ssh \
     .local/state/corvid-ssh id_rsa* id_ed25519* id_ecdsa* *.gpg *.ovpn";
 
+/// What a shell, a desktop or a common tool runs when it starts, under the home folder.
+const START_UP: &str = ".bashrc .bashrc.d .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv \
+    .zprofile .zlogin .zlogout .cshrc .tcshrc .login .kshrc .xinitrc .xprofile .xsession .xsessionrc .pam_environment \
+    .gitconfig .vimrc .tmux.conf .config/fish .config/git .config/nvim .config/autostart .config/environment.d \
+    .config/systemd .local/share/systemd .local/bin bin";
+
 static CLOSED: LazyLock<Deny> = LazyLock::new(|| Deny::new(PRIVATE.split(' ').map(String::from).collect(), Vec::new()));
 
 pub fn check_source(profile: &Profile, local: &Local) -> Result<(), Refusal> {
@@ -32,6 +38,16 @@ pub fn check_source(profile: &Profile, local: &Local) -> Result<(), Refusal> {
 pub fn check_destination(profile: &Profile, local: &Local, overwrite: bool) -> Result<(), Refusal> {
     check_place(profile, local)?;
     let refuse = |reason: &str| Refusal::new(local.typed.to_string_lossy(), reason);
+
+    // Each may be a link into a folder of dotfiles.
+    let is_start_up = |name| {
+        let path = local.home.join(name);
+        local.real.starts_with(path.canonicalize().unwrap_or(path))
+    };
+    if START_UP.split_whitespace().any(is_start_up) {
+        return Err(refuse("this account runs it, or what it names, by itself").hint("another name"));
+    }
+
     match local.is_plain_file {
         Some(false) => Err(refuse("it is not a plain file")),
         Some(true) if !overwrite => Err(refuse("it exists").hint("--overwrite, or another name")),
@@ -42,10 +58,20 @@ pub fn check_destination(profile: &Profile, local: &Local, overwrite: bool) -> R
 fn check_place(profile: &Profile, local: &Local) -> Result<(), Refusal> {
     let typed = local.typed.to_string_lossy();
     let holds = |folder: &String| {
+        if folder == "." && local.home.starts_with(&local.cwd) {
+            return false;
+        }
         let folder = if folder == "." { local.cwd.clone() } else { in_home(&local.home, folder) };
         folder.is_absolute() && local.real.starts_with(folder.canonicalize().unwrap_or(folder))
     };
     if !profile.local_folders.iter().any(holds) {
+        if local.home.starts_with(&local.cwd) && local.real.starts_with(&local.cwd) {
+            return Err(Refusal::new(
+                typed,
+                "the working folder is the home folder or above it, which is too wide to count",
+            )
+            .hint("start from a project's folder; an operator can name others in local_folders"));
+        }
         let folders: Vec<_> = profile
             .local_folders
             .iter()

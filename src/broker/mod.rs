@@ -11,10 +11,13 @@ mod caller;
 mod config;
 mod connect;
 mod credentials;
+mod difference;
+mod document;
 mod edit;
 mod examine;
 mod files;
 mod fleet;
+mod grants;
 mod hosts;
 mod input;
 mod job;
@@ -31,10 +34,13 @@ mod plain;
 mod pool;
 mod profiles;
 mod proposals;
+mod replacement;
+mod resolve;
 mod roles;
 mod rotate;
 mod scan;
 mod settle;
+mod stand_ins;
 mod start;
 mod store;
 mod transfer;
@@ -50,9 +56,11 @@ use self::config::Policy;
 pub use self::start::main;
 use self::store::Store;
 use self::vault::{Contents, OwnKey, Secret};
+use crate::wire::CallId;
 use crate::wire::audit::Record;
 use crate::wire::home::Home;
 use crate::wire::operator::Failure;
+use crate::wire::statement::{Addressee, Purpose, Signature, Statement};
 
 struct Broker {
     home: Home,
@@ -62,6 +70,7 @@ struct Broker {
     pool: pool::Pool,
     jobs: job::Jobs,
     approvals: approvals::Approvals,
+    grants: grants::Grants,
     proposals: proposals::Proposals,
     rates: admission::Rates,
     /// By host, the login keys that a rotation has made and not yet changed to.
@@ -82,8 +91,12 @@ impl Broker {
         self.store.borrow().masker.text(text)
     }
 
-    fn sign(&self, statement: &[u8]) -> Option<serde_bytes::ByteBuf> {
-        self.signer.sign(statement).map(|signature| signature.to_vec().into())
+    /// The addressee comes from the applied policy, never from what the server says of itself.
+    fn sign(&self, purpose: Purpose, host: &config::Host, link: &link::Link, id: CallId) -> Option<Signature> {
+        let to = Addressee { server: host.target.pin.fingerprint().into(), account: host.target.user.clone() };
+        let statement = Statement { purpose, to: &to, challenge: &link.hello.challenge, id };
+        let bytes = self.signer.sign(&statement.bytes())?;
+        Some(Signature { to, bytes: bytes.to_vec().into() })
     }
 
     /// Masked first, since a secret that is cut in two would not be recognised.
@@ -110,7 +123,7 @@ impl Broker {
         self.pool
             .retain(|route| !contents.halted && self.store.borrow().route(&route[0].0).is_ok_and(|now| now == *route));
         // A grant is for a template as it was, on the host as it was.
-        self.approvals.retain_grants(|host| {
+        self.grants.retain(|host| {
             let is_same = |now: &Rc<config::Host>| now.target == host.target && now.role.digest() == host.role.digest();
             !contents.halted && policy.host(&host.name).is_ok_and(is_same)
         });

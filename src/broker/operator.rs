@@ -23,9 +23,10 @@ use super::{Broker, connect};
 use crate::line::MAX_LINE;
 use crate::sys::{self, Locked};
 use crate::wire::audit::{self, Record};
-use crate::wire::link::{ToGate, question};
+use crate::wire::link::ToGate;
 use crate::wire::operator::{Done, Failure, Grant, Request, Status};
 use crate::wire::session::{Greeting, Kdf, MAX_MESSAGE, Session, VERSION};
+use crate::wire::statement::Purpose;
 use crate::wire::{CallId, frame};
 
 impl Broker {
@@ -124,19 +125,16 @@ impl Broker {
             Request::SecretRemove { name } => json(self.save_secret(&name, None)?),
             Request::SecretList => json(self.store.borrow().contents.masked.keys().collect::<Vec<_>>()),
             Request::Pending { changed_since } => json(self.approvals.pending(changed_since).await),
-            Request::Approve { id, grant_seconds } => json(self.approvals.decide(
-                id,
-                Verdict::Approved { by: user_name(uid) },
-                grant_seconds.map(grant_time).transpose()?,
-            )?),
-            Request::Deny { id, reason } => json(self.approvals.decide(id, Verdict::Denied { reason }, None)?),
+            Request::Approve { id, grant_seconds } => json(self.approve(id, uid, grant_seconds)?),
+            Request::Deny { id, reason } => {
+                self.approvals.decide(id, Verdict::Denied { reason })?;
+                json(Vec::<Grant>::new())
+            }
             Request::GrantAdd { host, template, profile, seconds } => {
                 json([self.grant(&host, &template, profile, seconds)?])
             }
-            Request::GrantList => json(self.approvals.grants()),
-            Request::GrantRevoke { id } if self.approvals.revoke(id) => {
-                json(Done::saying(format!("revoked grant {id}")))
-            }
+            Request::GrantList => json(self.grants.list()),
+            Request::GrantRevoke { id } if self.grants.revoke(id) => json(Done::saying(format!("revoked grant {id}"))),
             Request::GrantRevoke { id } => Err(format!("there is no grant {id}: see corvid-admin grant list").into()),
             Request::Halt { halted } => json(self.halt(halted)?),
             Request::AuditHead => json((self.audit.borrow().key.public.to_bytes(), &self.audit.borrow().head)),
@@ -185,11 +183,21 @@ impl Broker {
         Ok(Done::saying("halted: every call is stopped and refused until `corvid-admin resume`"))
     }
 
+    fn approve(&self, id: CallId, uid: u32, grant_seconds: Option<u64>) -> Result<Vec<Grant>, Failure> {
+        let time = grant_seconds.map(grant_time).transpose()?;
+        let (profile, wanted) = self.approvals.decide(id, Verdict::Approved { by: user_name(uid) })?;
+        Ok(time.map(|time| self.grants.add_for_call(&wanted, &profile, time)).unwrap_or_default())
+    }
+
     fn grant(&self, host: &str, template: &str, profile: Option<String>, seconds: u64) -> Result<Grant, Failure> {
         let policy = self.policy();
         let host = policy.host(host)?;
         let bare = template.strip_prefix("sudo ").unwrap_or(template);
-        let found = host.role.templates().find(|known| known.name == bare).map(|known| known.sudo);
+        let known = host.role.templates().find(|known| known.name == bare);
+        if known.is_some_and(|known| known.approval) {
+            return Err(format!("`{bare}` has approval = true, so it asks every time: change that in the role").into());
+        }
+        let found = known.map(|known| known.sudo);
         let found =
             found.or(["file.put", "file.get", "file.list", "file.stat", "builtin"].contains(&bare).then_some(false));
         let found = found.ok_or_else(|| {
@@ -199,7 +207,7 @@ impl Broker {
             return Err(format!("there is no profile `{name}`").into());
         }
         let name = if found { &format!("sudo {bare}") } else { template };
-        Ok(self.approvals.grant(host, name, profile, grant_time(seconds)?))
+        Ok(self.grants.add_for_template(host, name, profile, grant_time(seconds)?))
     }
 
     fn change_passphrase(&self, kdf: Kdf, master: &[u8]) -> Result<Done, Failure> {
@@ -229,12 +237,12 @@ impl Broker {
         let policy = self.policy();
         let host =
             Some(policy.host(name)?).filter(|host| !host.plain).ok_or("a plain host has no gate, and so no record")?;
-        self.read_record(&self.link(host, false).await?).await
+        self.read_record(host, &self.link(host, false).await?).await
     }
 
-    pub(super) async fn read_record(&self, link: &Rc<Link>) -> Result<String, Failure> {
+    pub(super) async fn read_record(&self, host: &super::config::Host, link: &Rc<Link>) -> Result<String, Failure> {
         let (policy, id) = (self.policy(), CallId::random());
-        let exchange = link.begin(id, &ToGate::Record(id, self.sign(&question(&link.hello.challenge, id))));
+        let exchange = link.begin(id, &ToGate::Record(id, self.sign(Purpose::Record, host, link, id)));
         let mut text = Vec::new();
         while text.len() < MAX_MESSAGE / 3 {
             match timeout(policy.connect_timeout, exchange.next()).await? {

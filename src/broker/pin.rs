@@ -42,6 +42,10 @@ impl Pin {
         offers.filter(|offer| !offer.is_empty()).collect()
     }
 
+    pub fn fingerprint(&self) -> &str {
+        &self.fingerprint
+    }
+
     pub fn any_algorithm() -> Vec<Algorithm> {
         KINDS.concat()
     }

@@ -1,20 +1,24 @@
 //! The one path that every call takes: judge, approve, record, send, mask, record.
 
+use std::panic::AssertUnwindSafe;
 use std::pin::Pin;
 use std::rc::Rc;
 
+use futures_util::FutureExt;
 use tokio::task::spawn_local;
 use tokio::time::Instant;
 
-use super::Broker;
 use super::admission::judge_for;
-use super::approvals::Ticket;
+use super::approvals::{Likeness, Ticket};
 use super::config::{Host, Profile};
+use super::grants::{Clearance, Wanted};
 use super::input::Stdin;
 use super::job::{Job, MAX_LIVE_PER_PROFILE, Reader};
 use super::mask::REDACTED;
+use super::{Broker, resolve};
 use crate::line::Refusal;
 use crate::policy::file::Part;
+use crate::policy::resolve::Resolution;
 use crate::policy::{Class, Permit};
 use crate::wire::agent::Destination;
 use crate::wire::audit::{Decision, Event, Record};
@@ -26,9 +30,37 @@ pub struct Admitted {
     pub profile: Rc<Profile>,
     pub host: Rc<Host>,
     pub permit: Permit,
-    /// The templates that need the operator. Empty if it may run at once.
-    pub asking: Vec<String>,
-    grants: Vec<CallId>,
+    /// It needs the operator, unless a grant made from an earlier call covers it.
+    pub asks: bool,
+    /// Where its paths lead, once the server has said.
+    pub resolution: Option<Resolution>,
+}
+
+impl Admitted {
+    pub fn paths(&self) -> Option<[u8; 32]> {
+        self.resolution.as_ref().map(Resolution::digest)
+    }
+
+    pub fn paths_in_words(&self) -> Vec<String> {
+        self.resolution.iter().flat_map(|resolution| resolve::describe(&self.permit, resolution)).collect()
+    }
+}
+
+/// What the operator is asked about, beside the line.
+pub struct Question {
+    pub wanted: Vec<Wanted>,
+    pub paths: Vec<String>,
+    /// None if no later call may join it.
+    pub likeness: Option<Likeness>,
+}
+
+/// Why a part of a larger call is not asked about.
+#[derive(Clone)]
+pub enum PartOf {
+    /// The whole was approved, as this says.
+    Approved(String),
+    /// It fetches what the operator will be shown of this call, and its result stays in the broker.
+    Preview(CallId),
 }
 
 /// What is to be done with an admitted line.
@@ -41,8 +73,11 @@ pub struct Order {
     pub details: Option<Vec<String>>,
     /// Its caller may leave, and fetch the result later.
     pub may_leave: bool,
-    /// Set for a part of a larger call, which is not asked about again.
-    pub approved_by: Option<String>,
+    pub part_of: Option<PartOf>,
+    /// It was worked out from content that the caller may not learn unasked, so nothing about it shows before approval.
+    pub is_blind: bool,
+    /// How it ends once it is approved, in place of running.
+    pub deferred: Option<Ending>,
 }
 
 impl Order {
@@ -75,6 +110,15 @@ pub struct Call {
     pub stdin: Stdin,
     pub filter: Filter,
     pub record: Record,
+    /// The digest of the paths that were shown.
+    pub paths: Option<[u8; 32]>,
+    deferred: Option<Ending>,
+}
+
+/// What a call was cleared on, for judging it again when it starts.
+struct Cleared {
+    resolution: Option<Resolution>,
+    is_preview: bool,
 }
 
 /// A job, and what starts it. That is absent if the same call was already waiting.
@@ -96,8 +140,8 @@ impl Broker {
         (record.class, record.template, record.sudo) = (Some(permit.class()), permit.templates(), permit.needs_root());
         self.store.borrow().login(&host).map_err(Ending::not_started)?;
         record.server = (permit.class() > Class::Read).then(|| host.target.to_string());
-        let (asking, grants) = self.approvals.asking(&profile, &host, &permit);
-        Ok(Admitted { profile, host, permit, asking, grants })
+        let asks = self.grants.leave_asking(&profile, &host, &permit);
+        Ok(Admitted { profile, host, permit, asks, resolution: None })
     }
 
     /// As `admit`, for a line that an agent wrote. A file operation has checks of its own, and cannot be typed.
@@ -119,30 +163,65 @@ impl Broker {
         order: Order,
         record: &mut Record,
     ) -> Result<Entered, Ending> {
-        let Admitted { profile, host, permit, asking, grants } = admitted;
-        let approved_by = order.approved_by.clone().filter(|_| !asking.is_empty());
-        let asks = !asking.is_empty() && approved_by.is_none();
-        let twin = (asks && order.filter != Filter::Raw).then(|| self.approvals.twin(&profile, &host.name, &order));
-        if let Some(job) = twin.flatten().filter(|job| job.fleet.is_empty()) {
+        let input = order.stdin.describe();
+        let Clearance { wanted, spared_by } = self.grants.clear(&admitted, &order.line, input);
+        let asks = !wanted.is_empty() && order.part_of.is_none();
+        let paths = admitted.paths();
+        // A grant ran out while the input arrived, and nobody has looked at the paths.
+        if asks && !admitted.asks {
+            return Err(changed_meanwhile(&order.line).into());
+        }
+
+        let may_join = asks && order.filter != Filter::Raw && !order.is_blind;
+        let likeness = may_join.then(|| Likeness { input, filter: order.filter, paths: vec![paths] });
+        if let Some(likeness) = &likeness
+            && let Some(job) = self.approvals.twin(&admitted.profile, &admitted.host.name, &order.line, likeness)
+            && job.fleet.is_empty()
+        {
             return Ok((job.follow(), None));
         }
-        self.check_room(&profile, &order.line, asks)?;
-        self.rates.admit(&profile, &host)?;
-        record.decision = Some(if approved_by.is_some() { Decision::Approve } else { Decision::Allow });
-        record.approved_by = approved_by.or(grants.first().filter(|_| !asks).map(|grant| format!("grant {grant}")));
-        let is_held = order.is_held(asks, permit.class());
-        let job = self.jobs.add(record.id.unwrap_or_else(CallId::random), profile, host, Vec::new(), is_held);
-        job.state.borrow_mut().is_plain_read = !asks && permit.class() == Class::Read;
-        let ticket = asks.then(|| self.ask(&job, &permit, &order, asking, record)).transpose()?;
+
+        self.check_room(&admitted.profile, &order.line, asks)?;
+        self.rates.admit(&admitted.profile, &admitted.host)?;
+
+        record.decision = Some(Decision::Allow);
+        record.approved_by = None;
+        match &order.part_of {
+            Some(PartOf::Approved(by)) if !wanted.is_empty() => {
+                record.decision = Some(Decision::Approve);
+                record.approved_by = Some(by.clone());
+            }
+            Some(PartOf::Preview(id)) => record.task = Some(format!("preview of {id}")),
+            _ if asks => {}
+            _ => record.approved_by = spared_by.first().map(|grant| format!("grant {grant}")),
+        }
+
+        let class = admitted.permit.class();
+        let id = record.id.unwrap_or_else(CallId::random);
+        let is_held = order.is_held(asks, class);
+        let job = self.jobs.add(id, admitted.profile.clone(), admitted.host.clone(), Vec::new(), is_held);
+        job.state.borrow_mut().is_plain_read = !asks && class == Class::Read;
+
+        let mut ticket = None;
+        if asks {
+            let question = Question { wanted, paths: admitted.paths_in_words(), likeness };
+            ticket = Some(self.ask(&job, &admitted.permit, &order, question, record)?);
+        }
+
+        let is_preview = matches!(order.part_of, Some(PartOf::Preview(_)));
+        let Order { line, stdin, filter, deferred, .. } = order;
         let call = Call {
             job: job.clone(),
-            line: order.line,
-            permit,
-            stdin: order.stdin,
-            filter: order.filter,
+            line,
+            permit: admitted.permit,
+            stdin,
+            filter,
             record: record.clone(),
+            paths,
+            deferred,
         };
-        Ok((job.follow(), Some(Start(Some(Box::pin(self.run(call, ticket)))))))
+        let cleared = Cleared { resolution: admitted.resolution, is_preview };
+        Ok((job.follow(), Some(Start::of(job.clone(), self.run(call, ticket, cleared)))))
     }
 
     /// Runs a part of a larger call to its end, with records of its own.
@@ -191,7 +270,7 @@ impl Broker {
         job: &Rc<Job>,
         permit: &Permit,
         order: &Order,
-        asking: Vec<String>,
+        question: Question,
         record: &mut Record,
     ) -> Result<Ticket, Ending> {
         record.decision = Some(Decision::Ask);
@@ -208,10 +287,10 @@ impl Broker {
             line: order.line.clone(),
             argv: permit.argv(),
             template: permit.templates(),
-            details: order.details.clone().unwrap_or_else(|| order.stdin.details()),
+            details: [order.details.clone().unwrap_or_else(|| order.stdin.details()), question.paths].concat(),
         };
         self.notify(&view);
-        Ok(self.approvals.enter(job, view, (order.stdin.describe(), order.filter), asking))
+        Ok(self.approvals.enter(job, view, question.likeness, question.wanted))
     }
 
     /// Waits for the operator, if there is a ticket, and notes the decision.
@@ -229,12 +308,15 @@ impl Broker {
         Ok(())
     }
 
-    async fn run(&'static self, mut call: Call, ticket: Option<Ticket>) {
+    async fn run(&'static self, mut call: Call, ticket: Option<Ticket>, cleared: Cleared) {
         let mut began = Instant::now();
         let ran = async {
             self.await_approval(&call.job, ticket, &mut call.record).await?;
             began = Instant::now();
-            call.permit = self.judge_afresh(&call)?;
+            if let Some(ending) = call.deferred.take() {
+                return Err(ending);
+            }
+            call.permit = self.judge_afresh(&call, cleared)?;
             let deadline = began + call.permit.timeout();
             self.record(Record { event: Event::Start, ..call.record.clone() }).map_err(Ending::not_started)?;
             Ok(self.transfer(&mut call, deadline).await)
@@ -254,17 +336,21 @@ impl Broker {
     }
 
     /// The policy may have changed while the call waited, or while its input arrived.
-    fn judge_afresh(&self, call: &Call) -> Result<Permit, Refusal> {
+    fn judge_afresh(&self, call: &Call, cleared: Cleared) -> Result<Permit, Refusal> {
         let (profile, host) = self.still_allowed(&call.job.profile, &call.job.host)?;
         let permit = judge_for(&profile, &host, &call.line)?;
-        let is_cleared = call.record.decision == Some(Decision::Approve)
-            || self.approvals.asking(&profile, &host, &permit).0.is_empty();
-        if !is_cleared || permit.class() > call.permit.class() || permit.templates() != call.permit.templates() {
-            return Err(
-                Refusal::new(&call.line, "the policy changed before this call could start").hint("send it again")
-            );
+        if permit.class() > call.permit.class() || permit.templates() != call.permit.templates() {
+            return Err(changed_meanwhile(&call.line));
         }
-        Ok(permit)
+        if call.record.decision == Some(Decision::Approve) || cleared.is_preview {
+            return Ok(permit);
+        }
+
+        let now = Admitted { profile, host, permit, asks: false, resolution: cleared.resolution };
+        if self.grants.clear(&now, &call.line, call.stdin.describe()).wanted.is_empty() {
+            return Ok(now.permit);
+        }
+        Err(changed_meanwhile(&call.line))
     }
 
     fn masked(&self, record: &Record, mut ending: Ending) -> Ending {
@@ -297,6 +383,10 @@ impl Broker {
     }
 }
 
+pub fn changed_meanwhile(line: &str) -> Refusal {
+    Refusal::new(line, "the policy changed before this call could start").hint("send it again")
+}
+
 /// A refusal without its word, and without the `(in WORD)` that ends a reason.
 fn without_quotations(refusal: &str) -> String {
     let rest = refusal.lines().skip(1).map(|line| line.split(" (in ").next().unwrap_or(line));
@@ -304,7 +394,18 @@ fn without_quotations(refusal: &str) -> String {
 }
 
 /// Starts a call when it is dropped, which lets its caller be told the id before anything is sent.
-pub struct Start(pub Option<Pin<Box<dyn Future<Output = ()>>>>);
+pub struct Start(Option<Pin<Box<dyn Future<Output = ()>>>>);
+
+impl Start {
+    /// A fault of ours in `work` ends this job, and no other.
+    pub fn of(job: Rc<Job>, work: impl Future<Output = ()> + 'static) -> Start {
+        Start(Some(Box::pin(async move {
+            if AssertUnwindSafe(work).catch_unwind().await.is_err() {
+                job.finish(Ending::new(Outcome::Unknown, "the broker met a fault of its own in this call"));
+            }
+        })))
+    }
+}
 
 impl Drop for Start {
     fn drop(&mut self) {

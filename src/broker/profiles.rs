@@ -5,7 +5,7 @@ use std::rc::Rc;
 use toml_edit::{Array, Item, Table};
 
 use super::config::{Profile, check_name, uid_of, user_name};
-use super::{Broker, edit};
+use super::{Broker, document};
 use crate::sys;
 use crate::wire::audit::hash;
 use crate::wire::operator::{Done, Failure, ProfileView};
@@ -37,12 +37,12 @@ impl Broker {
         let mut change = self.begin_change();
         self.edit_config(&mut change, |document| {
             let mut agent = Table::from_iter([("user", user)]);
-            token.iter().for_each(|token| edit::set(&mut agent, "token_sha256", hash(token.as_bytes())));
-            edit::set(&mut agent, "hosts", Array::from_iter(hosts));
+            token.iter().for_each(|token| document::set(&mut agent, "token_sha256", hash(token.as_bytes())));
+            document::set(&mut agent, "hosts", Array::from_iter(hosts));
             if only_reads {
-                edit::set(&mut agent, "only_reads", true);
+                document::set(&mut agent, "only_reads", true);
             }
-            match edit::section(document, "agents")?.insert(name, Item::Table(agent)) {
+            match document::section(document, "agents")?.insert(name, Item::Table(agent)) {
                 Some(_) => {
                     Err(format!("corvid.toml already has a profile {name}: edit it there, or choose another name"))
                 }
@@ -56,14 +56,14 @@ impl Broker {
     }
 
     pub(super) fn remove_agent(&self, name: &str) -> Result<Done, Failure> {
-        self.edit_agent(name, "removed", |document| {
-            edit::section(document, "agents").map(|agents| drop(agents.remove(name)))
-        })
+        self.edit_agent(name, "removed", |document| document::remove_member(document, "agents", name))
     }
 
     pub(super) fn enable_agent(&self, name: &str, enabled: bool) -> Result<Done, Failure> {
         self.edit_agent(name, if enabled { "enabled" } else { "disabled" }, |document| {
-            edit::member(document, "agents", name).into_iter().for_each(|agent| edit::set(agent, "disabled", !enabled));
+            document::member(document, "agents", name)
+                .into_iter()
+                .for_each(|agent| document::set(agent, "disabled", !enabled));
             Ok(())
         })
     }

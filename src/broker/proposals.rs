@@ -10,8 +10,9 @@ use toml_edit::{DocumentMut, Item};
 use super::Broker;
 use super::apply::{consequences, diff};
 use super::config::{Policy, Profile, check_name};
-use super::edit::{self, Change};
-use super::hosts::{add_command, extend_role, write_host};
+use super::document;
+use super::edit::Change;
+use super::hosts::{DEFAULT_ROLE, add_command, extend_role, write_host};
 use super::pin::Pin;
 use crate::line::Refusal;
 use crate::policy::check::check;
@@ -19,7 +20,7 @@ use crate::policy::{Role, Source};
 use crate::sys::atomic;
 use crate::wire::agent::{Destination, Proposed};
 use crate::wire::audit::{Decision, Record, hash};
-use crate::wire::operator::{Done, Failure, HostSettings, ProposalView};
+use crate::wire::operator::{Done, Failure, HostSettings, ProposalView, Safety};
 use crate::wire::{CallId, Ending, Outcome, timestamp};
 
 const FORMAT: u32 = 1;
@@ -140,6 +141,9 @@ impl Broker {
         extend(&mut alone, &proposed, &settings).map_err(refuse)?;
         Role::parse("proposal", Source::new("proposal", &alone.to_string()))
             .map_err(|error| Ending::new(Outcome::Refused, format!("refused: {error}")))?;
+        if let Some(role) = settings.role.as_ref().filter(|role| !self.policy().roles.contains_key(*role)) {
+            return Err(refuse(format!("there is no role `{role}`")));
+        }
         let (host, is_new) = match self.policy().find(profile, to) {
             Ok(host) => (host.name.clone(), false),
             Err(_) if settings.address.is_some() && settings.user.is_some() => {
@@ -159,8 +163,6 @@ impl Broker {
             if open.len() >= MAX_OPEN {
                 return Err(refuse(format!("profile {} already has {MAX_OPEN} proposals open", profile.name)));
             }
-            let record = Record { decision: Some(Decision::Ask), outcome: Some(Outcome::Waiting), ..record.clone() };
-            self.record(record).map_err(Ending::not_started)?;
             let proposal = Proposal {
                 id,
                 time: timestamp(),
@@ -170,6 +172,13 @@ impl Broker {
                 proposed,
                 verdict: None,
             };
+            // What is wrong with a new host may be that it exists, and the caller must not learn of one that it cannot see.
+            if !is_new && let Some(error) = self.view(&proposal).errors.first() {
+                return Err(refuse(format!("it could never be accepted: {error}")));
+            }
+
+            let record = Record { decision: Some(Decision::Ask), outcome: Some(Outcome::Waiting), ..record.clone() };
+            self.record(record).map_err(Ending::not_started)?;
             self.proposals.update(|all| all.push(proposal)).map_err(Ending::not_started)?;
             self.approvals.announce();
         }
@@ -212,6 +221,7 @@ impl Broker {
                 view.warnings.extend(report.warnings.into_iter().filter(|warning| !known.contains(warning)));
                 view.errors = report.errors;
             }
+            view.warnings.extend(meaning(&before, &after, &proposal.host));
             view.errors.extend(view.diff.is_empty().then(|| "it would change nothing".into()));
             view.servers = after.needing_role(&before);
             Ok(())
@@ -232,7 +242,7 @@ impl Broker {
             (host, false) => Some(host?),
             (Err(_), true) => None,
         };
-        let role = settings.role.clone().or(host.map(|host| host.role.name.clone())).unwrap_or("inspect".into());
+        let role = settings.role.clone().or(host.map(|host| host.role.name.clone())).unwrap_or(DEFAULT_ROLE.into());
         if !policy.roles.contains_key(&role) {
             return Err(format!("there is no role `{role}`"));
         }
@@ -275,6 +285,43 @@ impl Broker {
     }
 }
 
+/// What a proposal for the host `name` does that its difference does not say.
+fn meaning(before: &Policy, after: &Policy, name: &str) -> Vec<String> {
+    let Ok(host) = after.host(name) else { return Vec::new() };
+    let old = before.host(name).ok();
+    let mut said = Vec::new();
+
+    if old.map_or(Safety::ApproveWrites, |old| old.safety) != host.safety {
+        said.push(match host.safety {
+            Safety::Free => {
+                format!("{name} becomes free: agents may then change and remove things there, and nobody is asked")
+            }
+            Safety::ApproveWrites => format!("{name} becomes approve-writes: reads run unasked, and each change asks"),
+            Safety::Strict => format!("{name} becomes strict: every call asks"),
+        });
+    }
+    if let Some(old) = old.filter(|old| old.role.name != host.role.name) {
+        said.push(format!("{name} may then do all that role {} allows, in place of {}", host.role.name, old.role.name));
+    }
+
+    if before.roles.get(&host.role.name).is_some_and(|role| role.digest() != host.role.digest()) {
+        for sharing in after.hosts.values().filter(|other| other.role.name == host.role.name) {
+            if sharing.plain {
+                said.push(format!("it takes effect at once on {}, which has no gate to confine it", sharing.name));
+            } else if sharing.name != host.name {
+                said.push(format!("it also changes what may run on {}, which shares the role", sharing.name));
+            }
+        }
+    }
+
+    for profile in after.profiles.values().filter(|profile| profile.sees(host)) {
+        if old.is_some_and(|old| !profile.sees(old)) {
+            said.push(format!("profile {} comes to see {name}", profile.name));
+        }
+    }
+    said
+}
+
 /// No key here is a secret or a pin. `packs` is for `extend` alone.
 fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
     let mut settings = HostSettings::default();
@@ -302,7 +349,7 @@ fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
 fn extend(role: &mut DocumentMut, proposed: &Proposed, settings: &HostSettings) -> Result<(), String> {
     extend_role(role, settings)?;
     let packs = proposed.settings.iter().filter(|(key, _)| key == "packs").flat_map(|(_, names)| names.split(','));
-    packs.for_each(|pack| edit::add_to_list(role.as_table_mut(), "packs", pack));
+    packs.for_each(|pack| document::add_to_list(role.as_table_mut(), "packs", pack));
     let Some(text) = &proposed.template else { return Ok(()) };
     let table: toml::Table = Source::new("template", text).parse().map_err(|error| error.to_string())?;
     let values = table.iter().map(|(key, value)| Ok((key, value.to_string().parse::<toml_edit::Value>()?)));
@@ -310,12 +357,13 @@ fn extend(role: &mut DocumentMut, proposed: &Proposed, settings: &HostSettings) 
     values.sort_by_key(|(key, _)| (*key != "run", *key != "class"));
     // Beside a template of the same form it would never be the one that matches, so it takes that one's place.
     let run = table.get("run").and_then(toml::Value::as_str);
-    let twin =
-        edit::section(role, "commands")?.iter_mut().find(|(_, known)| known.get("run").and_then(Item::as_str) == run);
+    let twin = document::section(role, "commands")?
+        .iter_mut()
+        .find(|(_, known)| known.get("run").and_then(Item::as_str) == run);
     match twin.and_then(|(_, known)| known.as_table_like_mut()) {
         Some(known) => {
             known.clear();
-            values.into_iter().for_each(|(key, value)| edit::set(known, key, value));
+            values.into_iter().for_each(|(key, value)| document::set(known, key, value));
             Ok(())
         }
         None => add_command(role, toml_edit::Table::from_iter(values)),

@@ -2,7 +2,7 @@
 
 use super::link::Link;
 use super::vault::Login;
-use super::{Broker, edit, keys};
+use super::{Broker, document, keys};
 use crate::wire::operator::{Done, Failure};
 
 impl Broker {
@@ -31,7 +31,9 @@ impl Broker {
         }
         let mut change = self.begin_change();
         self.edit_config(&mut change, |document| {
-            edit::member(document, "hosts", &host.name).map(|host| host.remove("credential"));
+            if let Some(host) = document::member(document, "hosts", &host.name) {
+                document::unset(host, "credential");
+            }
             Ok(())
         })?;
         change

@@ -12,7 +12,8 @@ use crate::line::Refusal;
 use crate::policy::Class;
 use crate::wire::agent::Destination;
 use crate::wire::audit::{self as log, Record};
-use crate::wire::link::{OUTCOMES_KEPT, ToGate, question};
+use crate::wire::link::{OUTCOMES_KEPT, ToGate};
+use crate::wire::statement::Purpose;
 use crate::wire::{CallId, Ending, Outcome};
 
 const ASK_EVERY: Duration = Duration::from_millis(250);
@@ -108,7 +109,7 @@ impl Broker {
         let link = self.link(host, root).await?;
         match timeout(
             self.policy().connect_timeout,
-            link.begin(id, &ToGate::Query(id, self.sign(&question(&link.hello.challenge, id)))).next(),
+            link.begin(id, &ToGate::Query(id, self.sign(Purpose::Query, host, &link, id))).next(),
         )
         .await
         {
@@ -126,7 +127,14 @@ fn from_record(record: Record, outcome: Outcome) -> Ending {
         );
     }
     let notices = vec!["this outcome is from the audit log; the call's output is no longer held".into()];
-    Ending { outcome, status: record.exit, message: record.reason, notices, confinement: record.confinement }
+    Ending {
+        outcome,
+        status: record.exit,
+        message: record.reason,
+        notices,
+        confinement: record.confinement,
+        failure: None,
+    }
 }
 
 fn unknown(id: CallId, reason: &str) -> Ending {

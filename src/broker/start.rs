@@ -122,7 +122,8 @@ fn create(home: &Home, passphrase: &str, user: &str) -> Result<(), Failure> {
 impl Broker {
     fn open(home: Home, passphrase: &str) -> Result<Broker, Failure> {
         let (keys, contents) = vault::load(&home.vault(), passphrase)?;
-        let audit = Audit::open(&home.state, OwnKey::open(&keys, &contents.auditor)?, &contents.audit)?;
+        let audit = Audit::open(&home.state, OwnKey::open(&keys, &contents.auditor)?, &contents.audit)
+            .map_err(|error| format!("cannot open the audit log in {}: {error}", home.state.display()))?;
         Ok(Broker {
             signer: OwnKey::open(&keys, &contents.signer)?,
             store: Store::build(&home, keys.into(), contents)?.into(),
@@ -132,6 +133,7 @@ impl Broker {
             pool: Default::default(),
             jobs: Default::default(),
             approvals: Default::default(),
+            grants: Default::default(),
             rates: Default::default(),
             next_keys: Default::default(),
             stopping: Default::default(),

@@ -7,14 +7,16 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::Broker;
+use super::config::Host;
 use super::input::Stdin;
 use super::job::Job;
 use super::link::{Event, Exchange, Link};
 use super::mask::{MaskedStream, REDACTED};
 use super::pipeline::{Call, Filter};
 use crate::line::Refusal;
-use crate::policy::Class;
+use crate::policy::{Class, Permit};
 use crate::wire::link::{self, ToGate};
+use crate::wire::statement::Purpose;
 use crate::wire::{CHUNK, Ending, Outcome, Stream};
 
 /// How long past the deadline, or past a cancel, the gate may take to report.
@@ -77,7 +79,7 @@ impl Broker {
                 }
             };
             let broken = match self.exchange(&link, call, outflow, deadline).await {
-                Ok(ending) => return self.annotate(&link, call, ending),
+                Ok(ending) => return self.annotate(&link, &job.host, &call.permit, ending),
                 Err(broken) => broken,
             };
             self.pool.discard(&link);
@@ -110,12 +112,13 @@ impl Broker {
         deadline: Instant,
     ) -> Result<Ending, Broken> {
         let job = outflow.job;
-        let timeout_ms = deadline.saturating_duration_since(Instant::now()).as_millis() as u64;
-        let (line, class, input) = (call.line.clone(), call.permit.class(), call.stdin.describe());
-        let mut message = link::Call { id: job.id, line, class, input, timeout_ms, signature: None };
-        if class > Class::Read {
-            message.signature = self.sign(&message.statement(&link.hello.challenge));
+        let left = deadline.saturating_duration_since(Instant::now());
+        let mut message = link::Call::new(job.id, &call.line, call.permit.class(), call.stdin.describe(), left);
+        message.paths = call.paths;
+        if message.class > Class::Read {
+            message.signature = self.sign(Purpose::to_run(&message), &job.host, link, job.id);
         }
+
         let exchange = link.begin(job.id, &ToGate::Call(message));
         let cancel = async {
             job.stopped().await;
@@ -130,13 +133,13 @@ impl Broker {
         }
     }
 
-    fn annotate(&self, link: &Link, call: &Call, mut ending: Ending) -> Ending {
-        self.pool.note_reached(&call.job.host);
+    pub(super) fn annotate(&self, link: &Link, host: &Host, permit: &Permit, mut ending: Ending) -> Ending {
+        self.pool.note_reached(host);
         // Only the broker makes a call wait, so these would be a gate's lie.
         if matches!(ending.outcome, Outcome::Waiting | Outcome::Running | Outcome::Denied) {
             ending.outcome = Outcome::Unknown;
         }
-        let role = call.permit.role();
+        let role = permit.role();
         if ending.outcome == Outcome::Refused
             && link.role_digest.borrow().as_ref().is_some_and(|digest| *digest != role.digest())
         {
@@ -187,7 +190,7 @@ impl Outflow<'_> {
                     self.flush().await;
                     continue;
                 }
-                () = sleep_until(patience) => return Err(Broken::Silent),
+                () = wait_awake(patience) => return Err(Broken::Silent),
             };
             let (stream, bytes) = match event {
                 Event::Output(stream, bytes) => (stream, bytes),
@@ -241,5 +244,14 @@ impl Outflow<'_> {
 
     fn total(&self) -> u64 {
         self.streams.iter().map(|(_, count)| count).sum()
+    }
+}
+
+/// Waits for `deadline`. If this process was stopped past it, as on a laptop that sleeps, what the server sent
+/// meanwhile is still on its way through the connection, and gets time to arrive.
+pub async fn wait_awake(deadline: Instant) {
+    sleep_until(deadline).await;
+    if deadline.elapsed() > Duration::from_secs(1) {
+        tokio::time::sleep(GRACE).await;
     }
 }

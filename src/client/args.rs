@@ -22,7 +22,7 @@ usage: corvid-ssh [ssh options] HOST COMMAND...
        corvid-ssh --edit HOST PATH [FIND REPLACE]   [--count N]; with neither, the whole text on standard input
        corvid-ssh --result ID               wait for a call, then behave as it would have
        corvid-ssh --cancel ID
-       corvid-ssh --propose HOST [TEMPLATE] --reason TEXT   ask the operator for a command [--class write],
+       corvid-ssh --propose HOST [TEMPLATE] --reason TEXT   ask the operator for a command [--class read],
                                             a root (--set read=/srv/app) or a setting; - reads the template's TOML
        corvid-ssh --mcp                     an MCP server on stdio [--page-size 20000] [--leave-after 45]
        corvid-ssh --proxy HOST              an SSH server on stdio, for ProxyCommand

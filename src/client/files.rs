@@ -2,13 +2,13 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::broker::{Connection, Input, Receiver};
-use crate::sys::{self, Draft};
+use crate::sys::{self, Draft, attributes};
 use crate::wire::agent::{Ask, FileAction, Local};
 use crate::wire::{CallId, Ending, Outcome, Stream};
 
@@ -92,9 +92,16 @@ impl<R> Transfer<'_, R> {
     }
 
     fn publish(&mut self, into: &Local, overwrite: bool) -> io::Result<()> {
-        let mode = fs::metadata(&into.real).map_or_else(|_| 0o666 & !sys::umask(), |old| old.mode() & 0o777);
         let draft = self.draft(into.real.parent().unwrap_or(&into.real))?;
-        draft.file.set_permissions(Permissions::from_mode(mode))?;
+        match fs::metadata(&into.real) {
+            Ok(old) if attributes::confers_rights(&into.real, &old) => {
+                return Err(io::Error::other("it is set-id or has capabilities, so give another name"));
+            }
+            Ok(_) => attributes::copy(&into.real, &draft.file).map_err(|error| {
+                io::Error::other(format!("a new file cannot take its place ({error}), so give another name"))
+            })?,
+            Err(_) => draft.file.set_permissions(Permissions::from_mode(0o666 & !sys::umask()))?,
+        }
         draft.publish(&into.real, overwrite)
     }
 }

@@ -47,7 +47,7 @@ fn not_text() -> Ending {
 }
 
 fn run(mut shown: impl Present, parsed: Result<(), Ending>, arguments: &Arguments) -> u8 {
-    let mut input = (!arguments.no_input).then(|| Box::new(io::stdin()) as _);
+    let mut input = (!arguments.no_input).then(|| Box::new(crate::sys::PatientStdin) as _);
     let answer = parsed.and_then(|()| request(arguments, &mut input)).and_then(|ask| {
         let perform = |ask| Ok(files::perform(Connection::open()?, (ask, arguments.task.clone(), input), &mut shown));
         ask.map(perform).transpose()
@@ -72,7 +72,7 @@ fn request(arguments: &Arguments, input: &mut Input) -> Result<Option<Ask>, Endi
     let at_terminal =
         || io::stdin().is_terminal() && io::stderr().is_terminal() && !arguments.json && !arguments.detach;
     let for_approval = arguments.wait.unwrap_or_else(|| if at_terminal() { u32::MAX } else { 0 });
-    let patience = Patience { for_approval, for_running: arguments.detach.then_some(0) };
+    let patience = Patience { for_approval, for_running: arguments.detach.then_some(0), peeks: false };
     let (host, line) = (arguments.destination.clone(), arguments.command.join(" "));
     let to = || host.clone().ok_or_else(|| args::usage("a host is missing"));
     let remote = || Ok::<_, Ending>(Remote { to: to()?, task: arguments.task.clone(), patience });
@@ -86,7 +86,13 @@ fn request(arguments: &Arguments, input: &mut Input) -> Result<Option<Ask>, Endi
         Mode::Proxy => return block_on(proxy::serve(remote()?)).map(|()| None),
         Mode::Subsystem => {
             sftp::check_subsystem(&line)?;
-            return sftp::serve(remote()?, io::stdin().lock(), io::stdout().lock(), io::stderr()).map(|()| None);
+            return sftp::serve(
+                remote()?,
+                io::BufReader::new(crate::sys::PatientStdin),
+                io::stdout().lock(),
+                io::stderr(),
+            )
+            .map(|()| None);
         }
         Mode::Run => Ask::Run { to: to()?, line, only_reads: false, patience },
         Mode::Each => {
@@ -106,7 +112,9 @@ fn request(arguments: &Arguments, input: &mut Input) -> Result<Option<Ask>, Endi
 
 fn proposal(Arguments { command, class, settings, reason, .. }: &Arguments) -> Result<Proposed, Ending> {
     let (run, keys) = match &command[..] {
-        [dash] if dash == "-" => (None, io::read_to_string(io::stdin().take(64 * 1024)).map_err(Ending::not_started)?),
+        [dash] if dash == "-" => {
+            (None, io::read_to_string(crate::sys::PatientStdin.take(64 * 1024)).map_err(Ending::not_started)?)
+        }
         [] | [_] => (command.first().map(String::as_str), String::new()),
         _ => return Err(args::usage("put the template in quotes, as one argument")),
     };

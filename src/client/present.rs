@@ -19,6 +19,7 @@ pub struct Terminal {
     stdout: io::Stdout,
     /// What was last written to stderr left a line unfinished.
     mid_line: bool,
+    hosts: Vec<HostInfo>,
     results: Vec<HostResult>,
 }
 
@@ -27,11 +28,13 @@ pub struct Json {
     streams: [Vec<u8>; 2],
     hosts: Vec<HostInfo>,
     has_results: bool,
+    /// Why a result could not be written.
+    lost: Option<io::Error>,
 }
 
 impl Default for Terminal {
     fn default() -> Self {
-        Terminal { stdout: io::stdout(), mid_line: false, results: Vec::new() }
+        Terminal { stdout: io::stdout(), mid_line: false, hosts: Vec::new(), results: Vec::new() }
     }
 }
 
@@ -47,7 +50,7 @@ impl Receiver for Terminal {
     }
 
     fn host(&mut self, host: HostInfo) {
-        let _ = writeln!(self.stdout, "{}", host_line(&host));
+        self.hosts.push(host);
     }
 
     fn result(&mut self, result: HostResult) {
@@ -77,10 +80,12 @@ pub fn host_line(host: &HostInfo) -> String {
 
 impl Present for Terminal {
     fn finish(self, _: Option<CallId>, ending: &Ending) -> u8 {
-        let _ = crate::sys::write_all(&self.stdout, &super::fleet::grouped(self.results));
+        let hosts: String = self.hosts.iter().map(|host| host_line(host) + "\n").collect();
+        let written =
+            crate::sys::write_all(&self.stdout, &[hosts.into(), super::fleet::grouped(self.results)].concat());
         let report = ending.report("corvid-ssh");
         let _ = write!(io::stderr(), "{}{report}", if self.mid_line && !report.is_empty() { "\n" } else { "" });
-        ending.exit_code()
+        status_after(written, ending)
     }
 }
 
@@ -95,7 +100,9 @@ impl Receiver for Json {
 
     fn result(&mut self, result: HostResult) {
         self.has_results = true;
-        let _ = writeln!(io::stdout(), "{}", Json::of_host(result));
+        if let Err(error) = crate::sys::write_all(io::stdout(), format!("{}\n", Json::of_host(result)).as_bytes()) {
+            self.lost = Some(error);
+        }
     }
 }
 
@@ -133,9 +140,20 @@ impl Json {
 impl Present for Json {
     fn finish(self, id: Option<CallId>, ending: &Ending) -> u8 {
         if self.has_results && ending.outcome == Outcome::Done {
-            return ending.exit_code();
+            return status_after(self.lost.map_or(Ok(()), Err), ending);
         }
         let line = self.value(id, ending).to_string() + "\n";
-        crate::sys::write_all(io::stdout(), line.as_bytes()).map_or(255, |()| ending.exit_code())
+        status_after(crate::sys::write_all(io::stdout(), line.as_bytes()), ending)
     }
+}
+
+/// An answer that could not be written is a failure, whatever became of the call.
+fn status_after(written: io::Result<()>, ending: &Ending) -> u8 {
+    let Err(error) = written else { return ending.exit_code() };
+    let _ = writeln!(
+        io::stderr(),
+        "corvid-ssh: cannot write the output here: {error}; the call itself ended ({})",
+        ending.outcome
+    );
+    255
 }

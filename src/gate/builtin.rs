@@ -12,7 +12,6 @@ use nix::unistd::{AccessFlags, faccessat};
 use super::paths::locate;
 use super::program;
 use super::script::Shell;
-use crate::line::Word;
 use crate::policy::{Arg, Builtin, Test, extend_lexically, in_home};
 use crate::sys;
 use crate::wire::Ending;
@@ -54,9 +53,7 @@ impl Shell<'_> {
             Builtin::Pwd => Printed::text([self.logical_cwd.as_os_str().as_encoded_bytes(), b"\n"].concat()),
             Builtin::Cd(folder) => self.cd(folder.as_ref(), is_alone)?,
             Builtin::Echo(args) => {
-                // `~` needs no root, and `[ok]` or `why?` is only text in a folder whose names may not be seen.
-                let is_text = |word: &Word| word.glob.is_none() || !word.text.contains(['*', '/']);
-                let as_text = |arg: &Arg| is_text(&arg.word).then(|| vec![self.spelt(&arg.word, 0)]);
+                let as_text = |arg: &Arg| Builtin::echoes_as_text(&arg.word).then(|| vec![self.spelt(&arg.word, 0)]);
                 let words = args.iter().map(|arg| self.words(arg).or_else(|refusal| as_text(arg).ok_or(refusal)));
                 let words = words.collect::<Result<Vec<_>, _>>()?;
                 Printed::text(echo(words.into_iter().flatten().map(OsString::into_vec).collect()))
@@ -78,7 +75,7 @@ impl Shell<'_> {
     }
 
     fn words(&self, arg: &Arg) -> Result<Vec<OsString>, Ending> {
-        self.expand(arg, &[], |_, _| Ok(()))
+        self.expand(arg, &[], |_, _, _| Ok(()))
     }
 
     fn cd(&mut self, folder: Option<&Arg>, is_alone: bool) -> Result<Printed, Ending> {

@@ -10,6 +10,7 @@ use super::{Gate, output, signers};
 use crate::line::Refusal;
 use crate::policy::{Class, Permit, judge};
 use crate::wire::link::{Call, Input};
+use crate::wire::statement::Purpose;
 use crate::wire::{Ending, Outcome, Stream};
 
 /// The other end of a call.
@@ -40,7 +41,7 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller, finish: impl FnOnce(
         Err(ending) => ending,
         Ok(Admitted { permit, input, claim }) => {
             let deadline = began + permit.timeout().min(Duration::from_millis(call.timeout_ms));
-            let ran = recorded.map(|()| output::run(gate, &permit, caller, (input, call.input), deadline));
+            let ran = recorded.map(|()| output::run(gate, &permit, caller, call, input, deadline));
             let ending = ran.map_or_else(
                 |ending| ending,
                 |ran| {
@@ -78,10 +79,9 @@ struct Admitted {
 }
 
 fn admit(gate: &Gate, call: &Call, caller: &dyn Caller, entry: &mut Entry) -> Result<Admitted, Ending> {
-    let unusable = |error| Ending::new(Outcome::Refused, format!("refused: the server's role cannot be used: {error}"));
-    let permit = judge(&gate.load_role().map_err(unusable)?, &call.line)?;
+    let permit = judge_by_role(gate, &call.line)?;
     (entry.class, entry.template, entry.argv) = (Some(permit.class()), permit.templates(), permit.argv());
-    authorise(gate, call, caller, &permit)?;
+    authorise(gate, call, Purpose::to_run(call), caller, &permit)?;
     // A put checks the hash itself, before its file gets a name, so it need not hold the content in memory.
     let kind = if permit.file().is_some() { Input::Streamed } else { call.input };
     let input = if permit.takes_input() { caller.input(kind)? } else { None };
@@ -93,7 +93,18 @@ fn admit(gate: &Gate, call: &Call, caller: &dyn Caller, entry: &mut Entry) -> Re
     Ok(Admitted { permit, input, claim: Some(claim.ok_or_else(used)?) })
 }
 
-fn authorise(gate: &Gate, call: &Call, caller: &dyn Caller, permit: &Permit) -> Result<(), Refusal> {
+pub fn judge_by_role(gate: &Gate, line: &str) -> Result<Permit, Ending> {
+    let unusable = |error| Ending::new(Outcome::Refused, format!("refused: the server's role cannot be used: {error}"));
+    Ok(judge(&gate.load_role().map_err(unusable)?, line)?)
+}
+
+pub fn authorise(
+    gate: &Gate,
+    call: &Call,
+    purpose: Purpose,
+    caller: &dyn Caller,
+    permit: &Permit,
+) -> Result<(), Refusal> {
     let refuse = |reason: String| Refusal::new(&call.line, reason);
     let (class, role) = (permit.class(), permit.role());
     if gate.landlock_abi == 0 && !role.allow_without_landlock {
@@ -101,7 +112,9 @@ fn authorise(gate: &Gate, call: &Call, caller: &dyn Caller, permit: &Permit) -> 
             .hint("an operator can enable Landlock (lsm=landlock,...), or set allow_without_landlock = true"));
     }
     let is_signed = call.signature.is_some() || !role.allow_unsigned_writes;
-    if class > Class::Read && is_signed {
+    // A resolution is no call, so `audit reconcile` would not show one that a stolen login key asked for.
+    let needs_signature = matches!(purpose, Purpose::Resolve { .. }) || (class > Class::Read && is_signed);
+    if needs_signature {
         let unsigned = || refuse(format!("its class is {class}, and the login key alone allows only reads"));
         let challenge = caller.challenge().ok_or_else(|| unsigned().hint("send it through corvid-ssh"))?;
         if class > call.class {
@@ -111,7 +124,7 @@ fn authorise(gate: &Gate, call: &Call, caller: &dyn Caller, permit: &Permit) -> 
             ))
             .hint("an operator must bring the two copies of the role into line"));
         }
-        signers::verify(gate, &call.statement(challenge), &call.signature).map_err(refuse)?;
+        signers::verify(gate, purpose, challenge, call.id, &call.signature).map_err(refuse)?;
     }
     if permit.needs_root() != gate.root.is_some() {
         return Err(refuse("a line with sudo runs only in the root stage, and no other line does".into()));

@@ -3,21 +3,22 @@
 use std::collections::{HashMap, VecDeque};
 use std::io::{self, BufReader, Write};
 use std::os::fd::OwnedFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, Weak};
 use std::thread::{self, Scope};
 use std::time::Duration;
 
-use serde_bytes::ByteBuf;
 use sha2::{Digest, Sha256};
 
 use super::call::{self, Caller};
 use super::stop::{Reason, Stop};
-use super::{Gate, claim, signers};
+use super::{Gate, claim, resolve, signers};
 use crate::line::Refusal;
 use crate::policy::{Class, Role};
 use crate::sys;
 use crate::wire::frame::{self, MAX_FRAME};
-use crate::wire::link::{FromGate, GREETING, Hello, Input, MAX_CALLS, MAX_SPOOLED, ToGate, VERSION, WINDOW, question};
+use crate::wire::link::{FromGate, GREETING, Hello, Input, MAX_CALLS, MAX_SPOOLED, ToGate, VERSION, WINDOW};
+use crate::wire::statement::{Purpose, Signature};
 use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
 
 struct Link<'a> {
@@ -53,8 +54,7 @@ struct Flow {
 
 pub fn serve(gate: &Gate) -> Ending {
     let link = Link { gate, challenge: sys::random(), calls: Mutex::default(), announced: Mutex::default() };
-    let hello =
-        Hello { challenge: link.challenge, version: env!("CARGO_PKG_VERSION").into(), landlock_abi: gate.landlock_abi };
+    let hello = Hello::new(link.challenge, env!("CARGO_PKG_VERSION"), gate.landlock_abi);
     let _ = sys::write_all(
         io::stdout(),
         &[format!("{GREETING}{VERSION}\n").into_bytes(), frame::encode(&FromGate::Hello(hello))].concat(),
@@ -78,7 +78,11 @@ impl<'a> Link<'a> {
                     call::serve(self.gate, &call, remote, finish);
                 }),
                 ToGate::Record(id, signature) => self.start(scope, id, Class::Read, move |remote, finish| {
-                    finish(&self.gate.record.send(self.gate, id, self.verify(id, &signature).is_ok(), remote));
+                    let is_signed = self.verify(Purpose::Record, id, &signature).is_ok();
+                    finish(&self.gate.record.send(self.gate, id, is_signed, remote));
+                }),
+                ToGate::Resolve(call) => self.start(scope, call.id, Class::Read, move |remote, finish| {
+                    finish(&resolve::serve(self.gate, &call, remote));
                 }),
                 ToGate::Input(id, bytes) => find(id).map_or(Ok(()), |remote| remote.push_input(bytes.into_vec()))?,
                 ToGate::InputEnd(id) => {
@@ -94,7 +98,8 @@ impl<'a> Link<'a> {
                     let unsigned = |reason| Ending::new(Outcome::Unknown, reason);
                     send(&FromGate::End(
                         id,
-                        self.verify(id, &signature).map_or_else(unsigned, |()| claim::query(self.gate, id)),
+                        self.verify(Purpose::Query, id, &signature)
+                            .map_or_else(unsigned, |()| claim::query(self.gate, id)),
                     ));
                 }
             }
@@ -127,12 +132,17 @@ impl<'a> Link<'a> {
             }
             let own = remote.clone();
             thread::Builder::new().spawn_scoped(scope, move || {
-                work(&own, &|ending| {
+                let finish = |ending: &Ending| {
                     own.close(None);
-                    lock(&self.calls).remove(&id);
-                    self.announce_role();
-                    send(&FromGate::End(id, ending.clone()));
-                });
+                    if lock(&self.calls).remove(&id).is_some() {
+                        self.announce_role();
+                        send(&FromGate::End(id, ending.clone()));
+                    }
+                };
+                // A fault of ours in one call must not end the others on this link.
+                if catch_unwind(AssertUnwindSafe(|| work(&own, &finish))).is_err() {
+                    finish(&Ending::new(Outcome::Unknown, "the gate met a fault of its own in this call"));
+                }
             })?;
             calls.insert(id, remote);
             Ok(())
@@ -142,8 +152,8 @@ impl<'a> Link<'a> {
         }
     }
 
-    fn verify(&self, id: CallId, signature: &Option<ByteBuf>) -> Result<(), String> {
-        signers::verify(self.gate, &question(&self.challenge, id), signature)
+    fn verify(&self, purpose: Purpose, id: CallId, signature: &Option<Signature>) -> Result<(), String> {
+        signers::verify(self.gate, purpose, &self.challenge, id, signature)
     }
 
     fn announce_role(&self) {

@@ -4,6 +4,7 @@ mod builtin;
 mod call;
 mod claim;
 mod files;
+mod identity;
 mod install;
 mod link;
 mod oneshot;
@@ -12,7 +13,9 @@ mod paths;
 mod prepare;
 mod process;
 mod program;
+mod put;
 mod record;
+mod resolve;
 mod role_file;
 mod root;
 mod sandbox;
@@ -23,6 +26,7 @@ mod stop;
 mod temp;
 mod tree;
 mod trusted;
+mod unseen;
 mod watch;
 
 use std::env;
@@ -32,17 +36,19 @@ use std::process::ExitCode;
 
 use self::record::Record;
 use self::role_file::RoleFile;
+use crate::policy::Step;
 use crate::sys::{self, Account};
 use crate::wire::Ending;
 use crate::wire::link::OPEN;
 
 const USAGE: &str = "\
-usage: corvid-gate --role FILE [--signers FILE] [--record FOLDER] [--landlock-abi N] [--root-for ACCOUNT]
+usage: corvid-gate --role FILE [--server SHA256:...] [--signers FILE] [--record FOLDER] [--landlock-abi N] [--root-for ACCOUNT]
 
 It is a forced command. Put this before the login key in authorized_keys:
   restrict,command=\"/usr/bin/corvid-gate --role /etc/corvid-ssh/roles/NAME.toml\"
 
   --role FILE         what may run
+  --server SHA256:... the fingerprint of this server's pinned host key
   --signers FILE      keys that may sign writes (default /etc/corvid-ssh/signers)
   --record FOLDER     the gate's own log (default ~/.local/state/corvid-gate)
   --landlock-abi N    use no Landlock ABI newer than N
@@ -66,6 +72,7 @@ struct Gate {
 #[derive(Default)]
 struct Options {
     role: PathBuf,
+    server: Option<String>,
     signers: Option<PathBuf>,
     record: Option<PathBuf>,
     landlock_abi: Option<u8>,
@@ -131,6 +138,13 @@ impl Gate {
         }
     }
 
+    fn account_for(&self, step: &Step) -> &Account {
+        match &self.root {
+            Some(root) if step.prefix.sudo => root,
+            _ => &self.account,
+        }
+    }
+
     /// The account whose files the gate may trust beside root's. The root stage trusts only root's.
     fn trusted_uid(&self) -> u32 {
         self.root.as_ref().unwrap_or(&self.account).uid
@@ -145,6 +159,7 @@ impl Options {
             let value = pair.get(1).and_then(|value| value.to_str()).ok_or_else(wrong)?;
             match pair[0].to_str() {
                 Some("--role") => options.role = value.into(),
+                Some("--server") if identity::is_fingerprint(value) => options.server = Some(value.into()),
                 Some("--signers") => options.signers = Some(value.into()),
                 Some("--record") => options.record = Some(value.into()),
                 Some("--landlock-abi") => options.landlock_abi = Some(value.parse().map_err(|_| wrong())?),

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
@@ -21,14 +22,7 @@ pub struct Session(Arc<Stop>);
 pub fn serve(gate: &Gate, command: OsString) -> Ending {
     // Bytes that are not UTF-8 become NUL, which no line may hold: the command is logged and refused, never altered.
     let line = command.into_string().unwrap_or_else(|command| command.to_string_lossy().replace('\u{fffd}', "\0"));
-    let call = Call {
-        id: CallId::random(),
-        line,
-        class: Class::Read,
-        input: Input::Streamed,
-        timeout_ms: u64::MAX,
-        signature: None,
-    };
+    let call = Call::new(CallId::random(), &line, Class::Read, Input::Streamed, Duration::MAX);
     let session = match Stop::new() {
         Ok(stop) => Session(Arc::new(stop)),
         Err(error) => return Ending::not_started(error),

@@ -14,14 +14,15 @@ use super::script::{self, Ran, Stdio};
 use super::stop::Reason;
 use crate::policy::{Class, Permit};
 use crate::sys;
-use crate::wire::link::Input;
+use crate::wire::link::Call;
 use crate::wire::{CHUNK, Ending, Outcome, Stream};
 
 pub fn run(
     gate: &Gate,
     permit: &Permit,
     caller: &dyn Caller,
-    (input, promised): (Option<OwnedFd>, Input),
+    call: &Call,
+    input: Option<OwnedFd>,
     deadline: Instant,
 ) -> Ran {
     let attempt = || {
@@ -34,8 +35,8 @@ pub fn run(
         let pump = Pump { caller, limit, room: limit, is_read, lost: None };
         thread::scope(|scope| {
             let pumping = thread::Builder::new().spawn_scoped(scope, || pump.run([stdout, stderr], over))?;
-            let stdio = Stdio { input, promised, stdout: stdout_end.into(), stderr: stderr_end.into() };
-            let mut ran = script::run(gate, permit, &stdio, caller.stop(), deadline);
+            let stdio = Stdio { input, promised: call.input, stdout: stdout_end.into(), stderr: stderr_end.into() };
+            let mut ran = script::run(gate, permit, call.paths, &stdio, caller.stop(), deadline);
             drop(running);
             if let (Ok(Some(reason)), Outcome::Done) = (pumping.join(), ran.ending.outcome) {
                 let Ending { outcome, message, .. } = reason.into();

@@ -1,14 +1,17 @@
 //! Where a path really leads on this server, for the policy to judge.
 
 use std::ffi::OsString;
-use std::fs::{self, File, OpenOptions};
+use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 
 use crate::line::Refusal;
-use crate::policy::{Bounds, Glob, PathUse, extend_lexically, in_home};
+use crate::policy::server::{Found, Kind, Listing, Server};
+use crate::policy::{Bounds, PathUse, extend_lexically, in_home};
 use crate::sys::{self, Account};
 
 /// A path that passed. Grants are made on `file`, so that swapping the name afterwards gains nothing.
@@ -18,30 +21,78 @@ pub struct Checked {
     pub real: PathBuf,
 }
 
-pub fn check(roots: &Bounds, cwd: &File, path: &Path, path_use: PathUse, sees: &[String]) -> Result<Checked, Refusal> {
-    let (file, real) = locate(Some(cwd), path);
-    let is_usable = roots.judge(&path.to_string_lossy(), path_use, sees, &real, &locate_link(Some(cwd), path))?;
-    Ok(Checked { file: file.filter(|_| is_usable), real })
+/// This server's files, as the kernel shows them.
+pub struct Kernel<'a> {
+    pub home: &'a Path,
+    /// None to keep the rights that this thread has.
+    pub acting_as: Option<&'a Account>,
 }
 
-/// A glob's matches, and whether it searched a folder outside the roots, whose other names are left out.
-pub fn expand(roots: &Bounds, cwd: &File, mut glob: Glob) -> Result<(Vec<OsString>, bool), Refusal> {
-    let mut is_partial = false;
-    while let Some(folders) = glob.next_folders()? {
-        for path in &folders {
-            let (Some(folder), real) = locate(Some(cwd), Path::new(path)) else { continue };
-            is_partial |= !roots.holds(&real);
-            fs::read_dir(sys::fd_path(&folder))
-                .into_iter()
-                .flatten()
-                .flatten()
-                .try_for_each(|entry| glob.offer(path, &entry.file_name()))?;
+pub fn check(roots: &Bounds, cwd: &File, path: &Path, path_use: PathUse, sees: &[String]) -> Result<Checked, Refusal> {
+    let (file, found) = find(Some(cwd), path);
+    let server = Kernel { home: Path::new("/"), acting_as: None };
+    let is_usable = at_once(roots.check(&server, &path.to_string_lossy(), path_use, sees, &found))?;
+    Ok(Checked { file: if is_usable { file } else { None }, real: found.real })
+}
+
+fn find(cwd: Option<&File>, path: &Path) -> (Option<File>, Found) {
+    let (file, real) = locate(cwd, path);
+    let kind = match file.as_ref().map(File::metadata) {
+        Some(Ok(found)) => Kind::of_mode(found.mode()),
+        _ => Kind::Absent,
+    };
+    (file, Found { real, link: locate_link(cwd, path), kind })
+}
+
+/// The result of a future that asks only [`Kernel`], and so never waits.
+pub fn at_once<T>(future: impl Future<Output = T>) -> T {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(result) => result,
+        Poll::Pending => unreachable!("the kernel answers before it returns"),
+    }
+}
+
+impl Kernel<'_> {
+    fn each<T>(&self, paths: &[PathBuf], ask: impl Fn(&Path) -> T) -> Vec<T> {
+        let all = || paths.iter().map(|path| ask(path)).collect();
+        match self.acting_as {
+            Some(account) => account.act(all),
+            None => all(),
         }
     }
-    let is_shown = |path: &Path| {
-        sys::open_path(Some(cwd), path, false).is_ok() && (!is_partial || roots.holds(&locate_link(Some(cwd), path)))
-    };
-    Ok((glob.into_paths().into_iter().filter(|path| is_shown(path.as_ref())).collect(), is_partial))
+}
+
+impl Server for Kernel<'_> {
+    fn home(&self) -> &Path {
+        self.home
+    }
+
+    async fn find(&self, paths: &[PathBuf]) -> Vec<Found> {
+        self.each(paths, |path| find(None, path).1)
+    }
+
+    async fn exist(&self, paths: &[PathBuf]) -> Vec<bool> {
+        self.each(paths, |path| path.symlink_metadata().is_ok())
+    }
+
+    async fn list(&self, folders: &[PathBuf]) -> Result<Vec<Listing>, Refusal> {
+        Ok(self.each(folders, |folder| match names_in(folder) {
+            Ok(names) => Listing::Names(names),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Listing::Absent,
+            Err(_) => Listing::Closed,
+        }))
+    }
+}
+
+fn names_in(folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {
+    let mut names = Vec::new();
+    // A glob refuses to examine as many as this, so the rest would not be used.
+    for entry in sys::read_dir(folder)?.take(2_000_000) {
+        let entry = entry?;
+        let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+        names.push((entry.file_name(), if is_folder { Kind::Folder } else { Kind::Other }));
+    }
+    Ok(names)
 }
 
 /// Opens a checked file for the gate itself to read. No sandbox applies to that, so a process's entries stay closed.

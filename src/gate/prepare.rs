@@ -1,20 +1,22 @@
 //! From a matched command to one that is ready to start: its argv, its environment and its sandbox.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use super::paths::{self, Checked, check, locate, resolve_root};
+use super::paths::{Checked, Kernel, at_once, check, locate, resolve_root};
 use super::program::{self, Program};
 use super::sandbox::Sandbox;
 use super::script::Shell;
 use super::settings::git;
-use super::temp::TempDir;
+use super::temp::{self, TempDir};
 use super::tree::Walk;
 use crate::line::{Refusal, Word};
-use crate::policy::{Arg, Class, Confine, Deny, Glob, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Run, Step, in_home};
+use crate::policy::{Arg, Class, Confine, Deny, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Run, Step, in_home};
 use crate::sys::{self, Access, Account};
 use crate::wire::Ending;
 
@@ -32,6 +34,12 @@ pub struct Prepared<'a> {
     pub walks: bool,
     /// It is git, reading a repository whose settings may name programs.
     pub is_git: bool,
+    /// Each file that it was given to read, as it was spelt, with the device and inode that were granted.
+    pub named: HashMap<PathBuf, Option<(u64, u64)>>,
+    /// The files and trees that it was given, and what it will do there.
+    pub given: Vec<(PathBuf, Access)>,
+    /// By the clock that stamps files.
+    pub prepared_at: SystemTime,
 }
 
 impl<'a> Shell<'a> {
@@ -47,13 +55,21 @@ impl<'a> Shell<'a> {
         let mut sandbox = Sandbox::new(landlock_abi, &run.needs).map_err(|error| self.failed(error))?;
         let mut walks = template.is_of_pack() && run.needs.read.iter().any(|path| path == "/proc");
         let mut repository = None;
+        let mut named = HashMap::new();
+        let mut given = Vec::new();
         // A path that the role refuses is refused whether or not the program is there.
         let program = find_program(run);
         let is_busybox = matches!(&program, Ok(Some(program)) if program.is_busybox());
 
         let mut argv = vec![OsString::from(&run.typed)];
         for arg in run.args_for(is_busybox).iter() {
-            argv.extend(self.expand(arg, &template.sees, |checked, path_use| {
+            argv.extend(self.expand(arg, &template.sees, |spelt, checked, path_use| {
+                self.check_shown(step, &checked.real)?;
+                given.extend(as_given(&checked, path_use));
+                if path_use == PathUse::Read && template.class == Class::Read && !checked.real.starts_with("/proc") {
+                    let found = checked.file.as_ref().and_then(|file| file.metadata().ok());
+                    named.insert(spelt.into(), found.map(|found| (found.dev(), found.ino())));
+                }
                 if path_use == PathUse::Read {
                     self.grant_beside(&mut sandbox, run, &checked.real)?;
                 }
@@ -66,6 +82,8 @@ impl<'a> Shell<'a> {
         }
         if let Some(path_use) = run.cwd {
             let checked = check(self.roots(), &self.cwd, Path::new("."), path_use, &template.sees)?;
+            self.check_shown(step, &checked.real)?;
+            given.extend(as_given(&checked, path_use));
             if path_use == PathUse::Repository {
                 repository = Some(checked.real.clone());
             }
@@ -79,6 +97,9 @@ impl<'a> Shell<'a> {
         }
         // Checked again now, because a link on the way to a root may have changed since the role was read.
         self.gate.check_writable(writable.iter().cloned()).map_err(|reason| Refusal::new(&run.typed, reason))?;
+        if let Some(prefix) = &run.needs.cache {
+            writable.extend(temp::caches(prefix, account));
+        }
         let temp = TempDir::create(account);
         writable.extend(temp.iter().map(|temp| temp.path.clone()));
         let grant_rest = |sandbox: &mut Sandbox| {
@@ -99,7 +120,21 @@ impl<'a> Shell<'a> {
         if is_git && let Some(top) = top {
             git::make_filters_optional(top, &mut env);
         }
-        Ok(Some(Prepared { run, account, program, argv, env, sandbox, writable, temp, walks, is_git }))
+        Ok(Some(Prepared {
+            run,
+            account,
+            program,
+            argv,
+            env,
+            sandbox,
+            writable,
+            temp,
+            walks,
+            is_git,
+            named,
+            given,
+            prepared_at: sys::file_clock(),
+        }))
     }
 
     /// The words that an argument stands for. Each path among them is judged, and handed to `passed`.
@@ -107,28 +142,24 @@ impl<'a> Shell<'a> {
         &self,
         arg: &Arg,
         sees: &[String],
-        mut passed: impl FnMut(Checked, PathUse) -> Result<(), Ending>,
+        mut passed: impl FnMut(&Path, Checked, PathUse) -> Result<(), Ending>,
     ) -> Result<Vec<OsString>, Ending> {
         let word = &arg.word;
-        let (lead, typed) = word.text.split_at(arg.path_at);
+        let lead = &word.text[..arg.path_at];
         let Some(path_use) = arg.path_use() else { return Ok(vec![word.with_status(self.status).into()]) };
-        let glob = arg
-            .glob()
-            .map(|pattern| Glob::new(pattern, word.home.then_some(&self.gate.account.home), &self.glob_budget));
-        let (mut matches, is_partial) =
-            glob.map(|glob| paths::expand(self.roots(), &self.cwd, glob)).transpose()?.unwrap_or_default();
-        if is_partial && !matches.is_empty() {
-            self.notice(format!("{typed} was matched only against what the role may read"));
+
+        let server = Kernel { home: &self.gate.account.home, acting_as: None };
+        let expansion = at_once(self.roots().expand(&server, &sys::fd_path(&self.cwd), arg, &self.glob_budget))?;
+        for notice in expansion.notices {
+            self.notice(notice);
         }
-        arg.check_count(matches.len())?;
+
+        let matches = expansion.paths;
         let is_list = matches.len() > 1;
-        if matches.is_empty() {
-            matches.push(self.spelt(word, lead.len()));
-        }
         for path in &matches {
             self.interruption().map_or(Ok(()), Err)?;
             match check(self.roots(), &self.cwd, Path::new(path), path_use, sees) {
-                Ok(checked) => passed(checked, path_use)?,
+                Ok(checked) => passed(Path::new(path), checked, path_use)?,
                 // The program meets a closed file, as it would with any other that it may not read.
                 Err(Refusal { word, reason, .. }) if is_list && self.closes(path_use) => {
                     self.notice(format!("withheld {word}: {reason}"))
@@ -190,7 +221,7 @@ impl<'a> Shell<'a> {
         let mut names = Vec::new();
         for entry in &run.template.beside {
             if entry.contains('*') {
-                let all = fs::read_dir(folder).into_iter().flatten().flatten().map(|found| found.file_name());
+                let all = sys::read_dir(folder).into_iter().flatten().flatten().map(|found| found.file_name());
                 names.extend(all.filter(|name| sys::wildcard_matches(entry, name)));
             } else {
                 names.push(entry.replace("{}", &own_name.to_string_lossy()).into());
@@ -270,6 +301,16 @@ impl<'a> Shell<'a> {
     fn failed(&self, error: io::Error) -> Ending {
         self.interruption()
             .unwrap_or_else(|| Ending::not_started(format!("the gate cannot build the sandbox: {error}")))
+    }
+}
+
+fn as_given(checked: &Checked, path_use: PathUse) -> Option<(PathBuf, Access)> {
+    let is_folder = || checked.real.is_dir();
+    match path_use {
+        PathUse::Tree => Some((checked.real.clone(), Access::Read)),
+        PathUse::Read if !is_folder() => Some((checked.real.clone(), Access::Read)),
+        PathUse::Look if checked.file.is_some() && is_folder() => Some((checked.real.clone(), Access::List)),
+        _ => None,
     }
 }
 

@@ -12,6 +12,7 @@ use super::prepare::Prepared;
 use super::script::Shell;
 use super::temp::TempDir;
 use super::watch::Watch;
+use crate::line::Sink;
 use crate::policy::{Class, Confine, Limits, Step};
 use crate::sys::{self, Child, Filter, Launch, Privilege, Watched};
 use crate::wire::Ending;
@@ -28,6 +29,8 @@ pub struct Process<'a> {
     temp: Option<TempDir>,
     name: &'a str,
     is_read: bool,
+    /// Its standard error is dropped, or goes through the commands after it.
+    hides_errors: bool,
     pub confinement: String,
     /// The end of its `timeout N`, and whether that has come.
     expires: Option<Instant>,
@@ -43,7 +46,7 @@ impl<'a> Process<'a> {
         let landlock_abi = if ruleset.is_some() { shell.gate.landlock_abi } else { 0 };
         let filter = (run.template.confine != Confine::None).then(|| Filter {
             reads: match ruleset {
-                Some(_) if run.template.takes_script() || run.template.is_raw_writer() => Watched::All,
+                Some(_) if run.template.takes_script() || run.template.is_raw_writer() || run.copies_a_tree() => Watched::All,
                 // A daemon's client reads settings that differ from server to server, so its failures need explaining.
                 Some(_) if !prepared.walks && run.template.is_of_pack() && !run.needs.connects() => {
                     Watched::AllButLoading
@@ -84,6 +87,7 @@ impl<'a> Process<'a> {
             temp,
             name: &run.typed,
             is_read,
+            hides_errors: step.streams.stderr != Sink::Stderr,
             confinement: match (landlock_abi, filter) {
                 (_, None) => "none".into(),
                 (0, _) => "seccomp".into(),
@@ -116,6 +120,9 @@ impl<'a> Process<'a> {
         let limits = shell.permit.role().limits;
         let usage = sys::group_usage(self.child.pid, self.temp.as_ref().map(|temp| &*temp.path));
         let temp = self.temp.as_ref().map_or(0, |temp| temp.size(usage.temp_files));
+        if sys::shortage::was_met() {
+            return;
+        }
         let measures = [
             ("max_memory", usage.memory, limits.memory),
             ("max_processes", usage.threads, limits.processes.into()),
@@ -139,7 +146,10 @@ impl<'a> Process<'a> {
         } else if self.is_read && exit.status != 0 && self.kill_at.is_none() && exit.peak_memory > limits.memory / 3 {
             shell.notice(format!("{} may have failed on the role's max_memory of {}", self.name, limits.memory));
         }
-        self.watch.into_iter().for_each(|watch| watch.report(shell, exit.status != 0));
+        if let Some(watch) = self.watch {
+            let hid_errors = self.hides_errors && (1..124).contains(&exit.status);
+            watch.report(shell, exit.status != 0, hid_errors);
+        }
         shell.discard(self.temp);
         if self.expired { 124 } else { exit.status }
     }
@@ -178,7 +188,7 @@ pub fn wait<'a>(shell: &mut Shell<'a>, processes: Vec<Process<'a>>, abort: bool)
                 let ended = process.finish(shell);
                 status = if position == last { ended } else { status };
             } else if asks && let Some(watch) = &mut running[index].1.watch {
-                watch.answer();
+                watch.answer(shell);
             }
         }
     }

@@ -31,7 +31,8 @@ impl Gate {
         if roots.is_empty() {
             return Ok(());
         }
-        let own = [self.options.role.clone(), self.options.signers(), self.record.folder().into()];
+        let identity = self.options.signers().with_file_name(super::identity::FILE_NAME);
+        let own = [self.options.role.clone(), self.options.signers(), identity, self.record.folder().into()];
         let named = Role::controlling_paths().map(|path| in_home(&self.account.home, path));
         for guarded in own.into_iter().chain(std::env::current_exe()).chain(named) {
             check_clear_of(&roots, &paths::locate(None, &guarded).1)?;

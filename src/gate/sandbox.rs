@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use super::program::{self, Program};
 use super::settings::kubeconfig;
@@ -40,14 +40,21 @@ impl Sandbox {
     }
 
     pub fn allow_base(&mut self, any_program: bool) -> io::Result<()> {
-        static LASTING: LazyLock<Vec<(&str, File, bool)>> = LazyLock::new(|| {
+        static LASTING: OnceLock<Vec<(&str, File, bool)>> = OnceLock::new();
+        if LASTING.get().is_none() {
             let open = |path| {
                 let file = sys::open_path(None, Path::new(path), true).ok()?;
                 file.metadata().ok().map(|found| (path, file, found.is_dir()))
             };
-            system_folders().chain(LASTING_BASE.split(' ')).chain(["/dev/null"]).filter_map(open).collect()
-        });
-        for (path, file, is_folder) in LASTING.iter() {
+            let opened =
+                system_folders().chain(LASTING_BASE.split(' ')).chain(["/dev/null"]).filter_map(open).collect();
+            // A base with gaps must not be kept for later calls.
+            if !sys::shortage::was_met() {
+                let _ = LASTING.set(opened);
+            }
+        }
+
+        for (path, file, is_folder) in LASTING.get().into_iter().flatten() {
             let access = match *path {
                 "/dev/null" => Access::Write,
                 _ if any_program && system_folders().any(|folder| folder == *path) => Access::Execute,

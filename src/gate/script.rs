@@ -9,16 +9,17 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Instant;
 
-use super::Gate;
 use super::builtin::Printed;
 use super::paths::{open_for_reading, resolve_root};
 use super::prepare::Prepared;
 use super::process::{self, Process};
 use super::stop::Stop;
 use super::temp::TempDir;
+use super::{Gate, resolve};
 use crate::line::{Pipeline, Sink, Word};
+use crate::policy::resolve::Resolution;
 use crate::policy::{Action, Arg, Bounds, Class, GlobBudget, Permit, Step};
-use crate::sys::{self, Account};
+use crate::sys;
 use crate::wire::link::Input;
 use crate::wire::{Ending, Outcome};
 
@@ -51,6 +52,8 @@ pub struct Shell<'a> {
     pub status: u8,
     stdio: &'a Stdio,
     roots: OnceCell<Bounds<'a>>,
+    /// The paths that the operator approved.
+    shown: Option<Resolution>,
     notices: RefCell<Vec<String>>,
     confinement: BTreeSet<String>,
     argv: Vec<Vec<String>>,
@@ -65,10 +68,28 @@ enum Stage<'a> {
     Printed(Printed),
 }
 
-pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: Instant) -> Ran {
-    let mut starts = [gate.account.home.as_path(), Path::new("/")].into_iter();
-    let Some((cwd, start)) = starts.find_map(|start| Some((sys::open_path(None, start, true).ok()?, start))) else {
-        return Ending::not_started("the gate cannot open a folder to start in").into();
+/// The account's home folder, or `/` if it has none.
+pub fn start_folder(gate: &Gate) -> Result<(File, &Path), Ending> {
+    for start in [&gate.account.home, Path::new("/")] {
+        if let Ok(opened) = sys::open_path(None, start, true) {
+            return Ok((opened, start));
+        }
+    }
+    Err(Ending::not_started("the gate cannot open a folder to start in"))
+}
+
+/// `paths` is the digest of what the operator was shown, if they were.
+pub fn run(
+    gate: &Gate,
+    permit: &Permit,
+    paths: Option<[u8; 32]>,
+    stdio: &Stdio,
+    stop: &Stop,
+    deadline: Instant,
+) -> Ran {
+    let (cwd, start) = match start_folder(gate) {
+        Ok(found) => found,
+        Err(ending) => return ending.into(),
     };
     let mut shell = Shell {
         gate,
@@ -80,6 +101,7 @@ pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: I
         status: 0,
         stdio,
         roots: OnceCell::new(),
+        shown: None,
         notices: RefCell::default(),
         confinement: BTreeSet::new(),
         argv: Vec::new(),
@@ -87,11 +109,14 @@ pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: I
         litter: Vec::new(),
         glob_budget: GlobBudget::default(),
     };
-    let result = match permit.file() {
-        Some(op) => shell.file(op, stdio).map(|status| shell.status = status),
-        None => shell.line(),
-    };
-    let mut ending = result.err().unwrap_or(Ending::done(shell.status));
+
+    let mut ending = shell.perform(paths).unwrap_or_else(|ending| ending);
+    // Whatever was concluded from a lookup that found no descriptor is false.
+    if sys::shortage::was_met() {
+        ending = Ending::not_started(sys::shortage::MESSAGE);
+        shell.notices.take();
+    }
+
     ending = if shell.argv.is_empty() { ending } else { ending.after_commands(shell.has_written) };
     ending.notices = shell.notices.take();
     ending.confinement = (!shell.confinement.is_empty()).then(|| Vec::from_iter(shell.confinement).join(", "));
@@ -99,7 +124,17 @@ pub fn run(gate: &Gate, permit: &Permit, stdio: &Stdio, stop: &Stop, deadline: I
 }
 
 impl<'a> Shell<'a> {
-    fn line(&mut self) -> Result<(), Ending> {
+    fn perform(&mut self, paths: Option<[u8; 32]>) -> Result<Ending, Ending> {
+        if let Some(digest) = paths {
+            let resolution = resolve::of(self.gate, self.permit, self.roots(), &self.logical_cwd)?;
+            resolution.check_unchanged(&digest)?;
+            self.shown = Some(resolution);
+        }
+
+        if let Some(op) = self.permit.file() {
+            return self.file(op, self.stdio);
+        }
+
         for pipeline in &self.permit.script().pipelines {
             if pipeline.runs_after(self.status) {
                 self.pipeline(pipeline)?;
@@ -108,7 +143,15 @@ impl<'a> Shell<'a> {
                 }
             }
         }
-        Ok(())
+        Ok(Ending::done(self.status))
+    }
+
+    /// Fails if the operator was shown this command's paths, and `real` was not among them.
+    pub fn check_shown(&self, step: &Step, real: &Path) -> Result<(), Ending> {
+        match &self.shown {
+            Some(shown) => Ok(shown.check_shown(self.permit, step, real)?),
+            None => Ok(()),
+        }
     }
 
     fn pipeline(&mut self, pipeline: &'a Pipeline<Step>) -> Result<(), Ending> {
@@ -116,11 +159,11 @@ impl<'a> Shell<'a> {
         // Every path of the pipeline is judged before any of its commands starts.
         let mut stages = Vec::new();
         for step in steps {
-            stages.push(self.account_for(step).act(|| self.stage(step, steps.len() == 1))?);
+            stages.push(self.gate.account_for(step).act(|| self.stage(step, steps.len() == 1))?);
         }
         self.interruption().map_or(Ok(()), Err)?;
         let mut processes = Vec::new();
-        let started = self.start(steps, stages, &mut processes);
+        let started = sys::shortage::noting(self.start(steps, stages, &mut processes));
         let last = process::wait(self, processes, started.is_err());
         let printed =
             started.map_err(|error| Ending::not_started(format!("the gate cannot start a command: {error}")))?;
@@ -130,14 +173,14 @@ impl<'a> Shell<'a> {
     }
 
     fn stage(&mut self, step: &'a Step, is_alone: bool) -> Result<Stage<'a>, Ending> {
-        let input = match step.streams.input.as_ref().map(|word| self.open_input(word)).transpose()? {
+        let input = match step.streams.input.as_ref().map(|word| self.open_input(step, word)).transpose()? {
             Some(Err(failure)) => return Ok(Stage::Printed(failure)),
             input => input.and_then(Result::ok),
         };
         Ok(match &step.action {
             Action::File(_) => return Err(crate::policy::not_a_command().into()),
             Action::Builtin(builtin) => Stage::Printed(self.builtin(builtin, is_alone)?),
-            Action::Run(run) => match self.prepare(step, run, self.account_for(step))? {
+            Action::Run(run) => match self.prepare(step, run, self.gate.account_for(step))? {
                 Some(prepared) => Stage::Program(Box::new(prepared), input),
                 None => Stage::Printed(Printed::error(127, format!("{}: command not found", run.typed))),
             },
@@ -145,9 +188,10 @@ impl<'a> Shell<'a> {
     }
 
     /// The file of a `<`. A shell opens it, not the command, so it is the account's rights that count even under sudo.
-    fn open_input(&self, word: &Word) -> Result<Result<OwnedFd, Printed>, Ending> {
+    fn open_input(&self, step: &Step, word: &Word) -> Result<Result<OwnedFd, Printed>, Ending> {
         let mut found = None;
-        self.expand(&Arg::input(word), &[], |checked, _| {
+        self.expand(&Arg::input(word), &[], |_, checked, _| {
+            self.check_shown(step, &checked.real)?;
             found = checked.file.zip(Some(checked.real));
             Ok(())
         })?;
@@ -156,6 +200,7 @@ impl<'a> Shell<'a> {
         };
         let opened =
             self.gate.account.act(|| found.map_or_else(missing, |(file, real)| open_for_reading(&file, &real)));
+        let opened = sys::shortage::noting(opened);
         Ok(opened.map(OwnedFd::from).map_err(|error| Printed::failure(&word.text, &error)))
     }
 
@@ -197,16 +242,15 @@ impl<'a> Shell<'a> {
         Ok(status)
     }
 
-    fn account_for(&self, step: &Step) -> &'a Account {
-        self.gate.root.as_ref().filter(|_| step.prefix.sudo).unwrap_or(&self.gate.account)
-    }
-
     pub fn roots(&self) -> &Bounds<'a> {
         self.roots.get_or_init(|| Bounds::resolve(self.permit.role(), |root| resolve_root(&self.gate.account, root)))
     }
 
     /// Why the line must not go on, if it must not.
     pub fn interruption(&self) -> Option<Ending> {
+        if sys::shortage::was_met() {
+            return Some(Ending::not_started(sys::shortage::MESSAGE));
+        }
         let timed_out = || {
             let limit = humantime::format_duration(self.permit.timeout());
             Ending::new(

@@ -1,14 +1,21 @@
 //! Checking the broker's signature on a `write` or `admin` call.
 
-use ed25519_dalek::{Signature, VerifyingKey};
-use serde_bytes::ByteBuf;
+use ed25519_dalek::VerifyingKey;
 
-use super::{Gate, trusted};
+use super::{Gate, identity, trusted};
+use crate::wire::CallId;
+use crate::wire::statement::{Purpose, Signature, Statement};
 
 /// How an Ed25519 public key starts in OpenSSH's encoding: two length-prefixed strings.
 const KEY_PREFIX: &[u8] = b"\0\0\0\x0bssh-ed25519\0\0\0\x20";
 
-pub fn verify(gate: &Gate, statement: &[u8], signature: &Option<ByteBuf>) -> Result<(), String> {
+pub fn verify(
+    gate: &Gate,
+    purpose: Purpose,
+    challenge: &[u8; 32],
+    id: CallId,
+    signature: &Option<Signature>,
+) -> Result<(), String> {
     let signature = signature.as_ref().ok_or("the login key alone allows only reads, and this call is not signed")?;
     let path = gate.options.signers();
     let advice = format!("put the line that `corvid-admin signer` prints into {}", path.display());
@@ -18,8 +25,12 @@ pub fn verify(gate: &Gate, statement: &[u8], signature: &Option<ByteBuf>) -> Res
         parse_key(line).ok_or_else(|| format!("{}:{number} is not an ssh-ed25519 key; {advice}", path.display()))
     });
     let keys = keys.collect::<Result<Vec<_>, _>>()?;
-    match Signature::from_slice(signature) {
-        Ok(signature) if keys.iter().any(|key| key.verify_strict(statement, &signature).is_ok()) => Ok(()),
+
+    let statement = Statement { purpose, to: &signature.to, challenge, id }.bytes();
+    match ed25519_dalek::Signature::from_slice(&signature.bytes) {
+        Ok(bytes) if keys.iter().any(|key| key.verify_strict(&statement, &bytes).is_ok()) => {
+            identity::check(gate, &signature.to)
+        }
         _ => Err(format!(
             "the signature is not a known signer's for this call on this link; if the broker is new, {advice}"
         )),

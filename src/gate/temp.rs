@@ -36,7 +36,7 @@ impl TempDir {
                 Ok(())
             };
             let is_hidden = |result: io::Result<()>| result.is_err_and(|error| error.kind() != io::ErrorKind::NotFound);
-            if fs::read_dir(folder)
+            if crate::sys::read_dir(folder)
                 .map_or_else(|error| is_hidden(Err(error)), |mut entries| entries.any(|entry| is_hidden(add(entry))))
             {
                 return u64::MAX;
@@ -65,6 +65,27 @@ impl TempDir {
         }
         Ok(())
     }
+}
+
+/// The folders, named `PREFIX` + account + `-` + anything, in which a program keeps its own cache and log. One is made
+/// if there is none.
+pub fn caches(prefix: &str, owner: &Account) -> Vec<PathBuf> {
+    let start = format!("{prefix}{}-", owner.name);
+    let folder = Path::new(prefix).parent().unwrap_or(Path::new("/"));
+
+    let mut found = Vec::new();
+    for entry in crate::sys::read_dir(folder).into_iter().flatten().flatten() {
+        let is_own = entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == owner.uid);
+        if is_own && entry.path().to_string_lossy().starts_with(&start) {
+            found.push(entry.path());
+        }
+    }
+
+    let new = PathBuf::from(format!("{start}{}", CallId::random()));
+    if found.is_empty() && DirBuilder::new().mode(0o700).create(&new).is_ok() {
+        found.push(new);
+    }
+    found
 }
 
 impl Drop for TempDir {

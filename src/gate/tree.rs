@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::dir::{Dir, Type};
@@ -16,7 +17,8 @@ use nix::sys::stat::Mode;
 
 use super::paths::locate;
 use super::sandbox::Sandbox;
-use crate::policy::Bounds;
+use crate::policy::server::Kind;
+use crate::policy::{Bounds, is_public};
 use crate::sys::{self, Access};
 
 const MAX_DEPTH: usize = 200;
@@ -75,7 +77,9 @@ impl Walk<'_> {
         }
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
         // What cannot be listed might hold a denied name, and the program cannot list it either.
-        let Ok(mut folder) = Dir::openat(parent, name, flags, Mode::empty()) else { return Ok(false) };
+        let Ok(mut folder) = sys::shortage::noting(Dir::openat(parent, name, flags, Mode::empty())) else {
+            return Ok(false);
+        };
         let entries =
             folder.iter().map(|entry| entry.map(|entry| (CString::from(entry.file_name()), entry.file_type())));
         let Ok(entries) = entries.collect::<Result<Vec<_>, _>>() else { return Ok(false) };
@@ -93,6 +97,11 @@ impl Walk<'_> {
                     self.withheld.push(format!("{} (deny pattern `{pattern}`)", path.display()));
                     is_clean = false;
                 }
+                // Reading one would take data from its own reader.
+                (_, Some(Type::Fifo | Type::CharacterDevice)) if self.access == Access::Read => {
+                    self.withheld.push(format!("{} (a named pipe or a device)", path.display()));
+                    is_clean = false;
+                }
                 (_, Some(Type::Symlink)) => links.extend(self.follow_links.then(|| path.clone())),
                 (_, Some(Type::Directory)) if !self.folder(&folder, name, path, links, depth + 1)? => is_clean = false,
                 (_, kind) => harmless.push((name, kind == Some(Type::Directory))),
@@ -102,7 +111,10 @@ impl Walk<'_> {
         if !is_clean && self.access == Access::Read {
             for (name, is_folder) in harmless {
                 let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-                let Ok(file) = openat(&folder, name, flags, Mode::empty()).map(File::from) else { continue };
+                let Ok(file) = sys::shortage::noting(openat(&folder, name, flags, Mode::empty())).map(File::from)
+                else {
+                    continue;
+                };
                 // A file that has since become a folder has not been walked.
                 if is_folder || !file.metadata()?.is_dir() {
                     self.sandbox.allow_file(&file, is_folder, self.access)?;
@@ -117,8 +129,11 @@ impl Walk<'_> {
         let (file, real) = locate(None, link);
         let file =
             file.filter(|file| self.access == Access::Read || file.metadata().is_ok_and(|found| found.is_dir()))?;
+        let is_stream =
+            file.metadata().is_ok_and(|found| Kind::of_mode(found.mode()) == Kind::Stream) && !is_public(&real);
         let why = match self.roots.deny.covering(&real, self.sees).filter(|_| self.access == Access::Read) {
             _ if !self.roots.holds(&real) => "a link that leaves the roots".into(),
+            _ if is_stream => "a link to a named pipe or a device".into(),
             Some(pattern) => format!("a link to what the deny pattern `{pattern}` covers"),
             None => return (!self.sandbox.grants(&real, self.access)).then_some((file, real)),
         };

@@ -10,7 +10,7 @@ mod word;
 
 pub use parse::parse;
 pub use refusal::Refusal;
-pub use text::{quote, quote_all, visible};
+pub use text::{is_deceptive, quote, quote_all, visible};
 pub use word::Word;
 
 /// Longest line, in bytes.

@@ -67,6 +67,24 @@ impl Word {
         text
     }
 
+    /// As it could be typed again, with its wildcards and its `~` still in force.
+    pub fn retyped(&self) -> String {
+        let Some(pattern) = &self.glob else {
+            return match self.text.strip_prefix("~/") {
+                Some(rest) if self.home && !rest.is_empty() => format!("~/{}", super::quote(rest)),
+                _ if self.home => self.text.clone(),
+                _ => super::quote(&self.text).into(),
+            };
+        };
+
+        // A pattern has a backslash before quoted punctuation, which a shell reads the same way.
+        let mut typed = String::new();
+        for c in pattern.chars() {
+            if c.is_whitespace() { typed.extend(['\'', c, '\'']) } else { typed.push(c) }
+        }
+        typed
+    }
+
     /// The name and value, if a shell would take this word as `NAME=value` in front of a command.
     pub fn assignment(&self) -> Option<(&str, &str)> {
         let (name, value) = self.text.split_once('=')?;

@@ -45,7 +45,7 @@ impl<'a> Bounds<'a> {
 
     /// Judges a path that leads to `real`, and whose last name is itself at `link`. False if only that name may be
     /// looked at, and not what it leads to.
-    pub fn judge(
+    pub(super) fn judge(
         &self,
         typed: &str,
         path_use: PathUse,

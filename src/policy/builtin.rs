@@ -38,6 +38,12 @@ impl Builtin {
         NAMES.split(' ').any(|builtin| builtin == name)
     }
 
+    /// Whether `echo` prints a word as it stands if its path is refused. `~` needs no root, and `[ok]` or `why?` is
+    /// only text in a folder whose names may not be seen.
+    pub fn echoes_as_text(word: &Word) -> bool {
+        word.glob.is_none() || !word.text.contains(['*', '/'])
+    }
+
     pub(super) fn parse(name: &str, words: &[Word]) -> Result<Builtin, Refusal> {
         let texts: Vec<_> = words.iter().map(|word| word.text.as_str()).collect();
         let wrong = |form: &str| {

@@ -42,6 +42,10 @@ pub fn check(role: &Arc<Role>) -> Report {
         (role.read.iter().any(|root| root == "/"), "read = [\"/\"]: only `deny` keeps any file of the account unread"),
     ];
     report.warnings.extend(opt_outs.iter().filter(|(set, _)| *set).map(|(_, warning)| warning.to_string()));
+    for url in role.urls.iter().filter(|url| url.trim_end_matches('/').matches('/').count() == 2) {
+        let risk = "opens every path of that site as a read, and a GET can purge a cache or print a secret";
+        report.warnings.push(format!("`{url}` in `urls` {risk}: list the paths"));
+    }
     for (pack, key, list) in [("http", "urls", &role.urls), ("services", "services", &role.services)] {
         if list.is_empty() && role.packs.iter().any(|own| own.name == pack) {
             report.warnings.push(format!("the pack `{pack}` allows nothing until the role lists `{key}`"));

@@ -51,6 +51,32 @@ pub enum Replaces {
     Only(String),
 }
 
+/// A checksum of what a get has sent, for telling a file that only grew from one that was rewritten.
+#[derive(Default)]
+pub struct Sent {
+    length: u64,
+    crc: crc32fast::Hasher,
+}
+
+impl Sent {
+    pub const CHANGED: &str = "it was cut short or rewritten while it was read, so this is no true copy: get it again";
+
+    pub fn add(&mut self, piece: &[u8]) {
+        self.length += piece.len() as u64;
+        self.crc.update(piece);
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+}
+
+impl PartialEq for Sent {
+    fn eq(&self, other: &Sent) -> bool {
+        self.length == other.length && self.crc.clone().finalize() == other.crc.clone().finalize()
+    }
+}
+
 impl FileOp {
     pub fn new(verb: Verb, path: &str) -> FileOp {
         let path =
@@ -139,6 +165,17 @@ impl FileOp {
             _ => return Ok(()),
         };
         Err(Refusal::new(&self.path, reason).hint(hint))
+    }
+
+    pub fn confers_rights(&self) -> Refusal {
+        Refusal::new(&self.path, "it is set-id or has capabilities, and new content must not inherit those")
+            .hint("another name; an operator can replace this one")
+    }
+
+    pub fn cannot_be_kept(&self, account: &str) -> Refusal {
+        let reason =
+            format!("{account} may not write it, and a new file in its place could not keep its owner and ACL");
+        Refusal::new(&self.path, reason).hint(format!("an operator can let {account} write this file"))
     }
 
     /// Whether the file is still the one that an edit was made from. `found` is its SHA-256, if it is there.

@@ -59,6 +59,11 @@ impl<'a> Glob<'a> {
         Ok(None)
     }
 
+    /// Whether the names being matched end the path, and any will do.
+    pub fn takes_every_name_last(&self) -> bool {
+        self.wild == "*" && self.parts.clone().all(|(_, part)| part.is_empty())
+    }
+
     /// Takes one name that is in one of those folders.
     pub fn offer(&mut self, folder: &OsStr, name: &OsStr) -> Result<(), Refusal> {
         let shows_hidden = self.wild.starts_with('.') || self.wild.starts_with("\\.");

@@ -3,9 +3,12 @@
 use super::judge::{best_match, candidates};
 use super::matcher::{Miss, match_words};
 use super::packs::PACKS;
+use super::param::Param;
 use super::role::file_name;
-use super::{Role, Template};
-use crate::line::{Refusal, Word, quote_all};
+use super::{Class, Role, Template};
+use crate::line::{Refusal, Word, quote};
+
+const PROPOSE: &str = "corvid-ssh --list HOST shows what is allowed, and corvid-ssh --propose asks for more";
 
 pub fn denied(path: &str, pattern: &str) -> Refusal {
     Refusal::new(path, format!("the deny pattern `{pattern}` covers it, since such files tend to hold secrets"))
@@ -21,24 +24,69 @@ pub fn not_a_command() -> Refusal {
 pub(super) fn explain(role: &Role, sudo: bool, name: &str, words: &[Word]) -> Refusal {
     let mut refusal = nearest_miss(role, sudo, name, words).unwrap_or_else(|| unknown_program(role, name));
     if best_match(role, !sudo, name, words).is_some() {
-        let typed: Vec<_> = [name].into_iter().chain(words.iter().map(|word| word.text.as_str())).collect();
+        let typed: Vec<_> = [quote(name).into()].into_iter().chain(words.iter().map(Word::retyped)).collect();
         return match sudo {
-            true => Refusal::new("sudo", "this role does not run that command as root").hint(quote_all(&typed)),
-            false => {
-                Refusal::new(name, "this role allows that only as root").hint(format!("sudo {}", quote_all(&typed)))
-            }
+            true => Refusal::new("sudo", "this role does not run that command as root").hint(typed.join(" ")),
+            false => Refusal::new(name, "this role allows that only as root").hint(format!("sudo {}", typed.join(" "))),
         };
     }
+
     let program = file_name(name);
-    let absent = PACKS.iter().filter(|pack| role.packs.iter().all(|own| own.name != pack.name));
-    let matches = |template: &std::sync::Arc<Template>| match_words(template, words, role).is_ok();
-    if let Some(pack) = absent.into_iter().find(|pack| name == program && pack.templates_for(program).any(matches)) {
-        refusal.reason += &format!("; the operator can allow it with the pack `{}`", pack.name);
+    if name == program
+        && let Some(remedy) = operators_remedy(role, sudo, program, words)
+    {
+        refusal.reason += &format!("; the operator can allow it with {remedy}");
     }
     if let Some(advice) = advice(role, program, words) {
         refusal.hint = Some(advice.into());
     }
     refusal
+}
+
+/// What the role lacks for a pack to allow these words: the pack, an entry in one of its lists, or both.
+fn operators_remedy(role: &Role, sudo: bool, program: &str, words: &[Word]) -> Option<String> {
+    for pack in PACKS.iter() {
+        for template in pack.templates_for(program).filter(|template| sudo || !template.sudo) {
+            let Some(mut lacks) = entries_lacking(role, template, words) else { continue };
+            if role.packs.iter().all(|own| own.name != pack.name) {
+                lacks.insert(0, format!("the pack `{}`", pack.name));
+            }
+            if sudo && !template.sudo && !role.sudo_reads {
+                lacks.push("sudo_reads = true".into());
+            }
+            if !lacks.is_empty() && (template.sudo == sudo || template.class == Class::Read) {
+                return Some(lacks.join(" and "));
+            }
+        }
+    }
+    None
+}
+
+/// The entries that `urls` and `services` would need for `template` to match. None if no entries would do.
+fn entries_lacking(role: &Role, template: &Template, words: &[Word]) -> Option<Vec<String>> {
+    let mut trial = Role::with_lists_of(role)?;
+    let mut lacks = Vec::new();
+
+    for _ in 0..=words.len() {
+        let (word, param) = match match_words(template, words, &trial) {
+            Ok(_) => return Some(lacks),
+            Err((_, Miss::Operand(word, Some(item)))) => (word, &*item.param),
+            Err(_) => return None,
+        };
+        match param {
+            Param::Url if word.starts_with("http://") || word.starts_with("https://") => {
+                let url = word.split(['?', '#']).next().unwrap_or(word);
+                lacks.push(format!("{url:?} in `urls`"));
+                trial.urls.push(url.into());
+            }
+            Param::Service if !word.starts_with('-') && !word.contains(['*', '?', '[', '/']) => {
+                lacks.push(format!("{word:?} in `services`"));
+                trial.services.push(word.into());
+            }
+            _ => return None,
+        }
+    }
+    None
 }
 
 fn nearest_miss(role: &Role, sudo: bool, name: &str, words: &[Word]) -> Option<Refusal> {
@@ -54,10 +102,14 @@ fn nearest_miss(role: &Role, sudo: bool, name: &str, words: &[Word]) -> Option<R
         forms.dedup();
         (!forms.is_empty()).then(|| format!("{program} {}", forms.join(", ")))
     };
-    let form = template.run.clone();
+    let form = form_of(template, program);
     Some(match miss {
+        // All that the role has of this program is how to ask for its version.
+        _ if templates.iter().all(|template| template.name.starts_with("system.version")) && matched == 0 => {
+            Refusal::new(name, format!("role `{}` lets {program} only say its version", role.name)).hint(PROPOSE)
+        }
         Miss::Subcommand(word) => {
-            let forms = templates.iter().map(|template| template.run.as_str()).collect::<Vec<_>>().join("  or  ");
+            let forms = templates.iter().map(|template| form_of(template, program)).collect::<Vec<_>>().join("  or  ");
             Refusal::new(word.unwrap_or(name), format!("this role has no such form of {program}"))
                 .hint(subcommands().filter(|_| templates.len() > 3).unwrap_or(forms))
         }
@@ -87,6 +139,14 @@ fn nearest_miss(role: &Role, sudo: bool, name: &str, words: &[Word]) -> Option<R
     })
 }
 
+/// A template's form, without the other programs that share it.
+fn form_of(template: &Template, program: &str) -> String {
+    if template.programs.len() == 1 {
+        return template.run.clone();
+    }
+    template.run.replacen(&template.programs.join("|"), program, 1)
+}
+
 /// The fixed words after the program's name, such as `compose ps`.
 pub(super) fn subcommand(template: &Template) -> Option<String> {
     let words: Vec<_> = template.items[..template.subcommands].iter().map(|item| item.choices().join("|")).collect();
@@ -103,7 +163,7 @@ fn unknown_program(role: &Role, name: &str) -> Refusal {
     let hint = match role.packs.is_empty() && (1..=4).contains(&own.len()) {
         _ if program == "scp" => "scp without -O, or corvid-ssh --put and --get".into(),
         true => own.join("  or  "),
-        false => "corvid-ssh --list HOST shows what is allowed, and corvid-ssh --propose asks for more".into(),
+        false => PROPOSE.into(),
     };
     Refusal::new(name, format!("role `{}` has no template for this program", role.name)).hint(hint)
 }

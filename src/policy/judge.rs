@@ -271,6 +271,12 @@ impl Permit {
 }
 
 impl Run {
+    /// Whether it is a writer that reads a whole tree, as `cp -r` and `tar -c` do.
+    pub fn copies_a_tree(&self) -> bool {
+        let mut uses = self.args.iter().map(|arg| arg.path).chain([self.cwd]);
+        self.template.class > Class::Read && uses.any(|path_use| path_use == Some(PathUse::Tree))
+    }
+
     /// The arguments, with the template's `insert` as this server's program can take it.
     pub fn args_for(&self, is_busybox: bool) -> Cow<'_, [Arg]> {
         match &self.template.insert_for_busybox {

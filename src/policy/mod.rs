@@ -21,8 +21,10 @@ mod pack_check;
 mod packs;
 mod param;
 mod prefix;
+pub mod resolve;
 mod role;
 mod roots;
+pub mod server;
 mod source;
 mod spec;
 mod template;
@@ -34,7 +36,8 @@ use std::fmt;
 pub use bounds::{Bounds, check_clear_of, extend_lexically, in_home};
 pub use builtin::{Builtin, Test};
 pub use deny::Deny;
-pub use glob::{Glob, GlobBudget};
+use glob::Glob;
+pub use glob::GlobBudget;
 pub use hints::not_a_command;
 pub use judge::{Action, Permit, Run, Step, judge};
 pub use matcher::Arg;
@@ -46,7 +49,7 @@ pub use role::{Limits, Role};
 pub use roots::{is_public, system_folders};
 use serde::{Deserialize, Serialize};
 pub use source::{Diagnostic, MAX_FILE, Problem, Source, parse_duration, parse_size};
-pub use template::{Confine, OWN_TEMP, Template};
+pub use template::{Confine, Limited, OWN_TEMP, Template};
 
 /// Where programs are looked up, in order. It is also every command's `PATH`.
 pub const PROGRAM_FOLDERS: &[&str] = &[

@@ -11,6 +11,8 @@ pub struct Needs {
     /// Paths that it tries and does without. They stay closed, with no notice.
     pub probes: Vec<String>,
     pub write: Vec<String>,
+    /// How the names of its own cache folders start. Only a pack can give this.
+    pub cache: Option<String>,
     /// Unix sockets, or folders of them.
     pub sockets: Vec<String>,
     /// Programs that it may start.

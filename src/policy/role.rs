@@ -93,6 +93,12 @@ impl Role {
         })
     }
 
+    /// A role with only this one's `urls` and `services`, for trying what a further entry would allow.
+    pub(super) fn with_lists_of(role: &Role) -> Option<Role> {
+        let empty = Role::compile("", "", RoleSpec::default()).ok()?;
+        Some(Role { urls: role.urls.clone(), services: role.services.clone(), ..empty })
+    }
+
     /// A hash of what the role means, packs included. Comments, layout and line endings do not change it.
     pub fn digest(&self) -> String {
         let table: toml::Table = toml::from_str(&self.text).unwrap_or_default();

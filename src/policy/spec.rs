@@ -73,6 +73,8 @@ pub struct TemplateSpec {
     pub needs: Vec<Text>,
     pub sees: Option<Vec<String>>,
     pub beside: Option<Vec<String>>,
+    pub cache: Option<Text>,
+    pub limited: Option<super::Limited>,
     pub confine: Option<Confine>,
     pub timeout: Option<Text>,
     pub approval: Option<bool>,

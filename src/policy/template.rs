@@ -48,6 +48,7 @@ pub struct Template {
     pub sees: Vec<String>,
     /// Files next to a `read_path` that it reads too. `{}` stands for that path's name.
     pub beside: Vec<String>,
+    pub limited: Option<Limited>,
     pub confine: Confine,
     pub timeout: Option<Duration>,
     pub approval: bool,
@@ -63,6 +64,14 @@ pub enum Confine {
     /// For programs such as `ss -p`, which any Landlock ruleset breaks.
     Seccomp,
     None,
+}
+
+/// What a program leaves out, without a word, for an account that lacks the rights.
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Limited {
+    Processes,
+    Journal,
 }
 
 /// One position after the program's name.
@@ -136,6 +145,15 @@ impl Template {
                 Problem::check(need, |_| super::roots::check_write_root(path))?;
             }
         }
+        if let Some(prefix) = specs.iter().find_map(|spec| spec.cache.as_ref()) {
+            if !name.contains('.') {
+                return Err(Problem::at(prefix, "only a pack has `cache`: use class = \"write\" and a `write:` need"));
+            }
+            needs.cache = Some(prefix.to_string());
+        }
+        // A read changes nothing, so what needs to is a write, whatever it calls itself.
+        let class = if needs.changes_things() { own.class.max(Class::Write) } else { own.class };
+
         let cwd = |name: &String| {
             Param::named(name).and_then(|param| param.path_use()).ok_or("use a path type, such as \"look_path\"".into())
         };
@@ -144,7 +162,7 @@ impl Template {
             name,
             about: own.about.clone(),
             run: own.run.to_string(),
-            class: own.class,
+            class,
             sudo,
             programs,
             subcommands: items.iter().take_while(|item| item.is_subcommand()).count(),
@@ -164,6 +182,7 @@ impl Template {
             needs,
             sees: specs.iter().find_map(|spec| spec.sees.clone()).unwrap_or_default(),
             beside: specs.iter().find_map(|spec| spec.beside.clone()).unwrap_or_default(),
+            limited: specs.iter().find_map(|spec| spec.limited),
             confine: specs.iter().find_map(|spec| spec.confine).unwrap_or_default(),
             timeout: (specs.iter().find_map(|spec| spec.timeout.as_ref()))
                 .map(|timeout| Problem::check(timeout, |text| parse_duration(text)))

@@ -19,7 +19,7 @@ pub struct Draft {
 impl Draft {
     pub fn create(folder: &Path) -> io::Result<Draft> {
         let hidden = folder.join(format!(".corvid-{:016x}", u64::from_ne_bytes(random())));
-        let options = || OpenOptions::new().write(true).mode(0o600).clone();
+        let options = || OpenOptions::new().read(true).write(true).mode(0o600).clone();
         match options().custom_flags(libc::O_TMPFILE).open(folder) {
             // NFS, for one, has no unnamed files.
             Err(error) if error.raw_os_error() == Some(libc::EOPNOTSUPP) => {

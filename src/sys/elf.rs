@@ -8,7 +8,6 @@ const PT_INTERP: u32 = 3;
 
 pub struct Elf {
     /// As `uname -m` names it. None for one that the gate is not built for.
-    #[cfg_attr(not(feature = "client"), expect(dead_code, reason = "only enrol asks"))]
     pub machine: Option<&'static str>,
     /// The dynamic loader. None for a static program.
     pub loader: Option<String>,

@@ -13,10 +13,16 @@ use nix::fcntl::{AT_FDCWD, OFlag, openat};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::stat::Mode;
 
+use super::shortage;
+
 /// Opens a file only to refer to it. This reads nothing and cannot block, whatever the file is.
 pub fn open_path(folder: Option<&File>, path: &Path, follow_link: bool) -> io::Result<File> {
     let flags = OFlag::O_PATH | OFlag::O_CLOEXEC | if follow_link { OFlag::empty() } else { OFlag::O_NOFOLLOW };
-    Ok(openat(folder.map_or(AT_FDCWD, File::as_fd), path, flags, Mode::empty())?.into())
+    Ok(shortage::noting(openat(folder.map_or(AT_FDCWD, File::as_fd), path, flags, Mode::empty()))?.into())
+}
+
+pub fn read_dir(folder: impl AsRef<Path>) -> io::Result<fs::ReadDir> {
+    shortage::noting(fs::read_dir(folder))
 }
 
 /// A path that leads to this very descriptor's file, whatever is renamed meanwhile.
@@ -40,6 +46,24 @@ pub fn write_all(to: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Standard input, which waits even if the descriptor was left non-blocking.
+pub struct PatientStdin;
+
+impl io::Read for PatientStdin {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let stdin = io::stdin();
+        loop {
+            match nix::unistd::read(&stdin, buffer) {
+                Err(Errno::EINTR) => {}
+                Err(Errno::EAGAIN) => _ = poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE),
+                // A closed descriptor reads as empty, as it does for the standard library.
+                Err(Errno::EBADF) => return Ok(0),
+                result => return Ok(result?),
+            }
+        }
+    }
 }
 
 /// How many bytes a pipe holds now.
@@ -67,3 +91,9 @@ pub fn wildcard_matches(pattern: &str, name: &OsStr) -> bool {
 // SAFETY: the name is a NUL-terminated string, and there is no base locale.
 static UTF8: LazyLock<usize> =
     LazyLock::new(|| unsafe { libc::newlocale(libc::LC_CTYPE_MASK, c"C.UTF-8".as_ptr(), ptr::null_mut()) as usize });
+
+/// The time that a file made now would be stamped with, which lags the ordinary clock by up to a tick.
+pub fn file_clock() -> std::time::SystemTime {
+    let now = nix::time::clock_gettime(nix::time::ClockId::CLOCK_REALTIME_COARSE);
+    now.map_or_else(|_| std::time::SystemTime::now(), |now| std::time::UNIX_EPOCH + std::time::Duration::from(now))
+}

@@ -4,6 +4,7 @@
 
 mod account;
 pub mod atomic;
+pub mod attributes;
 mod draft;
 pub mod elf;
 mod files;
@@ -13,6 +14,7 @@ mod log;
 mod memory;
 mod notify;
 mod process;
+pub mod shortage;
 mod spawn;
 mod syscalls;
 
@@ -20,7 +22,9 @@ use std::io;
 
 pub use self::account::Account;
 pub use self::draft::Draft;
-pub use self::files::{bytes_waiting, fd_path, open_path, real_path, wildcard_matches, write_all};
+pub use self::files::{
+    PatientStdin, bytes_waiting, fd_path, file_clock, open_path, read_dir, real_path, wildcard_matches, write_all,
+};
 #[cfg(feature = "client")]
 pub use self::filter::no_typing_filter;
 pub use self::filter::{Filter, Watched};

@@ -95,7 +95,8 @@ impl Notification {
     /// Unlike `process_vm_readv`, this file opens to a thread that acts as the caller's account. Root in a container
     /// has no other way in.
     pub fn read<'b>(&self, address: u64, buffer: &'b mut [u8]) -> io::Result<&'b [u8]> {
-        let count = File::open(format!("/proc/{}/mem", self.thread))?.read_at(buffer, address)?;
+        let memory = super::shortage::noting(File::open(format!("/proc/{}/mem", self.thread)))?;
+        let count = memory.read_at(buffer, address)?;
         Ok(&buffer[..count])
     }
 

@@ -22,8 +22,10 @@ pub struct Usage {
 
 pub fn group_usage(group: i32, temp: Option<&Path>) -> Usage {
     let mut usage = Usage::default();
-    let pids =
-        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let pids = super::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     for pid in pids.filter(|&pid| getpgid(Some(Pid::from_raw(pid))) == Ok(Pid::from_raw(group))) {
         let status = fs::read(format!("/proc/{pid}/status")).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
@@ -36,7 +38,7 @@ pub fn group_usage(group: i32, temp: Option<&Path>) -> Usage {
         usage.threads += field("Threads:");
         usage.memory += (field("RssAnon:") + field("RssShmem:")) * 1024;
         let Some(temp) = temp else { continue };
-        let open = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().map(|entry| entry.path());
+        let open = super::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten().map(|entry| entry.path());
         let in_temp = open.filter(|link| fs::read_link(link).is_ok_and(|target| target.starts_with(temp)));
         usage
             .temp_files

@@ -9,7 +9,7 @@ use super::{CallId, Ending, Stream};
 use crate::policy::file::Part;
 use crate::policy::form::Form;
 
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Request {
@@ -79,7 +79,7 @@ pub struct Proposed {
 impl Proposed {
     /// `keys` is TOML, with or without the `run` and `class` that may be given apart.
     pub fn template(run: Option<&str>, class: Option<&str>, keys: &str) -> Option<String> {
-        let class = class.or(run.map(|run| if run.starts_with("sudo ") { "admin" } else { "read" }));
+        let class = class.or(run.map(|run| if run.starts_with("sudo ") { "admin" } else { "write" }));
         let given = [("run", run), ("class", class)].into_iter();
         let given = given.filter_map(|(key, value)| Some(format!("{key} = {}\n", toml::Value::from(value?))));
         Some(given.collect::<String>() + keys.trim_start_matches('\u{feff}')).filter(|text| !text.is_empty())
@@ -172,6 +172,8 @@ pub struct Patience {
     pub for_approval: u32,
     /// None is until the end.
     pub for_running: Option<u32>,
+    /// If it leaves a call that is running, it gets the output so far.
+    pub peeks: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -22,6 +22,14 @@ pub enum Outcome {
     Cancelled,
 }
 
+/// Why a file operation failed, for a front that must act on it. The words are on its standard error.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Failure {
+    NotFound,
+    PermissionDenied,
+    Other,
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
     pub outcome: Outcome,
@@ -33,11 +41,24 @@ pub struct Ending {
     pub notices: Vec<String>,
     /// The confinement that was really applied.
     pub confinement: Option<String>,
+    #[serde(default)]
+    pub failure: Option<Failure>,
 }
 
 impl Ending {
     pub fn done(status: u8) -> Self {
-        Ending { outcome: Outcome::Done, status: Some(status), message: None, notices: Vec::new(), confinement: None }
+        Ending {
+            outcome: Outcome::Done,
+            status: Some(status),
+            message: None,
+            notices: Vec::new(),
+            confinement: None,
+            failure: None,
+        }
+    }
+
+    pub fn failed(failure: Failure) -> Self {
+        Ending { failure: Some(failure), ..Ending::done(1) }
     }
 
     pub fn new(outcome: Outcome, message: impl fmt::Display) -> Self {
@@ -71,6 +92,17 @@ impl Ending {
             Outcome::NotStarted => Ending { outcome: Outcome::Cancelled, ..self },
             _ => self,
         }
+    }
+
+    /// This ending, for a call whose output there was no room to hold.
+    pub fn without_output(self) -> Self {
+        if self.outcome != Outcome::Done {
+            return self;
+        }
+        let status = self.exit_code();
+        let message =
+            format!("truncated: it ran to its end with status {status}, but the broker could not hold its output");
+        Ending { outcome: Outcome::Truncated, message: Some(message), ..self }
     }
 
     pub fn exit_code(&self) -> u8 {

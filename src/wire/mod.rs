@@ -15,11 +15,12 @@ pub mod link;
 pub mod operator;
 #[cfg(feature = "client")]
 pub mod session;
+pub mod statement;
 
 use std::fmt;
 use std::str::FromStr;
 
-pub use ending::{Ending, Outcome};
+pub use ending::{Ending, Failure, Outcome};
 use serde::{Deserialize, Serialize};
 
 /// The most output or input that one message carries.

@@ -287,7 +287,7 @@ pub struct Pending {
     pub line: String,
     pub argv: Vec<Vec<String>>,
     pub template: Vec<String>,
-    /// What else the approval covers: the size, hash and start of its input.
+    /// What else the approval covers: where its paths lead, and the size, hash and start of its input.
     pub details: Vec<String>,
 }
 
@@ -297,8 +297,17 @@ pub struct Grant {
     pub host: String,
     /// With `sudo ` before it, if it is granted as root.
     pub template: String,
+    /// The words, or the path, that a grant made from a call is held to.
+    pub only: Option<String>,
     pub profile: Option<String>,
     pub expires_in: u64,
+}
+
+impl HostView {
+    /// The pinned key's `SHA256:...`, without its algorithm.
+    pub fn fingerprint(&self) -> &str {
+        self.host_key.rsplit(' ').next().unwrap_or_default()
+    }
 }
 
 impl HostSettings {

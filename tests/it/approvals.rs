@@ -114,8 +114,7 @@ fn a_grant_covers_one_template_on_one_host_for_a_time() {
     lab(|| {
         serve_writes("");
         add_host("web2", "");
-        let id = ask("touch /srv/data/a");
-        admin(&format!("approve {id} --for 15m")).ok();
+        admin("grant add web1 mark --for 15m").ok();
         call("touch /srv/data/b").ok();
         assert_eq!(
             [call("touch /srv/data/c; mkdir /srv/data/d").status, agent(&["web2", "touch /srv/data/c"]).status],
@@ -140,7 +139,7 @@ fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
         let shows = |text: &str| eventually(text, || tmux("capture-pane -pJ").contains(text));
         let press = |key: &str, then: &str| {
             eventually(then, || {
-                tmux(&format!("send-keys {key}; sleep 0.2"));
+                tmux(&format!("send-keys {key}; sleep 0.7"));
                 tmux("capture-pane -pJ").contains(then)
             })
         };
@@ -153,6 +152,12 @@ fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
         shows("bot asks to run on web1: class write");
         press("n", &format!("denied {first}"));
         let second = ask("touch /srv/data/a");
+        shows(&format!("{second} on web1: [y]"));
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        tmux("send-keys 'yes, go away'");
+        shows("looks like typing");
+        assert_eq!(agent(&["--json", "--result", &second]).json()["outcome"], "waiting");
+        tmux("send-keys Enter");
         press("y", &format!("approved {second}"));
         agent(&["--result", &second]).ok();
         assert_eq!(sh("ls /srv/data"), "a\n");

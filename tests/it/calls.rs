@@ -254,7 +254,12 @@ fn a_server_without_the_gate_runs_nothing() {
 fn a_gate_of_another_protocol_version_is_named_with_the_upgrade_step() {
     lab(|| {
         serve(PERL);
-        fs::write("/usr/bin/corvid-gate", "#!/bin/sh\nprintf '\\0corvid-gate link 2\\n'; cat\n").unwrap();
-        call("uptime").fails(255, "protocol 2 and this broker speaks 1: upgrade corvid-ssh on this machine");
+        for (version, advice) in
+            [(1, "corvid-gate on the server, with `corvid-admin enrol`"), (3, "corvid-ssh on this machine")]
+        {
+            let gate = format!("#!/bin/sh\nprintf '\\0corvid-gate link {version}\\n'; cat\n");
+            fs::write("/usr/bin/corvid-gate", gate).unwrap();
+            call("uptime").fails(255, &format!("protocol {version} and this broker speaks 2: upgrade {advice}"));
+        }
     });
 }

@@ -104,3 +104,19 @@ fn doctor_sees_processes_that_are_hidden_and_leaves_out_what_the_server_lacks() 
         assert!(shown.contains("/proc hides the processes of other accounts"), "{shown}");
     });
 }
+
+#[test]
+fn the_fix_for_podmans_socket_works_as_it_is_printed_and_lasts() {
+    booted(Server::Debian13, &["docker", "podman"], || {
+        sh("systemctl stop podman.socket podman.service; rm -r /etc/systemd/system/podman.socket.d; chmod 700 /run/podman
+            systemctl daemon-reload");
+        serve("packs = ['containers']\n");
+
+        let shown = admin("doctor web1").fails(1, "checks that failed").stdout;
+        let commands: Vec<_> = shown.lines().filter(|line| line.starts_with("          ")).collect();
+        sh(&commands.join("\n"));
+        sh("chmod 700 /run/podman; systemctl restart podman.socket");
+
+        assert_eq!(call("podman ps --format '{{.Names}}'").ok(), "web\n");
+    });
+}

@@ -31,7 +31,8 @@ fn a_login_that_cannot_be_proved_takes_everything_back() {
 
         let refused = assert_refused_untouched(&enrol(), "everything was put back as it was");
 
-        assert!(refused.stdout.contains("FAIL  127.0.0.1 port 22 refused the login"), "{refused:#?}");
+        assert!(refused.stdout.contains("FAIL  sshd refused the login as corvid"), "{refused:#?}");
+        assert!(refused.stdout.contains("sshd's log says why"), "{refused:#?}");
         assert!(!refused.stdout.contains("changed:"), "{refused:#?}");
         sh_as("owner", "ssh -o BatchMode=yes ops@127.0.0.1 true").ok();
     });
@@ -184,5 +185,17 @@ fn a_gate_that_would_not_run_there_is_not_copied() {
 
         admin(&enrol()).ok();
         assert!(exists("/var/tmp/copied"));
+    });
+}
+
+#[test]
+fn enrol_works_past_a_start_up_file_that_leaves_its_line_open_and_a_full_tmp() {
+    lab(|| {
+        before_enrolment("corvid", ROLE_TEXT, "");
+        sh("usermod -s /bin/bash ops; echo 'printf title' >/home/ops/.bashrc; mount -t tmpfs -o size=64k full /tmp");
+
+        admin(&enrol()).ok();
+
+        assert_eq!(call("id -un").ok(), "corvid\n");
     });
 }

@@ -202,7 +202,7 @@ fn broker_memory() -> u64 {
 fn a_server_that_sends_garbage_or_no_end_costs_one_call() {
     lab(|| {
         serve("timeout = '2s'\nmax_output = '1MiB'");
-        let hello = FromGate::Hello(Hello { challenge: [0; 32], version: "x".into(), landlock_abi: 1 });
+        let hello = FromGate::Hello(Hello::new([0; 32], "x", 1));
         fs::write("/tmp/hello", [format!("{GREETING}1\n").into_bytes(), frame::encode(&hello)].concat()).unwrap();
         fs::write("/tmp/role", frame::encode(&FromGate::Role("x".repeat(60_000)))).unwrap();
         sh("cp /usr/bin/corvid-gate /tmp/gate");

@@ -95,3 +95,31 @@ fn where_user_namespaces_are_limited_launch_names_the_cause_and_the_fix() {
         assert_eq!(refused.stdout, "");
     });
 }
+
+#[test]
+fn a_launched_agent_reaches_no_later_tmux_no_other_terminal_and_no_key_however_it_is_named() {
+    lab(|| {
+        serve("packs = ['inspect']\n");
+        let own = |script: &str| sh_as("owner", &format!("cd; {script}"));
+        own("mkdir -p .ssh keys work; for name in by-host by-variable included; do ssh-keygen -q -N '' -t ed25519 -f keys/$name; done
+            printf 'Include ~/more.conf\\nIdentityFile ~/keys/by-%%h\\nIdentityFile ${HOME}/keys/by-variable\\n' >.ssh/config
+            echo 'IdentityFile \"%d/keys/included\"' >more.conf")
+        .ok();
+
+        let ways = "tmux list-sessions; ls /dev/pts/[0-9]*; grep -l PRIVATE ~/keys/*";
+        let script = format!("touch /tmp/in; until [ -e /tmp/go ]; do sleep .1; done; {ways}");
+        let mut launch = command("owner", "/usr/bin/corvid-admin");
+        let inside = launch.args(["launch", "sh", "-c", &script]).current_dir("/home/owner/work").start();
+        eventually("it is inside", || exists("/tmp/in"));
+
+        own("tmux new-session -d sleep 60").ok();
+        assert_eq!(own(ways).ok().lines().count(), 5);
+        sh("touch /tmp/go");
+        assert_eq!(finish(inside).stdout, "");
+
+        let examined = admin("doctor").stdout;
+        for key in ["by-host", "by-variable", "included"] {
+            assert!(examined.contains(&format!("keys/{key}")), "{examined}");
+        }
+    });
+}

@@ -3,10 +3,12 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::Duration;
 
 use corvid::policy::Class;
 use corvid::wire::frame::{self, MAX_FRAME};
 use corvid::wire::link::{Call, FromGate, Input, OPEN, ToGate};
+use corvid::wire::statement::{Addressee, Purpose, Signature, Statement};
 use corvid::wire::{CallId, Ending, Outcome};
 use ed25519_dalek::{Signer, SigningKey};
 use sha2::{Digest, Sha256};
@@ -76,9 +78,17 @@ impl Link {
     }
 
     fn signed(&self, line: &str, class: Class, input: &str) -> Call {
+        self.signed_for(&fingerprint("/run/lab/host.pub"), "deploy", line, class, input)
+    }
+
+    fn signed_for(&self, server: &str, account: &str, line: &str, class: Class, input: &str) -> Call {
         let input = Input::Hashed { length: input.len() as u64, sha256: Sha256::digest(input).into() };
-        let call = Call { id: CallId::random(), line: line.into(), class, input, timeout_ms: 9000, signature: None };
-        Call { signature: Some(signer().sign(&call.statement(&self.challenge)).to_vec().into()), ..call }
+        let call = Call::new(CallId::random(), line, class, input, Duration::from_secs(9));
+
+        let to = Addressee { server: server.into(), account: account.into() };
+        let statement = Statement { purpose: Purpose::to_run(&call), to: &to, challenge: &self.challenge, id: call.id };
+        let bytes = signer().sign(&statement.bytes()).to_vec().into();
+        Call { signature: Some(Signature { to, bytes }), ..call }
     }
 
     fn send(&mut self, call: &Call, input: &str) -> Ending {
@@ -103,7 +113,7 @@ impl Link {
 fn a_replayed_altered_or_wrong_class_signature_is_refused() {
     lab(|| {
         trust_signer();
-        let [mut link, mut other] = [(); 2].map(|()| Link::open(ssh_command("stolen").arg(format!("{OPEN} 1"))));
+        let [mut link, mut other] = [(); 2].map(|()| Link::open(ssh_command("stolen").arg(format!("{OPEN} 2"))));
         let good = link.signed("tee -a /srv/data/log", Class::Write, "one\n");
         let not_for_this = "not a known signer's for this call";
         other.refuses(&good, "one\n", not_for_this);
@@ -125,6 +135,38 @@ fn a_replayed_altered_or_wrong_class_signature_is_refused() {
             Ok(Some(FromGate::End(_, Ending { outcome: Outcome::Unknown, .. })))
         ));
         assert!(!exists(&RECORD.replace("record.jsonl", &format!("calls/{id}"))));
+    });
+}
+
+#[test]
+fn a_signature_for_another_server_account_or_purpose_is_refused() {
+    lab(|| {
+        trust_signer();
+        let mut link = Link::open(ssh_command("stolen").arg(format!("{OPEN} 2")));
+        sh("ssh-keygen -q -t ed25519 -N '' -f /run/lab/hostile");
+        let (own, hostile) = (fingerprint("/run/lab/host.pub"), fingerprint("/run/lab/hostile.pub"));
+        let touch = |link: &Link, server: &str, account| {
+            link.signed_for(server, account, "touch /srv/data/a", Class::Write, "x")
+        };
+
+        // A hostile server shows this link's challenge as its own, and passes on what the broker signs for it.
+        let mut relayed = touch(&link, &hostile, "deploy");
+        link.refuses(&relayed, "x", "this gate does not know that as its own");
+        relayed.signature.as_mut().unwrap().to.server.clone_from(&own);
+        link.refuses(&relayed, "x", "not a known signer's for this call");
+        link.refuses(&touch(&link, &own, "root"), "x", "signed for the account root");
+        link.refuses(&Call { paths: Some([0; 32]), ..touch(&link, &own, "deploy") }, "x", "not a known signer's");
+
+        let mut only_to_resolve = touch(&link, &own, "deploy");
+        let to = Addressee { server: own, account: "deploy".into() };
+        let purpose = Purpose::to_resolve(&only_to_resolve);
+        let statement = Statement { purpose, to: &to, challenge: &link.challenge, id: only_to_resolve.id }.bytes();
+        only_to_resolve.signature = Some(Signature { to, bytes: signer().sign(&statement).to_vec().into() });
+        link.refuses(&only_to_resolve, "x", "not a known signer's");
+        assert!(!exists("/srv/data/a"));
+
+        fs::write("/etc/corvid-ssh/identity", format!("{hostile}\r\n")).unwrap();
+        assert_eq!(link.send(&touch(&link, &hostile, "deploy"), "x").exit_code(), 0);
     });
 }
 

@@ -41,6 +41,30 @@ fn git_clones_and_pushes_inside_the_roots() {
 }
 
 #[test]
+fn a_push_rewrites_or_deletes_a_branch_only_if_the_role_allows_that() {
+    lab(|| {
+        serve_proxied(ROLE_TEXT, "--safety free");
+        plain("git clone -q --bare /srv/app /srv/app/releases/app.git; git -C /srv/app/releases/app.git branch side")
+            .ok();
+        as_agent(&format!(
+            "git clone -q web1:/srv/app/releases/app.git work; cd work; {GIT} commit -q --amend -m other"
+        ))
+        .ok();
+        let pushes = ["git -C work push --force origin main", "git -C work push origin :side"];
+
+        for push in pushes {
+            as_agent(push).fails(1, "denying");
+        }
+
+        write_role(&ROLE_TEXT.replace("'git-push'", "'git-push', 'git-force-push'"));
+        admin("apply --yes").ok();
+        for push in pushes {
+            as_agent(push).ok();
+        }
+    });
+}
+
+#[test]
 fn rsync_works_both_ways_inside_the_roots() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "--safety free");

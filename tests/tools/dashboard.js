@@ -129,26 +129,45 @@ const markup = agent("web1", `touch '/srv/app/releases/${MARKUP.replaceAll("'", 
 await see("<img src=x");
 assert.equal(await page.locator("main img, main b").count(), 0);
 assert.equal(await page.locator("mark").first().textContent(), "\\u{202e}");
-for (const key of "jjn") await page.keyboard.press(key);
+// Typing decides nothing, though a call was picked and the words begin and end with keys that approve.
+await settle();
+await page.keyboard.press("j");
+await page.keyboard.type("yes, not today", { delay: 40 });
+await see("Nothing was decided");
+assert.equal(await page.locator(".selected").count(), 0);
+await page.waitForTimeout(1700);
+// Nor does a key for a call that has been scrolled out of view.
+const size = page.viewportSize();
+await page.setViewportSize({ width: 900, height: 300 });
+await page.keyboard.press("j");
+await page.evaluate("scrollTo(0, document.body.scrollHeight)");
+await settle();
+await page.keyboard.press("y");
+await page.waitForTimeout(1700);
+if (size) await page.setViewportSize(size);
+for (const call of [edit, move]) assert.equal(agent("--result", call.id).outcome, "waiting");
+for (const key of "jjjn") await page.keyboard.press(key);
 await page.keyboard.type("not that name");
 await page.keyboard.press("Enter");
 assert.match(agent("--result", markup.id, "--wait", "10").message, /denied by the operator: not that name/);
 await page.locator(".call", { hasText: "<img" }).waitFor({ state: "detached" });
 await settle();
-// A second press that comes too soon does not approve the call that has moved up. The page makes it, so it is never late.
+// A second press does not approve the call that has moved up, since nobody picked that one.
 await page.evaluate(`new MutationObserver((_, observer) => {
   if (document.querySelector(".added")) return;
   observer.disconnect();
   document.body.dispatchEvent(new KeyboardEvent("keydown", { key: "y", bubbles: true }));
 }).observe(document.body, { childList: true, subtree: true })`);
+await page.keyboard.press("j");
 await page.keyboard.press("y");
 await page.locator(".added").waitFor({ state: "detached" });
 await settle();
 assert.equal(agent("--result", edit.id, "--wait", "10").exit, 0);
 assert.equal(agent("--result", move.id).outcome, "waiting");
-await page.keyboard.press("g");
+await page.waitForTimeout(1700);
+for (const key of "jg") await page.keyboard.press(key);
 await confirm("Approve and grant");
-await see("file-changes.mv on web1 for bot");
+await see("file-changes.mv on web1 for bot, only for mv");
 await button("Revoke").click();
 
 agent("--propose", "web1", "perl -e {script}", "--reason", `I need to parse the slow log. ${MARKUP}`);

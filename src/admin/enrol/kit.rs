@@ -72,13 +72,14 @@ impl Kit {
         };
         write("corvid-gate", &self.gate)?;
         let mut inventory = BTreeMap::new();
-        for HostView { info, public_key, .. } in hosts {
+        for host @ HostView { info, public_key, .. } in hosts {
             write(&format!("roles/{}.toml", info.role), self.roles[&info.role].text.as_bytes())?;
             let variables = json!({
                 "ansible_host": info.address,
                 "ansible_port": info.port,
                 "corvid_gate_user": info.user,
                 "corvid_gate_role": info.role,
+                "corvid_gate_server": host.fingerprint(),
                 "corvid_gate_key": public_key.clone().unwrap_or_default(),
             });
             inventory.insert(&info.name, variables);

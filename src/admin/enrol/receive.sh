@@ -9,10 +9,17 @@ shift 5
 fail() { echo "$1" >&2; exit 1; }
 if [ "$use_sudo" = yes ] && [ "$(id -u)" -gt 0 ]; then sudo=sudo; fi
 if [ -n "$sudo" ]; then command -v sudo >/dev/null || fail "there is no sudo here: log in as root, or use --without-root"; fi
+# A start-up file may have printed something, and left its line open.
+echo
 echo "corvid-enrol is on: $(uname -m) $(getconf GNU_LIBC_VERSION 2>/dev/null)"
 read -r _
 
-folder=$(mktemp -d /tmp/corvid-enrol.XXXXXX 2>/dev/null || mktemp -d "$HOME/.corvid-enrol.XXXXXX")
+# It is held twice, and a full disk is a common reason to want an agent.
+has_room() { [ -w "$1" ] && [ "$(df -Pk "$1" | awk 'END { print $4 }')" -gt "$((gate_size / 400))" ]; }
+place=''
+for candidate in "$HOME" /dev/shm /var/tmp /tmp; do if has_room "$candidate" 2>/dev/null; then place=$candidate; fi; done
+[ -n "$place" ] || fail "the server has no room for the gate in /tmp, /var/tmp, /dev/shm or $HOME: free some space there"
+folder=$(mktemp -d "$place/corvid-enrol.XXXXXX")
 trap 'rm -rf "$folder"; [ -z "$relay" ] || kill "$relay"' EXIT
 trap 'exit 1' HUP INT PIPE TERM
 head -c "$((gate_size + role_size))" >"$folder/all"

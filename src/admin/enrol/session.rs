@@ -46,7 +46,8 @@ impl Session<'_> {
     fn run(&self, options: &[&str], prove: &mut dyn FnMut() -> bool) -> Result<(), Failure> {
         let Session { kit, host, route } = self;
         let role = kit.roles[&host.info.role].text.as_bytes();
-        let options = [&["--user", &host.info.user, "--signer", &kit.signer], options].concat();
+        let options =
+            [&["--user", &host.info.user, "--signer", &kit.signer, "--server", host.fingerprint()], options].concat();
 
         let sizes = [kit.gate.len().to_string(), role.len().to_string()];
         let use_sudo = if route.without_root { "no" } else { "yes" };
@@ -76,12 +77,13 @@ impl Session<'_> {
             } else if line == AWAITS_PROOF {
                 is_disproved = !prove();
                 input.send(format!("{}\n", if is_disproved { "undo" } else { KEEP }).as_bytes());
-            } else {
+            } else if !line.is_empty() {
                 said.push(line);
             }
         }
 
         let mut status = ssh.wait()?;
+        let asked_for_password = second_login.is_some();
         if let Some(login) = second_login {
             status = login.join().map_err(|_| "the second login was lost")??;
         }
@@ -94,6 +96,10 @@ impl Session<'_> {
 
         match status.code() {
             Some(0) => Ok(()),
+            Some(255) if asked_for_password => {
+                Err("the login for sudo's password was interrupted; an install that is not finished is taken back"
+                    .into())
+            }
             Some(255) => {
                 Err("your own ssh could not log in, or lost its connection: name an admin's login with --via \
                               ADMIN@ADDRESS"

@@ -30,7 +30,8 @@ macro_rules! assets {
 /// Path, media type and text.
 const ASSETS: &[(&str, &str, &str)] = &assets![
     "index.html" "text/html", "style.css" "text/css", "icon.svg" "image/svg+xml", "main.js" "text/javascript",
-    "api.js" "text/javascript", "dom.js" "text/javascript", "approvals.js" "text/javascript", "hosts.js" "text/javascript",
+    "api.js" "text/javascript", "dom.js" "text/javascript", "approvals.js" "text/javascript", "picker.js" "text/javascript",
+    "hosts.js" "text/javascript",
     "activity.js" "text/javascript", "proposals.js" "text/javascript"
 ];
 /// Sessions that are kept open between requests.

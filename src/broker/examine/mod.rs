@@ -11,10 +11,12 @@ use tokio::time::timeout;
 use super::Broker;
 use super::config::Host;
 use super::link::{Event, Link};
+use crate::broker::connect::REFUSED_LOGIN;
 use crate::policy::Class;
 use crate::wire::audit::{self, DOCTOR_LINE, Record};
 use crate::wire::link::{Call, Input, ToGate};
 use crate::wire::operator::{Failure, Finding};
+use crate::wire::statement::Purpose;
 use crate::wire::{CallId, Ending, Outcome};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -58,7 +60,19 @@ impl Broker {
 
     /// `enrol` is the fix for most of what fails here. None for a host that has no gate.
     async fn try_guard(&self, host: &Host, enrol: &str, found: &mut Vec<Finding>) -> Result<Option<Links>, String> {
-        let connection = self.log_in(host).await.map_err(|failed| failed.message)?;
+        let connection = match self.log_in(host).await {
+            Ok(connection) => connection,
+            Err(failed) if failed.message.contains(REFUSED_LOGIN) => {
+                let fix = format!(
+                    "if it is not enrolled, {enrol}. Otherwise sshd's log says why (journalctl -u ssh -u sshd): look \
+                     at AllowUsers, AuthenticationMethods and PAM"
+                );
+                let what = format!("sshd {REFUSED_LOGIN} as {}", host.target.user);
+                found.push(Finding::failed(what, &fix));
+                return Ok(None);
+            }
+            Err(failed) => return Err(failed.message),
+        };
         found.push(Finding::passed("the pin matches, and the login works"));
         if host.plain {
             let fix = format!("corvid-admin host set {} --gated, then enrol it", host.name);
@@ -127,7 +141,7 @@ impl Broker {
             Finding::limiting(differs, enrol)
         });
 
-        let record = self.read_record(link).await.unwrap_or_default();
+        let record = self.read_record(host, link).await.unwrap_or_default();
         let Some(entry) = record.lines().rfind(|entry| entry.contains(&id.to_string())) else {
             let fix = "free some space in the account's home folder, or give the gate --record FOLDER";
             found.push(Finding::failed("the gate's record lacks the call", fix));
@@ -157,10 +171,9 @@ impl Broker {
         };
         self.record(Record { event: audit::Event::Start, ..record.clone() })?;
 
-        let timeout_ms = CALL_TIMEOUT.as_millis() as u64;
-        let mut call = Call { id, line: line.into(), class, input: Input::None, timeout_ms, signature: None };
+        let mut call = Call::new(id, line, class, Input::None, CALL_TIMEOUT);
         if class > Class::Read {
-            call.signature = self.sign(&call.statement(&link.hello.challenge));
+            call.signature = self.sign(Purpose::to_run(&call), host, link, id);
         }
         let exchange = link.begin(id, &ToGate::Call(call));
 

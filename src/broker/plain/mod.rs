@@ -3,6 +3,8 @@
 //! It checks paths over SFTP, and sends each pipeline to the account's shell, canonically quoted.
 
 mod files;
+mod names;
+mod put;
 mod remote;
 mod shell;
 
@@ -15,14 +17,16 @@ use std::time::Duration;
 use tokio::io::{AsyncWriteExt, DuplexStream};
 use tokio::sync::{Notify, mpsc};
 use tokio::task::spawn_local;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::Instant;
 
 use self::remote::Remote;
 use super::Broker;
 use super::config::Host;
 use super::connect::Connection;
 use super::link::Link;
+use super::transfer::wait_awake;
 use crate::line::Refusal;
+use crate::policy::resolve::{Resolution, resolve};
 use crate::policy::{Class, PathUse, Permit, Run, judge};
 use crate::wire::frame::{self, MAX_FRAME};
 use crate::wire::link::{Call, FromGate, Hello, ToGate, WINDOW};
@@ -72,7 +76,7 @@ pub async fn open(broker: &'static Broker, host: &Host, connection: Connection) 
 
 async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream: DuplexStream) {
     let ((mut from, mut writer), (to, mut queue)) = (tokio::io::split(stream), mpsc::unbounded_channel());
-    let _ = to.send(FromGate::Hello(Hello { challenge: [0; 32], version: String::new(), landlock_abi: 0 }));
+    let _ = to.send(FromGate::Hello(Hello::new([0; 32], "", 0)));
     let calls = Rc::new(Calls::default());
     let write = async {
         while let Some(message) = queue.recv().await {
@@ -83,8 +87,9 @@ async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream
     let read = async {
         while let Ok(message) = frame::read_async(&mut from, MAX_FRAME).await {
             let mut all = calls.borrow_mut();
+            let only_resolves = matches!(message, ToGate::Resolve(_));
             match message {
-                ToGate::Call(call) => {
+                ToGate::Call(call) | ToGate::Resolve(call) => {
                     let ((sender, input), deadline) =
                         (mpsc::unbounded_channel(), Instant::now() + Duration::from_millis(call.timeout_ms));
                     let (credit, is_cancelled, changed) = (WINDOW.into(), false.into(), Notify::new());
@@ -103,7 +108,7 @@ async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream
                         .host(&host)
                         .map_err(Ending::not_started)
                         .and_then(|host| Ok(judge(&host.role, &call.line)?));
-                    spawn_local(run(remote.clone(), permit, call, caller, calls.clone()));
+                    spawn_local(run(remote.clone(), permit, call, only_resolves, caller, calls.clone()));
                 }
                 ToGate::Input(id, bytes) => {
                     _ = all.get(&id).and_then(|(_, input)| input.as_ref()?.send(bytes.into_vec()).ok())
@@ -124,7 +129,14 @@ async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream
     calls.take().values().for_each(|(caller, _)| caller.update(0, true));
 }
 
-async fn run(remote: Rc<Remote>, permit: Result<Permit, Ending>, call: Call, caller: Rc<Caller>, calls: Rc<Calls>) {
+async fn run(
+    remote: Rc<Remote>,
+    permit: Result<Permit, Ending>,
+    call: Call,
+    only_resolves: bool,
+    caller: Rc<Caller>,
+    calls: Rc<Calls>,
+) {
     let ran = async {
         let permit = permit?;
         if permit.class() > call.class {
@@ -132,9 +144,29 @@ async fn run(remote: Rc<Remote>, permit: Result<Permit, Ending>, call: Call, cal
                 .hint("send it again")
                 .into());
         }
+
+        if call.line.contains(names::stands_for_a_byte) {
+            return Err(Refusal::new(
+                &call.line,
+                "it holds a private-use character, which a plain host cannot be sent",
+            )
+            .into());
+        }
+
+        let mut shown = None;
+        if only_resolves || call.paths.is_some() {
+            let resolution = caller.in_time(resolution_of(&remote, &permit)).await?;
+            let Some(digest) = &call.paths else {
+                caller.output(Stream::Stdout, &serde_json::to_vec(&resolution).map_err(Ending::not_started)?).await;
+                return Ok(Ending::done(0));
+            };
+            resolution.check_unchanged(digest)?;
+            shown = Some(resolution);
+        }
+
         match permit.file() {
             Some(op) => files::run(&remote, &permit, op, call.input, &caller).await,
-            None => shell::run(&remote, &permit, &caller).await,
+            None => shell::run(&remote, &permit, shown, &caller).await,
         }
     };
     let mut ending = ran.await.unwrap_or_else(|ending| ending);
@@ -143,6 +175,11 @@ async fn run(remote: Rc<Remote>, permit: Result<Permit, Ending>, call: Call, cal
     }
     calls.borrow_mut().remove(&call.id);
     let _ = caller.to.send(FromGate::End(call.id, Ending { confinement: Some("none".into()), ..ending }));
+}
+
+async fn resolution_of(remote: &Remote, permit: &Permit) -> Result<Resolution, Ending> {
+    let bounds = remote.bounds(permit.role()).await?;
+    Ok(resolve(permit, &bounds, &remote.home, |_| remote).await?)
 }
 
 impl Caller {
@@ -178,7 +215,7 @@ impl Caller {
         tokio::select! {
             biased;
             () = cancelled => Err(Ending::new(Outcome::Cancelled, "cancelled: it was stopped before its end")),
-            () = sleep_until(self.deadline) => Err(Ending::new(Outcome::TimedOut, "timed out: stopped at the role's timeout")),
+            () = wait_awake(self.deadline) => Err(Ending::new(Outcome::TimedOut, "timed out: stopped at the role's timeout")),
             result = work => result,
         }
     }

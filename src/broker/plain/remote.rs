@@ -1,24 +1,24 @@
 //! A connection to a plain host: its sessions, and what SFTP says of its paths.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
-use futures_util::future::{join, join_all};
+use futures_util::future::join_all;
 use russh::client::Msg;
 use russh::{Channel, ChannelMsg};
 use russh_sftp::client::RawSftpSession;
 use russh_sftp::client::error::Error;
-use russh_sftp::protocol::{File, StatusCode};
-use tokio::io::copy_bidirectional_with_sizes;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use russh_sftp::protocol::{File, FileAttributes, StatusCode};
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 use tokio::task::{JoinHandle, spawn_local};
 
+use super::names;
 use crate::broker::connect::{Connection, open_session};
 use crate::broker::link::MAX_QUIET;
 use crate::line::{Refusal, quote};
-use crate::policy::{Bounds, Glob, PathUse, Role, check_clear_of, in_home};
+use crate::policy::server::{Found, Kind, Listing, Server};
+use crate::policy::{Bounds, Role, check_clear_of, in_home};
 use crate::wire::Ending;
 use crate::wire::entry::{Entry, MAX_ENTRIES};
 
@@ -28,6 +28,9 @@ const SFTP_BUFFER: usize = 256 << 10;
 /// fish and csh read this differently from a POSIX shell, and would read a command's quoting differently too.
 const QUOTING_PROBE: &str = "a\\\\b!c'd\ne";
 
+/// Several hosts may be one server, so there is one for them all.
+static PUT_TURN: Mutex<()> = Mutex::const_new(());
+
 pub struct Remote {
     connection: Connection,
     sessions: Semaphore,
@@ -35,14 +38,7 @@ pub struct Remote {
     /// What carries `sftp`. It ends if sshd closes that channel and keeps the connection, as `ChannelTimeout` does.
     sftp_channel: JoinHandle<()>,
     pub home: PathBuf,
-}
-
-pub struct Checked {
-    pub real: PathBuf,
-    /// Where its last name is, without following that.
-    pub link: PathBuf,
-    /// False if only that name may be looked at.
-    pub is_usable: bool,
+    pub put_turn: &'static Mutex<()>,
 }
 
 impl Remote {
@@ -50,10 +46,13 @@ impl Remote {
         let sftp = async {
             let channel = open_session(&connection).await?;
             channel.request_subsystem(false, "sftp").await?;
-            let (ours, mut theirs) = tokio::io::duplex(SFTP_BUFFER);
+            let (ours, theirs) = tokio::io::duplex(SFTP_BUFFER);
             let carrier = spawn_local(async move {
-                let mut channel = channel.into_stream();
-                let _ = copy_bidirectional_with_sizes(&mut channel, &mut theirs, SFTP_BUFFER, SFTP_BUFFER).await;
+                let (from_server, to_server) = tokio::io::split(channel.into_stream());
+                let (from_us, to_us) = tokio::io::split(theirs);
+                let requests = names::carry(from_us, to_server, names::in_request);
+                let replies = names::carry(from_server, to_us, names::in_reply);
+                let _ = tokio::try_join!(requests, replies);
             });
 
             let sftp = RawSftpSession::new(ours);
@@ -82,7 +81,14 @@ impl Remote {
         }
         let (sftp, sftp_channel, home) =
             sftp.await.map_err(|error| format!("a plain host needs SFTP, to check paths: {error}"))?;
-        Ok(Remote { connection, sessions: Semaphore::new(SESSIONS), sftp, sftp_channel, home: home.into() })
+        Ok(Remote {
+            connection,
+            sessions: Semaphore::new(SESSIONS),
+            sftp,
+            sftp_channel,
+            home: home.into(),
+            put_turn: &PUT_TURN,
+        })
     }
 
     pub async fn closed(&self) {
@@ -128,23 +134,19 @@ impl Remote {
         clear.map(|()| bounds).map_err(|reason| Refusal::new(&role.name, reason))
     }
 
-    /// Where a path leads, if the role allows that use of it. Nothing stops the server from changing it afterwards.
-    pub async fn check(
-        &self,
-        bounds: &Bounds<'_>,
-        cwd: &Path,
-        typed: &str,
-        path_use: PathUse,
-        sees: &[String],
-    ) -> Result<Checked, Refusal> {
-        let path = cwd.join(typed);
+    /// Nothing stops the server from changing it afterwards.
+    pub async fn find_one(&self, path: &Path) -> Found {
         let link = async {
-            let (folder, name) = path.parent().zip(path.file_name()).filter(|_| !typed.ends_with('/'))?;
-            Some(self.locate(folder).await.join(name))
+            match (path.parent(), path.file_name()) {
+                (Some(folder), Some(name)) => Some(self.locate(folder).await.join(name)),
+                _ => None,
+            }
         };
-        let (real, link) = join(self.locate(&path), link).await;
-        let link = link.unwrap_or(real.clone());
-        Ok(Checked { is_usable: bounds.judge(typed, path_use, sees, &real, &link)?, real, link })
+        let stat = self.sftp.stat(path.to_string_lossy().into_owned());
+        let (real, link, found) = tokio::join!(self.locate(path), link, stat);
+
+        let kind = found.map_or(Kind::Absent, |found| kind_of(&found.attrs));
+        Found { link: link.unwrap_or_else(|| real.clone()), real, kind }
     }
 
     /// Empty if the account cannot follow it, since a `sudo` command could, to a place that we have not seen.
@@ -153,7 +155,7 @@ impl Remote {
             let rest = path.strip_prefix(known).unwrap_or(path);
             match self.sftp.realpath(known.to_string_lossy()).await {
                 Ok(mut found) if rest.components().all(|part| part != Component::ParentDir) => {
-                    let real = found.files.pop().filter(|found| !found.filename.contains('\u{fffd}'));
+                    let real = found.files.pop();
                     return real
                         .map(|real| Path::new(&real.filename).join(rest).components().collect())
                         .unwrap_or_default();
@@ -166,7 +168,7 @@ impl Remote {
         PathBuf::new()
     }
 
-    pub async fn list(&self, folder: &Path) -> Result<Result<Vec<File>, Error>, Ending> {
+    pub async fn entries(&self, folder: &Path) -> Result<Result<Vec<File>, Error>, Ending> {
         let handle = match self.sftp.opendir(folder.to_string_lossy()).await {
             Ok(opened) => opened.handle,
             Err(error) => return Ok(Err(error)),
@@ -186,37 +188,40 @@ impl Remote {
             Err(error) => Ok(if has_status(&error, StatusCode::Eof) { Ok(found) } else { Err(error) }),
         }
     }
+}
 
-    pub async fn expand(
-        &self,
-        bounds: &Bounds<'_>,
-        cwd: &Path,
-        typed: &str,
-        mut glob: Glob<'_>,
-    ) -> Result<Vec<String>, Ending> {
-        while let Some(folders) = glob.next_folders()? {
-            for folder in &folders {
-                let real = self.locate(&cwd.join(folder)).await;
-                if !bounds.holds(&real) {
-                    return Err(bounds.outside(typed).into());
-                }
-                self.list(&real)
-                    .await?
-                    .iter()
-                    .flatten()
-                    .try_for_each(|file| glob.offer(folder, OsStr::new(&file.filename)))?;
-            }
-        }
-        let paths: Vec<_> = glob.into_paths().iter().map(|path| path.to_string_lossy().into_owned()).collect();
-        let found =
-            join_all(paths.iter().map(|path| self.sftp.lstat(cwd.join(path).to_string_lossy().into_owned()))).await;
-        Ok(paths
-            .iter()
-            .zip(found)
-            .filter(|(path, found)| found.is_ok() || path.contains('\u{fffd}'))
-            .map(|(path, _)| path.clone())
-            .collect())
+impl Server for &Remote {
+    fn home(&self) -> &Path {
+        &self.home
     }
+
+    async fn find(&self, paths: &[PathBuf]) -> Vec<Found> {
+        join_all(paths.iter().map(|path| self.find_one(path))).await
+    }
+
+    async fn exist(&self, paths: &[PathBuf]) -> Vec<bool> {
+        let exists = async |path: &PathBuf| self.sftp.lstat(path.to_string_lossy().into_owned()).await.is_ok();
+        join_all(paths.iter().map(exists)).await
+    }
+
+    async fn list(&self, folders: &[PathBuf]) -> Result<Vec<Listing>, Refusal> {
+        let mut listings = Vec::new();
+        for (folder, entries) in folders.iter().zip(join_all(folders.iter().map(|folder| self.entries(folder))).await) {
+            let too_many = |_| Refusal::new(folder.to_string_lossy(), format!("it holds over {MAX_ENTRIES} names"));
+            listings.push(match entries.map_err(too_many)? {
+                Ok(files) => {
+                    Listing::Names(files.iter().map(|file| ((&file.filename).into(), kind_of(&file.attrs))).collect())
+                }
+                Err(error) if is_missing(&error) => Listing::Absent,
+                Err(_) => Listing::Closed,
+            });
+        }
+        Ok(listings)
+    }
+}
+
+fn kind_of(found: &FileAttributes) -> Kind {
+    Kind::of_mode(found.permissions.unwrap_or(0))
 }
 
 pub fn has_status(error: &Error, code: StatusCode) -> bool {

@@ -1,27 +1,36 @@
 //! Running a line on a plain host, one pipeline at a time, so that each path is checked in the folder where it is used.
 
+use std::cell::RefCell;
 use std::future::pending;
 use std::path::{Path, PathBuf};
 
-use futures_util::future::{join, try_join_all};
+use futures_util::future::try_join_all;
 use russh::{ChannelMsg, Sig};
 use tokio::sync::OnceCell;
 
-use super::remote::{Checked, Remote};
+use super::remote::Remote;
 use super::{Caller, only_confined};
 use crate::broker::link::MAX_QUIET;
-use crate::line::{Pipeline, Sink, quote, quote_all};
+use crate::line::{Pipeline, Refusal, Sink, Word, quote, quote_all};
+use crate::policy::resolve::Resolution;
+use crate::policy::server::{Found, Kind};
 use crate::policy::{
-    Action, Arg, Bounds, Builtin, Class, Glob, GlobBudget, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Permit, Step, Test,
+    Action, Arg, Bounds, Builtin, Class, GlobBudget, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Permit, Step, Test,
     extend_lexically, in_home,
 };
 use crate::wire::{Ending, Outcome, Stream};
+
+/// The kernel takes 128 KiB for the one argument that sshd gives the shell. Past twice that, sshd drops the connection.
+const MAX_COMMAND: usize = 100_000;
 
 struct Shell<'a> {
     remote: &'a Remote,
     permit: &'a Permit,
     caller: &'a Caller,
     bounds: OnceCell<Bounds<'a>>,
+    /// The paths that the operator approved.
+    shown: Option<Resolution>,
+    notices: RefCell<Vec<String>>,
     cwd: PathBuf,
     status: u8,
     /// The highest class that has been started.
@@ -29,12 +38,19 @@ struct Shell<'a> {
     glob_budget: GlobBudget,
 }
 
-pub async fn run(remote: &Remote, permit: &Permit, caller: &Caller) -> Result<Ending, Ending> {
+pub async fn run(
+    remote: &Remote,
+    permit: &Permit,
+    shown: Option<Resolution>,
+    caller: &Caller,
+) -> Result<Ending, Ending> {
     let mut shell = Shell {
         remote,
         permit,
         caller,
         bounds: OnceCell::new(),
+        shown,
+        notices: RefCell::default(),
         cwd: remote.home.clone(),
         status: 0,
         ran: None,
@@ -51,7 +67,7 @@ pub async fn run(remote: &Remote, permit: &Permit, caller: &Caller) -> Result<En
             }
         }
     }
-    Ok(Ending::done(shell.status))
+    Ok(Ending { notices: shell.notices.take(), ..Ending::done(shell.status) })
 }
 
 impl<'a> Shell<'a> {
@@ -72,6 +88,12 @@ impl<'a> Shell<'a> {
             quote(&self.cwd.to_string_lossy()),
             commands.join(" | ")
         );
+        if line.len() > MAX_COMMAND {
+            let reason =
+                format!("with its globs expanded it has {} bytes, and a plain host takes {MAX_COMMAND}", line.len());
+            return Err(Refusal::new(&steps[0].argv[0], reason).hint("a narrower pattern, or several calls").into());
+        }
+
         let status = self.exec(line, takes_input).await?;
         self.ran = self.ran.max(steps.iter().map(Step::class).max());
         self.cwd = entered.filter(|_| status == 0).unwrap_or(self.cwd.clone());
@@ -97,24 +119,36 @@ impl<'a> Shell<'a> {
                 .chain(of_template)
                 .map(|(name, value)| format!("{name}={value}")),
         );
-        words.extend(["sudo", "-n", "--"].into_iter().filter(|_| step.prefix.sudo).map(String::from));
-        let text = |word: &crate::line::Word| word.with_status(self.status);
+        if step.prefix.sudo {
+            // sudo drops the environment that it is started with. It sets what is given after it, or says that it may not.
+            let variables = words.split_off(words.iter().position(|word| word == "env").unwrap_or(0) + 1);
+            words.extend(["sudo".into(), "-n".into()]);
+            words.extend(if variables.is_empty() { vec!["--".into()] } else { variables });
+        }
+        let text = |word: &Word| word.with_status(self.status);
         match &step.action {
             Action::Run(run) => {
                 if let Some(path_use) = run.cwd {
-                    self.check(".", path_use, &run.template.sees).await?;
+                    self.check(Some(step), ".", path_use, &run.template.sees).await?;
                 }
                 words.push(run.program.clone());
-                words.extend(self.all_words(&run.args, &run.template.sees).await?);
+                let args = run.args.iter().map(|arg| self.words(Some(step), arg, &run.template.sees));
+                words.extend(try_join_all(args).await?.concat());
             }
             Action::Builtin(Builtin::Echo(args)) => {
-                words.extend([vec!["echo".into()], self.all_words(args, &[]).await?].concat())
+                words.push("echo".into());
+                for arg in args {
+                    match self.words(None, arg, &[]).await {
+                        Err(_) if Builtin::echoes_as_text(&arg.word) => words.push(self.spelt(&arg.word)),
+                        expanded => words.extend(expanded?),
+                    }
+                }
             }
             Action::Builtin(Builtin::Status(status)) => words.push((*status == 0).to_string()),
             Action::Builtin(Builtin::Test { negated, test }) => {
                 words.extend(["test".into()].into_iter().chain(negated.then(|| "!".into())));
                 words.extend(match test {
-                    Test::File(letter, arg) => [vec![format!("-{letter}")], self.words(arg, &[]).await?].concat(),
+                    Test::File(letter, arg) => [vec![format!("-{letter}")], self.words(None, arg, &[]).await?].concat(),
                     Test::NotEmpty(word) => vec!["-n".into(), text(word)],
                     Test::Compare(left, operator, right) => vec![text(left), operator.clone(), text(right)],
                 });
@@ -136,54 +170,58 @@ impl<'a> Shell<'a> {
         }
         let mut command = quote_all(&words);
         if let Some(input) = &step.streams.input {
-            command += &format!(" <{}", quote(&self.words(&Arg::input(input), &[]).await?[0]));
+            command += &format!(" <{}", quote(&self.words(Some(step), &Arg::input(input), &[]).await?[0]));
         }
         Ok(command + redirections(step.streams.stdout, step.streams.stderr))
     }
 
-    async fn all_words(&self, args: &[Arg], sees: &[String]) -> Result<Vec<String>, Ending> {
-        Ok(try_join_all(args.iter().map(|arg| self.words(arg, sees))).await?.concat())
+    fn spelt(&self, word: &Word) -> String {
+        let text = word.with_status(self.status);
+        if word.home { in_home(&self.remote.home, &text).to_string_lossy().into() } else { text }
     }
 
-    async fn words(&self, arg: &Arg, sees: &[String]) -> Result<Vec<String>, Ending> {
+    /// With `step`, each path must be one that the operator was shown for it.
+    async fn words(&self, step: Option<&Step>, arg: &Arg, sees: &[String]) -> Result<Vec<String>, Ending> {
         let text = arg.word.with_status(self.status);
-        let Some(path_use) = arg.path_use().filter(|&path_use| path_use != PathUse::Fixed) else {
-            return Ok(vec![text]);
+        let path_use = match arg.path_use() {
+            None | Some(PathUse::Fixed) => return Ok(vec![text]),
+            Some(path_use) => path_use,
         };
-        let (lead, typed) = text.split_at(arg.path_at);
-        let mut paths = match arg
-            .glob()
-            .map(|pattern| Glob::new(pattern, arg.word.home.then_some(&self.remote.home), &self.glob_budget))
-        {
-            Some(glob) => self.remote.expand(self.bounds().await?, &self.cwd, typed, glob).await?,
-            None => Vec::new(),
-        };
-        arg.check_count(paths.len())?;
-        if paths.is_empty() {
-            paths.push(if arg.word.home {
-                in_home(&self.remote.home, typed).to_string_lossy().into()
-            } else {
-                typed.into()
-            });
-        }
-        let checked = try_join_all(paths.iter().map(|path| self.check(path, path_use, sees))).await?;
-        Ok(checked.iter().map(|path| format!("{lead}{path}")).collect())
+
+        let expansion = self.bounds().await?.expand(&self.remote, &self.cwd, arg, &self.glob_budget).await?;
+        self.notices.borrow_mut().extend(expansion.notices.into_iter().take(5));
+
+        let paths: Vec<_> = expansion.paths.iter().map(|path| path.to_string_lossy()).collect();
+        let checked = try_join_all(paths.iter().map(|path| self.check(step, path, path_use, sees))).await?;
+        Ok(checked.iter().map(|path| format!("{}{path}", &text[..arg.path_at])).collect())
     }
 
     /// The path spelt so that the program can reach only what was judged.
-    async fn check(&self, typed: &str, path_use: PathUse, sees: &[String]) -> Result<String, Ending> {
+    async fn check(
+        &self,
+        step: Option<&Step>,
+        typed: &str,
+        path_use: PathUse,
+        sees: &[String],
+    ) -> Result<String, Ending> {
         let bounds = self.bounds().await?;
-        let stat = self.remote.sftp.stat(self.cwd.join(typed).to_string_lossy().into_owned());
-        let (checked, found) = join(self.remote.check(bounds, &self.cwd, typed, path_use, sees), stat).await;
-        let (Checked { real, link, is_usable }, reads) = (checked?, matches!(path_use, PathUse::Read | PathUse::Tree));
+        let found = self.remote.find_one(&self.cwd.join(typed)).await;
+        let is_usable = bounds.check(&self.remote, typed, path_use, sees, &found).await?;
+        if let (Some(shown), Some(step)) = (&self.shown, step) {
+            shown.check_shown(self.permit, step, &found.real)?;
+        }
+
+        let Found { real, link, kind } = found;
         match path_use {
-            _ if !found.as_ref().is_ok_and(|found| found.attrs.is_dir()) => {}
+            _ if kind != Kind::Folder => {}
             // Nothing here can keep a program from the denied names in a tree, or from following a link out of it.
             PathUse::Tree => return Err(only_confined(typed).into()),
             _ if !is_usable => return Err(bounds.outside(typed).into()),
             _ => {}
         }
-        let (mut spelt, judged) = (self.cwd.clone(), if reads { real } else { link });
+
+        let reads = matches!(path_use, PathUse::Read | PathUse::Tree);
+        let (mut spelt, judged) = (self.cwd.clone(), if reads || typed.ends_with('/') { real } else { link });
         extend_lexically(&mut spelt, Path::new(typed));
         let path = match typed {
             // SFTP followed the links from the home folder, and /proc/self/cwd leads elsewhere after a `cd`.
@@ -193,13 +231,13 @@ impl<'a> Shell<'a> {
             _ => typed.to_string(),
         };
         // zcat, for one, goes on to try a missing name with `.gz` after it.
-        Ok(if reads && found.is_err() { path + "/" } else { path })
+        Ok(if reads && kind == Kind::Absent { path + "/" } else { path })
     }
 
     async fn folder(&self, folder: Option<&Arg>) -> Result<PathBuf, Ending> {
         let Some(arg) = folder else { return Ok(self.remote.home.clone()) };
         let typed = match arg.word.glob {
-            Some(_) => self.words(arg, &[]).await?.remove(0).into(),
+            Some(_) => self.words(None, arg, &[]).await?.remove(0).into(),
             None if arg.word.home => in_home(&self.remote.home, &arg.word.text),
             None => PathBuf::from(&arg.word.text),
         };
@@ -219,7 +257,7 @@ impl<'a> Shell<'a> {
         let (caller, mut status) = (self.caller, None);
         let (channel, _turn) = caller.in_time(self.remote.session()).await?;
         let (mut from, to) = channel.split();
-        to.exec(false, line).await.map_err(Ending::not_started)?;
+        to.exec(false, super::names::to_bytes(&line)).await.map_err(Ending::not_started)?;
         let feed = async {
             if takes_input {
                 while let Some(piece) = caller.input().await

@@ -122,7 +122,7 @@ impl Call {
                 (Ask::Each { targets, line: command, parallel: DEFAULT_PARALLEL, patience }, None, Shape::Command)
             }
             Call::Result { id } => {
-                let patience = Patience { for_approval: patience.for_running.unwrap_or(0), ..patience };
+                let patience = Patience { for_approval: patience.for_running.unwrap_or(0), peeks: true, ..patience };
                 (Ask::Result { id, patience }, None, Shape::Command)
             }
             Call::Cancel { id } => (Ask::Cancel { id }, None, Shape::Command),

@@ -1,8 +1,8 @@
 //! `--mcp`: an MCP server on standard input and output. Each tool call is one request to the broker.
 
-mod bounded;
 mod calls;
 mod pages;
+mod screen;
 mod tools;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,11 +12,11 @@ use rmcp::model::{
     ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::async_rw::AsyncRwTransport;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Map, Value};
 use tokio::task::spawn_blocking;
 
-use self::bounded::{Bounded, Length};
 use self::calls::Call;
 use self::pages::{Answer, Pages, Shape};
 use super::args::Arguments;
@@ -42,18 +42,21 @@ struct Server {
 pub async fn serve(arguments: &Arguments) -> Result<(), Ending> {
     let for_running = arguments.leave_after.unwrap_or(LEAVE_AFTER);
     let server = Server {
-        patience: Patience { for_approval: arguments.wait.unwrap_or(0), for_running: Some(for_running) },
+        patience: Patience { for_approval: arguments.wait.unwrap_or(0), for_running: Some(for_running), peeks: false },
         task: arguments.task.clone(),
         pages: Pages::new(arguments.page_size.unwrap_or(PAGE_SIZE)).into(),
     };
     let not_mcp = |error| Ending::not_started(format!("no MCP client spoke ({error}): see corvid-admin connect"));
-    let ((from, to), length) = (rmcp::transport::io::stdio_pipes(), Length::default());
+
+    let (from, to) = rmcp::transport::io::stdio_pipes();
+    let (ours, theirs) = tokio::io::duplex(1 << 18);
     let served = async {
-        let running = server.serve((Bounded(from, length.clone()), to)).await.map_err(not_mcp)?;
+        let (requests, answers) = tokio::io::split(theirs);
+        let transport = AsyncRwTransport::new_server(requests, answers).with_max_line_length(screen::MAX_MESSAGE);
+        let running = server.serve(transport).await.map_err(not_mcp)?;
         running.waiting().await.map(drop).map_err(Ending::not_started)
     };
-    let served = served.await;
-    length.check().and(served)
+    tokio::try_join!(screen::carry(from, to, ours), served).map(drop)
 }
 
 impl ServerHandler for Server {

@@ -255,8 +255,10 @@ impl Server {
         let message = message.unwrap_or_else(|| said.trim().into()).lines().map(visible).collect::<Vec<_>>().join("\n");
         let code = match ending.outcome {
             Outcome::Done if status == 0 => return Ok(()),
-            Outcome::Done if message.contains(": No such file") => StatusCode::NoSuchFile,
-            Outcome::Done if message.contains(": Permission denied") => StatusCode::PermissionDenied,
+            Outcome::Done if ending.failure == Some(crate::wire::Failure::NotFound) => StatusCode::NoSuchFile,
+            Outcome::Done if ending.failure == Some(crate::wire::Failure::PermissionDenied) => {
+                StatusCode::PermissionDenied
+            }
             Outcome::Refused | Outcome::Denied => StatusCode::PermissionDenied,
             _ => StatusCode::Failure,
         };

@@ -18,12 +18,12 @@ use nix::sys::signal::{SIGHUP, SIGINT, SIGTERM, SigSet};
 
 use self::keys::Key;
 use self::plan::Plan;
-use super::signers;
+use super::{identity, signers};
 use crate::policy::{MAX_FILE, Role, Source};
 use crate::sys::Account;
 
 pub const USAGE: &str = "\
-       corvid-gate install --role FILE [--user NAME] [--key LINE] [--password] [--signer LINE] [--retire LINE] [--dry-run]
+       corvid-gate install --role FILE [--user NAME] [--key LINE] [--password] [--signer LINE] [OPTIONS]
        corvid-gate uninstall [--user NAME] [--dry-run]
 
 install sets an account up for the gate, and can be run again. Without root, it sets up your own.
@@ -32,6 +32,7 @@ install sets an account up for the gate, and can be run again. Without root, it 
   --key LINE          a login key to force to the gate, from `corvid-admin host key`
   --password          force every login of the account, for one that uses a password
   --signer LINE       the key that may sign writes, from `corvid-admin signer`
+  --server SHA256:... the fingerprint of the host key that the broker pins for this server
   --retire LINE       a login key to remove
   --sshd-config FILE  sshd's configuration (default /etc/ssh/sshd_config)
   --await-proof       keep the changes only if the line `keep` then comes on standard input
@@ -46,6 +47,7 @@ struct Wanted {
     keys: Vec<Key>,
     retired: Vec<Key>,
     signers: Vec<Key>,
+    server: Option<String>,
     password: bool,
     sshd_config: Option<PathBuf>,
     awaits_proof: bool,
@@ -91,6 +93,7 @@ impl Wanted {
                 ("--key", true) => wanted.keys.push(value()?.parse()?),
                 ("--retire", true) => wanted.retired.push(value()?.parse()?),
                 ("--signer", true) => wanted.signers.push(value()?.parse()?),
+                ("--server", true) => wanted.server = Some(value()?.into()),
                 ("--await-proof", true) => wanted.awaits_proof = true,
                 ("--password", true) => wanted.password = true,
                 _ => return Err(format!("unknown option {option}: see corvid-gate --help")),
@@ -101,6 +104,9 @@ impl Wanted {
         }
         if wanted.signers.iter().any(|signer| signers::parse_key(&signer.line).is_none()) {
             return Err("a signer is an ssh-ed25519 key: give the line that `corvid-admin signer` prints".into());
+        }
+        if wanted.server.as_ref().is_some_and(|server| !identity::is_fingerprint(server)) {
+            return Err("--server takes the SHA256:... that `ssh-keygen -lf` prints for the host key".into());
         }
         Ok(wanted)
     }
@@ -136,7 +142,11 @@ impl Places {
         self.folder.join("signers")
     }
 
-    /// This program, the role and the signers.
+    fn identity(&self) -> PathBuf {
+        self.folder.join(identity::FILE_NAME)
+    }
+
+    /// This program, the role, the signers and the server's identity.
     fn add_files(&self, plan: &mut Plan, wanted: &Wanted) -> Result<(), String> {
         let Some((role, text)) = &wanted.role else { return Ok(()) };
         let program = fs::read("/proc/self/exe").map_err(|error| format!("cannot read this program: {error}"))?;
@@ -147,6 +157,15 @@ impl Places {
         let lines: Vec<_> = before.lines().chain(new.map(|signer| signer.line.as_str())).collect();
         if lines.len() > before.lines().count() {
             plan.write(&self.signers(), lines.join("\n") + "\n", 0o644)?;
+        }
+
+        // Two hosts on one server may pin different keys of it.
+        let known = plan::read(&self.identity())?.unwrap_or_default();
+        if let Some(server) = &wanted.server
+            && !known.contains(server)
+        {
+            let lines: Vec<_> = known.lines().chain([server.as_str()]).collect();
+            plan.write(&self.identity(), lines.join("\n") + "\n", 0o644)?;
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ pub fn run(wanted: &Wanted, account: &Account) -> Result<(), String> {
         let others = before.split_inclusive('\n').filter(|line| !line.contains(&format!("command=\"{gate} ")));
         plan.edit(&keys_file, others.collect(), None)?;
         let roles = fs::read_dir(places.folder.join("roles")).into_iter().flatten().flatten().map(|entry| entry.path());
-        for path in roles.chain([places.signers(), places.gate.clone()]) {
+        for path in roles.chain([places.signers(), places.identity(), places.gate.clone()]) {
             plan.keep(&path, String::new(), 0)?;
         }
         return plan.carry_out(wanted, || Ok(()));

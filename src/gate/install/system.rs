@@ -291,7 +291,7 @@ impl Install<'_> {
         let others: String = others.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
         let mut unused: Vec<_> = roles(before).difference(&roles(&others)).map(|role| self.places.role(role)).collect();
         if !unused.is_empty() && listed("roles").all(|path| unused.contains(&path)) {
-            unused.push(self.places.signers());
+            unused.extend([self.places.signers(), self.places.identity()]);
         }
         unused.iter().try_for_each(|path| self.plan.keep(path, String::new(), 0).map(drop))?;
         self.plan

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use libc::{EACCES, EPERM};
@@ -15,9 +15,10 @@ use nix::unistd::{AccessFlags, faccessat, linkat};
 
 use super::Watch;
 use super::withheld::{Remedy, Weight};
-use crate::gate::paths::{locate, locate_link};
-use crate::policy::Class;
-use crate::sys::{self, Access, At, Change, Moving, Notification, Reply, Syscall};
+use crate::gate::paths::{check, locate, locate_link, open_for_reading};
+use crate::gate::script::Shell;
+use crate::policy::{Class, PathUse};
+use crate::sys::{self, Access, At, Change, Moving, Notification, Reply};
 
 /// A name in a folder that the command may write. The folder is held open, so the name cannot be led elsewhere.
 struct WritableName {
@@ -26,36 +27,15 @@ struct WritableName {
 }
 
 impl Watch<'_> {
-    /// Holds a raw writer to `deny`, which Landlock cannot inside a write root. Only its stream is the caller's, and
-    /// not its code, so it does not change a path after we have looked.
-    pub(super) fn check_names(&mut self, asked: &Notification) -> io::Result<Option<Reply>> {
-        let Some(deny) = &self.deny else { return Ok(None) };
-        let (named, follows) = match asked.call {
-            Syscall::Open { at, .. } | Syscall::Truncate(at) => (vec![at], true),
-            Syscall::Metadata { at, follow_link, .. } => (vec![at], follow_link),
-            Syscall::Entry(at) => (vec![at], false),
-            Syscall::Move { from, to, .. } => (vec![from, to], false),
-            _ => return Ok(None),
-        };
-
-        for at in named {
-            let path = if follows { locate(None, &asked.path(at)?).1 } else { locate_link(None, &asked.path(at)?) };
-            if self.may_write(&path)
-                && let Some(pattern) = deny.covering(&path, &self.command.run.template.sees)
-            {
-                let what = format!("{}, which the deny pattern `{pattern}` covers", path.display());
-                return Ok(Some(self.deny(&what, Remedy::Setting("deny_except in the role"), EACCES)));
-            }
-        }
-        Ok(None)
-    }
-
-    pub(super) fn open(&mut self, asked: &Notification, at: At, flags: i32) -> io::Result<Reply> {
+    pub(super) fn open(&mut self, shell: &Shell, asked: &Notification, at: At, flags: i32) -> io::Result<Reply> {
         let path = asked.path(at);
         if flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) == 0 {
             if let Ok(path) = path
                 && flags & libc::O_PATH == 0
             {
+                if let Some(file) = self.successor(shell, &path, asked.thread) {
+                    return Ok(Reply::Give { file: file.into(), close_on_exec: flags & libc::O_CLOEXEC != 0 });
+                }
                 self.note_if_unreadable(&path, flags, asked.thread)?;
             }
             return Ok(Reply::Continue);
@@ -68,6 +48,20 @@ impl Watch<'_> {
         // Before ABI 3, Landlock lets a file that is opened only for reading be truncated.
         let writes = [libc::O_WRONLY, libc::O_RDWR].contains(&(flags & libc::O_ACCMODE));
         Ok(self.write(path.map(|path| locate(None, &path).1), writes || flags & libc::O_TRUNC == 0))
+    }
+
+    /// The file that has taken the name of one of the command's arguments, as a log's does when it is rotated.
+    /// Landlock's rule is on the old file, so the gate judges the new one as it did the old, and opens it.
+    fn successor(&self, shell: &Shell, path: &Path, thread: i32) -> Option<File> {
+        let typed = path.strip_prefix(format!("/proc/{thread}/cwd")).unwrap_or(path);
+        let granted = self.command.named.get(typed)?;
+        let now = fs::metadata(path).ok()?;
+        if *granted == Some((now.dev(), now.ino())) {
+            return None;
+        }
+
+        let checked = check(shell.roots(), &shell.cwd, typed, PathUse::Read, &self.command.run.template.sees).ok()?;
+        open_for_reading(&checked.file?, &checked.real).ok()
     }
 
     fn note_if_unreadable(&mut self, path: &Path, flags: i32, thread: i32) -> io::Result<()> {
@@ -191,7 +185,7 @@ impl Watch<'_> {
         Ok(Reply::Done)
     }
 
-    fn may_write(&self, real: &Path) -> bool {
+    pub(super) fn may_write(&self, real: &Path) -> bool {
         self.command.writable.iter().any(|root| real.starts_with(root))
     }
 }

@@ -3,6 +3,7 @@
 //! A call continues only if its registers prove it harmless, or if Landlock will judge it next. Where the decision
 //! rests on the command's memory, which it could change after we look, the gate does the work itself on its own copy.
 
+mod denied;
 mod files;
 mod sockets;
 mod withheld;
@@ -20,7 +21,7 @@ use self::withheld::{Remedy, Weight, Withheld};
 use super::paths::{locate, locate_link};
 use super::prepare::Prepared;
 use super::script::Shell;
-use crate::policy::{Class, Deny};
+use crate::policy::Class;
 use crate::sys::{self, Access, Account, Listener, Notification, Reply, Syscall};
 
 pub struct Watch<'a> {
@@ -31,8 +32,6 @@ pub struct Watch<'a> {
     /// 0 if it runs without Landlock.
     landlock_abi: u8,
     max_processes: u64,
-    /// Set for a raw writer, whose stream names files that no argument does.
-    deny: Option<Deny>,
     /// An upper bound on its live processes and threads.
     processes: u64,
     socket_pairs: u32,
@@ -44,7 +43,6 @@ impl<'a> Watch<'a> {
     pub fn new(listener: Listener, shell: &Shell<'a>, command: Prepared<'a>, group: i32, landlock_abi: u8) -> Self {
         Watch {
             listener: Arc::new(listener),
-            deny: command.run.template.is_raw_writer().then(|| shell.roots().deny.clone()),
             command,
             login: &shell.gate.account,
             group,
@@ -57,12 +55,12 @@ impl<'a> Watch<'a> {
         }
     }
 
-    pub fn answer(&mut self) {
+    pub fn answer(&mut self, shell: &Shell) {
         let Some(asked) = self.listener.receive() else { return };
 
         // Whatever the gate looks up or does for a command, it does with the rights of that command's account.
         let account = self.command.account;
-        match account.act(|| self.decide(&asked)) {
+        match sys::shortage::noting(account.act(|| self.decide(shell, &asked))) {
             Ok(Some(reply)) => self.listener.reply(&asked, reply),
             Ok(None) => {}
             Err(error) => self.listener.reply(&asked, failure(&error)),
@@ -70,15 +68,17 @@ impl<'a> Watch<'a> {
     }
 
     /// None if a thread will reply.
-    fn decide(&mut self, asked: &Notification) -> io::Result<Option<Reply>> {
-        if let Some(reply) = self.check_names(asked)? {
+    fn decide(&mut self, shell: &Shell, asked: &Notification) -> io::Result<Option<Reply>> {
+        if self.command.run.template.class > Class::Read
+            && let Some(reply) = self.check_names(&shell.roots().deny, asked)?
+        {
             return Ok(Some(reply));
         }
         let needs = &self.command.run.needs;
         Ok(Some(match asked.call {
             Syscall::Harmless => Reply::Continue,
 
-            Syscall::Open { at, flags } => self.open(asked, at, flags)?,
+            Syscall::Open { at, flags } => self.open(shell, asked, at, flags)?,
             Syscall::Entry(at) => self.write(asked.path(at).map(|path| locate_link(None, &path)), true),
             Syscall::Move { from, to, how } => self.move_file(asked, from, to, how)?,
             Syscall::Truncate(at) => {

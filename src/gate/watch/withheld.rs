@@ -46,6 +46,11 @@ impl Remedy {
     fn worded_for(&self, template: &Template) -> String {
         let name = &template.name;
         match self {
+            Remedy::Need(need)
+                if template.class == Class::Read && Needs::only(need).is_ok_and(|needs| needs.changes_things()) =>
+            {
+                format!("; granted by a template of the role's own, with class = \"write\" and needs = [{need:?}]")
+            }
             Remedy::Need(need) if !template.is_of_pack() => format!("; granted by needs = [{need:?}]"),
             Remedy::Need(need) if Needs::only(need).is_ok_and(|needs| !needs.changes_things()) => {
                 format!("; granted by needs.{name:?} = [{need:?}] in the role")
@@ -97,7 +102,11 @@ impl Watch<'_> {
         Reply::Fail(errno)
     }
 
-    pub fn report(self, shell: &Shell, failed: bool) {
+    pub fn report(self, shell: &Shell, failed: bool, hid_errors: bool) {
+        for notice in crate::gate::unseen::notices(&self.command, hid_errors) {
+            shell.notice(notice);
+        }
+
         let run = self.command.run;
         for Withheld { what, remedy, weight } in &self.withheld {
             if *weight == Weight::Always || failed {

@@ -5,7 +5,8 @@
  * @typedef {{halted: boolean, running: number, waiting: number, proposals: number, unapplied_edits: boolean}} Status
  * @typedef {{id: string, time: string, expires_in: number, profile: string, task: string | null, host: string,
  *   class: string, line: string, argv: string[][], template: string[], details: string[]}} Pending
- * @typedef {{id: string, host: string, template: string, profile: string | null, expires_in: number}} Grant
+ * @typedef {{id: string, host: string, template: string, only: string | null, profile: string | null,
+ *   expires_in: number}} Grant
  * @typedef {{name: string, label: string | null, address: string, port: number, user: string, role: string,
  *   safety: string, tags: string[], plain: boolean, last_reached: string | null, host_key: string, jump: string | null,
  *   agents: string[], disabled: boolean, credential: string, public_key: string | null, connected: boolean,

@@ -3,11 +3,10 @@
 import { rowOf } from "./activity.js";
 import { api } from "./api.js";
 import { badge, button, dialog, diff, empty, field, fill, h, heading, input, select, span, visible } from "./dom.js";
+import { picker } from "./picker.js";
 
 /** @import {Grant, Pending, Rows} from "./api.js" */
 
-/** A click or a key this soon after the list has moved was meant for something else. */
-const SETTLE_MS = 500;
 /** @type {[string, string][]} */
 const GRANTS = [
   ["900", "15 minutes"],
@@ -25,7 +24,7 @@ export function approvalsPage(reveal) {
   const keys = h(
     "p",
     "keys",
-    ["j k", "move", "y", "approve", "g", "grant", "n", "deny"].map((text, at) => h(at % 2 ? "span" : "kbd", "", text)),
+    ["j k", "pick", "y", "approve", "g", "grant", "n", "deny"].map((text, at) => h(at % 2 ? "span" : "kbd", "", text)),
   );
   const element = h(
     "div",
@@ -37,36 +36,33 @@ export function approvalsPage(reveal) {
     grants,
     recent,
   );
-  let [selected, movedAt, shown] = ["", 0, ""];
-  const isSettled = () => performance.now() - movedAt > SETTLE_MS;
-
-  /** @param {string} id */
-  function choose(id) {
-    selected = id;
-    for (const [key, { article }] of cards) article.classList.toggle("selected", key === id);
-  }
+  const picked = picker(element, cards);
+  let shown = "";
 
   /** @param {Pending[]} calls */
   function update(calls) {
-    const gone = [...cards].filter(([id]) => !calls.some((call) => call.id === id));
-    if (gone.length || !cards.size) movedAt = performance.now();
-    for (const [id, { article }] of gone) {
+    for (const [id, { article }] of cards) {
+      if (calls.some((call) => call.id === id)) continue;
       article.remove();
       cards.delete(id);
     }
+
     for (const call of calls.filter((call) => !cards.has(call.id))) {
-      const made = card(call, isSettled);
-      made.article.onpointerdown = () => choose(call.id);
+      const made = card(call, () => picked.mayClick(call.id));
+      made.article.onpointerdown = () => picked.pick(call.id);
       cards.set(call.id, made);
       list.append(made.article);
       announce(call, reveal);
     }
-    choose(cards.has(selected) ? selected : (calls[0]?.id ?? ""));
-    [none.hidden, keys.hidden] = [cards.size > 0, cards.size === 0];
+
+    none.hidden = cards.size > 0;
+    keys.hidden = cards.size === 0;
+    picked.track();
   }
 
   async function refresh() {
     notify.hidden = !("Notification" in window) || Notification.permission !== "default";
+    picked.track();
     for (const { tick } of cards.values()) tick();
     /** @type {[Grant[], Rows, Rows]} */
     const [granted, ...decided] = await Promise.all([
@@ -84,19 +80,6 @@ export function approvalsPage(reveal) {
     );
   }
 
-  addEventListener("keydown", (event) => {
-    const isElsewhere = !element.isConnected || document.querySelector("dialog");
-    if (isElsewhere || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-    const ids = [...cards.keys()];
-    const next = ids[ids.indexOf(selected) + ({ j: 1, k: -1 }[event.key] ?? Number.NaN)];
-    const action = cards.get(selected)?.actions[event.key];
-    if (next) choose(next);
-    if (next || action) {
-      event.preventDefault();
-      cards.get(selected)?.article.scrollIntoView({ block: "nearest" });
-      action?.click();
-    }
-  });
   return { element, refresh, update };
 }
 
@@ -111,7 +94,7 @@ function card(call, isSettled) {
     const about = h(
       "p",
       "",
-      visible(`${call.profile} may then use ${[...new Set(call.template)].join(", ")} on ${call.host} without asking.`),
+      visible(`${call.profile} may then repeat this on ${call.host} without asking, with the same words and paths.`),
     );
     dialog("Approve and grant", [about, field("For", select("time", GRANTS))], "Approve and grant", (value) =>
       api(`${path}/approve`, { grant_seconds: Number(value("time")) }),
@@ -129,7 +112,7 @@ function card(call, isSettled) {
   const actions = {
     y: button("Approve", () => isSettled() && api(`${path}/approve`), "primary"),
     g: button("Grant…", () => isSettled() && grant()),
-    n: button("Deny…", () => isSettled() && deny()),
+    n: button("Deny…", deny),
   };
   const isFile = call.template[0]?.startsWith("file.");
   const commands = call.argv.map((words, at) =>
@@ -156,7 +139,9 @@ function card(call, isSettled) {
 
 /** @param {Grant} grant */
 function grantRow(grant) {
-  const what = h("span", "", visible(`${grant.template} on ${grant.host} for ${grant.profile ?? "every profile"}`));
+  const only = grant.only === null ? "" : `, only for ${grant.only}`;
+  const covers = `${grant.template} on ${grant.host} for ${grant.profile ?? "every profile"}${only}`;
+  const what = h("span", "", visible(covers));
   const revoke = button("Revoke", () => api(`DELETE /grants/${grant.id}`).then(() => row.remove()), "small");
   const row = h("div", "grant", what, h("span", "faint", `${span(grant.expires_in)} left`), revoke);
   return row;

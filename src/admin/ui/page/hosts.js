@@ -229,13 +229,24 @@ async function edit(host, refresh) {
       grant_to: after.filter((name) => !before.includes(name)),
       withdraw_from: before.filter((name) => !after.includes(name)),
     };
-    if (host) return change(`PATCH /hosts/${host.name}`, settings, refresh);
+    if (host) return change(`PATCH /hosts/${host.name}`, changedFrom(host, settings), refresh);
     return change(
       "POST /hosts",
       { ...settings, name: value("name").trim(), host_key: value("host_key"), credential: secretOf(value) },
       refresh,
     );
   });
+}
+
+/**
+ * Only what the operator changed in the form, since the host may have been changed elsewhere while it was open.
+ * @param {Record<string, unknown>} host As the form showed it.
+ * @param {Record<string, unknown>} settings
+ */
+function changedFrom(host, settings) {
+  const differs = (/** @type {[string, unknown]} */ [name, value]) =>
+    JSON.stringify(value) !== JSON.stringify(host[name] ?? "");
+  return Object.fromEntries(Object.entries(settings).filter(differs));
 }
 
 /** @param {() => {address: string, port: number, jump: string | null}} [place] Where to ask, if that is known. */

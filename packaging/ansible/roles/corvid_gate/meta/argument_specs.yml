@@ -19,3 +19,6 @@ argument_specs:
       corvid_gate_signer:
         description: The key that may sign writes.
         required: true
+      corvid_gate_server:
+        description: The fingerprint of the server's pinned host key.
+        required: true

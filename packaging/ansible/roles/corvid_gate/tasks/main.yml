@@ -27,7 +27,8 @@
         argv: >-
           {{ [corvid_gate_staging.path ~ '/corvid-gate', 'install',
               '--role', corvid_gate_staging.path ~ '/' ~ corvid_gate_role ~ '.toml',
-              '--user', corvid_gate_user, '--signer', corvid_gate_signer]
+              '--user', corvid_gate_user, '--signer', corvid_gate_signer,
+              '--server', corvid_gate_server]
              + (['--key', corvid_gate_key] if corvid_gate_key else ['--password'])
              + (['--dry-run'] if ansible_check_mode else []) }}
       register: corvid_gate_install

@@ -1,0 +1,161 @@
+//! Writing one file. Its content changes, and nothing else about it.
+
+use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use nix::fcntl::{FallocateFlags, fallocate};
+use nix::unistd::{AccessFlags, eaccess};
+use sha2::{Digest, Sha256};
+
+use super::files::Stopped;
+use super::record::open_private;
+use super::script::{Shell, Stdio};
+use crate::line::Refusal;
+use crate::policy::file::{FileOp, Replaces, Verb};
+use crate::sys::{self, Draft, attributes, fd_path};
+use crate::wire::Ending;
+use crate::wire::entry::receipt;
+use crate::wire::link::Input;
+
+pub struct Destination {
+    folder: File,
+    /// Through the folder's descriptor, so that it cannot be led elsewhere.
+    path: PathBuf,
+    /// What is there now, opened only to refer to it.
+    present: Option<(File, Metadata)>,
+}
+
+impl Shell<'_> {
+    /// Fails where a put would.
+    pub(super) fn destination(&self, op: &FileOp, real: &Path) -> Result<Destination, Stopped> {
+        let refuse = |reason: String| Refusal::new(&op.path, reason);
+        self.gate.check_writable(self.roots().write.iter().cloned()).map_err(refuse)?;
+
+        let (parent, name) = real.parent().zip(real.file_name()).ok_or(io::Error::from(io::ErrorKind::IsADirectory))?;
+        let folder = sys::open_path(None, parent, true)?;
+        if sys::real_path(&folder)? != parent {
+            return Err(refuse("a link on the way to it changed after it was checked".into()).into());
+        }
+
+        let path = fd_path(&folder).join(name);
+        let present = match sys::open_path(None, &path, false) {
+            Ok(file) => Some(file.metadata().map(|found| (file, found))?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            Err(error) => return Err(error.into()),
+        };
+        op.check_destination(present.as_ref().map(|(_, found)| found.is_file()))?;
+
+        let account = &self.gate.account.name;
+        if eaccess(&fd_path(&folder), AccessFlags::W_OK) == Err(nix::Error::EACCES) {
+            let reason =
+                format!("a file is replaced whole, so {account} must be able to write the folder {}", parent.display());
+            return Err(refuse(reason).hint("an operator can change that folder's group and mode").into());
+        }
+
+        if let Some((file, found)) = &present {
+            if attributes::confers_rights(&fd_path(file), found) {
+                return Err(op.confers_rights().into());
+            }
+            let can_keep = || attributes::copy(&fd_path(file), &Draft::create(&fd_path(&folder))?.file);
+            if eaccess(&fd_path(file), AccessFlags::W_OK).is_err() && can_keep().is_err() {
+                return Err(op.cannot_be_kept(account).into());
+            }
+        }
+        Ok(Destination { folder, path, present })
+    }
+
+    pub(super) fn put(&self, op: &FileOp, real: &Path, stdio: &Stdio) -> Result<(), Stopped> {
+        let (Input::Hashed { length, sha256 }, Some(input)) = (stdio.promised, &stdio.input) else {
+            return Err(Refusal::new(&op.path, "a put needs the hash of its content").hint("corvid-ssh --put").into());
+        };
+
+        let folder = self.destination(op, real)?.folder;
+        let mut draft = Draft::create(&fd_path(&folder))?;
+        let mut hash = Sha256::new();
+        self.each_piece(File::from(input.try_clone()?).take(length), |piece| {
+            hash.update(piece);
+            draft.file.write_all(piece).map(|()| true)
+        })?;
+        if hash.finalize()[..] != sha256 {
+            let reason = "the content did not arrive as it was signed, and the destination was not touched";
+            return Err(Stopped::Ended(Ending::not_started(reason)));
+        }
+        draft.file.sync_all()?;
+
+        // From the last look at the old file until the new one is in its place, puts take turns.
+        let turn =
+            open_private(OpenOptions::new().append(true).create(true), &self.gate.record.folder().join("put.lock"))?;
+        turn.lock()?;
+        self.publish(op, &self.destination(op, real)?, draft)?;
+        drop(turn);
+
+        // The file is in place by now, so a folder that cannot be opened for this is no failure.
+        let _ = File::open(fd_path(&folder)).and_then(|folder| folder.sync_all());
+
+        let (line, notice) = receipt(real, &sha256);
+        self.notice(notice);
+        Ok(sys::write_all(&stdio.stdout, line.as_bytes())?)
+    }
+
+    fn publish(&self, op: &FileOp, to: &Destination, mut draft: Draft) -> Result<(), Stopped> {
+        let Verb::Put { mode, modified, replaces } = &op.verb else { return Ok(()) };
+        let old = to.present.as_ref().map(|(file, _)| fd_path(file));
+        if let Replaces::Only(_) = replaces {
+            op.check_unchanged(old.as_ref().map(|old| self.sha256_of(old)).transpose()?.as_deref())?;
+        }
+
+        let set_wanted = |file: &File| {
+            if let Some(mode) = mode {
+                file.set_permissions(Permissions::from_mode(*mode))?;
+            }
+            modified.map_or(Ok(()), |seconds| file.set_modified(UNIX_EPOCH + Duration::from_secs(seconds.into())))
+        };
+
+        match old {
+            None => draft.file.set_permissions(Permissions::from_mode(0o644))?,
+            Some(old) if attributes::copy(&old, &draft.file).is_ok() => {}
+            Some(old) => {
+                let mut file = OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(&old)?;
+                if let Some(mode) = mode
+                    && fs::metadata(&old)?.permissions().mode() & 0o777 != *mode
+                {
+                    file.set_permissions(Permissions::from_mode(*mode))?;
+                }
+                write_in_place(&mut draft.file, &mut file)?;
+                if modified.is_some() && set_wanted(&file).is_err() {
+                    self.notice("only the file's owner may set its time, so it has the present one".into());
+                }
+                return Ok(());
+            }
+        }
+        set_wanted(&draft.file)?;
+        Ok(draft.publish(&to.path, *replaces != Replaces::Nothing)?)
+    }
+
+    fn sha256_of(&self, path: &Path) -> Result<Vec<u8>, Stopped> {
+        let mut hash = Sha256::new();
+        self.each_piece(File::open(path)?, |piece| {
+            hash.update(piece);
+            Ok(true)
+        })?;
+        Ok(hash.finalize().to_vec())
+    }
+}
+
+/// For a file whose owner, ACL or other names a new one could not have.
+fn write_in_place(draft: &mut File, file: &mut File) -> io::Result<()> {
+    let length = draft.metadata()?.len();
+    // A full disk is met here, before the old content is touched.
+    match fallocate(&*file, FallocateFlags::FALLOC_FL_KEEP_SIZE, 0, length.max(1) as i64) {
+        Ok(()) | Err(nix::Error::EOPNOTSUPP) => {}
+        Err(error) => return Err(error.into()),
+    }
+
+    draft.rewind()?;
+    io::copy(draft, file)?;
+    file.set_len(length)?;
+    file.sync_all()
+}

@@ -1,0 +1,123 @@
+//! Holding a writer to `deny`, which Landlock cannot do inside a write root.
+//!
+//! These checks read a path from the command's memory and then let the call go on. That is sound for a program such as
+//! tar or rsync, whose input is the caller's and whose code is not. A writer that runs the caller's own code can read
+//! whatever is under the write roots in any case.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use libc::EACCES;
+
+use super::Watch;
+use super::withheld::Remedy;
+use crate::gate::paths::{locate, locate_link};
+use crate::policy::Deny;
+use crate::sys::{self, At, Change, Notification, Reply, Syscall};
+
+impl Watch<'_> {
+    /// A reply if the call must fail.
+    pub(super) fn check_names(&mut self, deny: &Deny, asked: &Notification) -> io::Result<Option<Reply>> {
+        let is_raw = self.command.run.template.raw;
+        let what = if is_raw { self.any_use(deny, asked)? } else { self.exposure(deny, asked)? };
+        Ok(what.map(|what| self.deny(&what, Remedy::Setting("deny_except in the role"), EACCES)))
+    }
+
+    /// A raw writer's stream names files that no argument does, and nobody was shown them. It may not touch one.
+    fn any_use(&self, deny: &Deny, asked: &Notification) -> io::Result<Option<String>> {
+        let (named, follows) = match asked.call {
+            Syscall::Open { at, .. } | Syscall::Truncate(at) => (vec![at], true),
+            Syscall::Metadata { at, follow_link, .. } => (vec![at], follow_link),
+            Syscall::Entry(at) => (vec![at], false),
+            Syscall::Move { from, to, .. } => (vec![from, to], false),
+            _ => return Ok(None),
+        };
+
+        for at in named {
+            let path = place_of(asked, at, follows)?;
+            if let Some(pattern) = self.denying(deny, &path) {
+                return Ok(Some(format!("{}, which the deny pattern `{pattern}` covers", path.display())));
+            }
+        }
+        self.exposure(deny, asked)
+    }
+
+    /// Any other writer may change or remove a denied file, since the operator was told. It may not open one up.
+    fn exposure(&self, deny: &Deny, asked: &Notification) -> io::Result<Option<String>> {
+        let found = match asked.call {
+            Syscall::Move { from, to, .. } => {
+                let from = place_of(asked, from, false)?;
+                let uncovered = self.uncovered_by_move(deny, &from, &place_of(asked, to, false)?);
+                uncovered.map(|path| ("giving another name to", path))
+            }
+            Syscall::Metadata { at, follow_link, change } => {
+                let path = place_of(asked, at, follow_link || at.path == 0)?;
+                let is_opened_up = self.denying(deny, &path).is_some() && self.widens(change, &path);
+                is_opened_up.then_some(("widening access to", path))
+            }
+            // The write roots are readable whole, which would undo the grant of a tree around its denied names.
+            Syscall::Open { at, flags } if self.command.run.copies_a_tree() && flags & libc::O_ACCMODE != libc::O_WRONLY => {
+                let path = place_of(asked, at, true)?;
+                (path.is_file() && self.denying(deny, &path).is_some()).then_some(("reading", path))
+            }
+            _ => None,
+        };
+        Ok(found.map(|(doing, path)| format!("{doing} {}, which a deny pattern covers", path.display())))
+    }
+
+    /// A denied file, at or under `from`, that would not be denied at its new place.
+    fn uncovered_by_move(&self, deny: &Deny, from: &Path, to: &Path) -> Option<PathBuf> {
+        let sees = &self.command.run.template.sees;
+        let mut pending = vec![(from.to_path_buf(), to.to_path_buf())];
+
+        while let Some((from, to)) = pending.pop() {
+            if deny.covering(&to, sees).is_some() {
+                continue;
+            }
+            if self.denying(deny, &from).is_some() {
+                return Some(from);
+            }
+            // A pattern of one name follows that name wherever its folder goes.
+            if fs::symlink_metadata(&from).is_ok_and(|found| found.is_dir()) {
+                for entry in sys::read_dir(&from).into_iter().flatten().flatten() {
+                    let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
+                    if is_folder || deny.naming(&entry.path(), sees).is_some() {
+                        pending.push((entry.path(), to.join(entry.file_name())));
+                    }
+                }
+            }
+        }
+        None
+    }
+
+    /// Whether a change lets someone at the file who could not get at it.
+    fn widens(&self, change: Change, path: &Path) -> bool {
+        let Ok(found) = fs::symlink_metadata(path) else { return false };
+        // A file that this command made, as tar does, has had no content but what the command gave it.
+        if found.created().is_ok_and(|created| created >= self.command.prepared_at) {
+            return false;
+        }
+
+        match change {
+            Change::Mode(mode) => mode & !found.mode() & 0o077 != 0,
+            // The highest id stands for no change.
+            Change::Owner(uid, gid) => {
+                ![found.uid(), u32::MAX].contains(&uid) || ![found.gid(), u32::MAX].contains(&gid)
+            }
+            Change::Times(_) => false,
+        }
+    }
+
+    fn denying<'d>(&self, deny: &'d Deny, path: &Path) -> Option<&'d str> {
+        if self.may_write(path) { deny.covering(path, &self.command.run.template.sees) } else { None }
+    }
+}
+
+fn place_of(asked: &Notification, at: At, follows: bool) -> io::Result<PathBuf> {
+    let path = asked.path(at)?;
+    // The C library changes a mode without following links by way of a descriptor's own entry.
+    let names_descriptor = path.parent() == Some(Path::new(&format!("/proc/{}/fd", asked.thread)));
+    Ok(if follows || names_descriptor { locate(None, &path).1 } else { locate_link(None, &path) })
+}

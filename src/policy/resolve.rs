@@ -1,0 +1,242 @@
+//! Where a line's paths lead now, worked out without running any of it.
+//!
+//! The operator is shown this, its digest is signed, and the server works it out again before the line starts.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::server::{Found, Kind, Listing, REPOSITORY_SIGNS, Server, exact_text};
+use super::{Action, Arg, Bounds, Builtin, Class, GlobBudget, PathUse, Permit, Step, Test, extend_lexically};
+use crate::line::{Refusal, Word};
+
+/// How many names are examined, under the folders that one command may change, in search of denied ones.
+const MAX_SEARCHED: usize = 200_000;
+const MAX_DENIED_NAMED: usize = 20;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resolution {
+    /// One for each command of the line, in order.
+    pub steps: Vec<Resolved>,
+}
+
+/// Paths are as [`exact_text`] writes them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    pub cwd: String,
+    pub places: Vec<Place>,
+    /// An earlier command of the line changes things, so these paths may lead elsewhere by its turn.
+    pub follows_a_change: bool,
+    /// Denied files under the folders that it may change.
+    pub denied: Vec<String>,
+    /// There may be more of those.
+    pub is_search_cut: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub link: String,
+    pub real: String,
+    pub kind: Kind,
+    pub is_changed: bool,
+}
+
+/// What a server holds a line to, once its paths have been shown.
+impl Resolution {
+    pub fn digest(&self) -> [u8; 32] {
+        Sha256::digest(serde_json::to_vec(self).expect("plain data has a JSON form")).into()
+    }
+
+    pub fn check_unchanged(&self, shown: &[u8; 32]) -> Result<(), Refusal> {
+        if self.digest() == *shown {
+            return Ok(());
+        }
+        Err(changed("(its paths)"))
+    }
+
+    /// Checks a path of `step` at the moment of its use. Earlier commands of the line may have taken a long time.
+    pub fn check_shown(&self, permit: &Permit, step: &Step, real: &Path) -> Result<(), Refusal> {
+        let mut pairs = permit.script().commands().zip(&self.steps);
+        let Some((_, resolved)) = pairs.find(|(own, _)| std::ptr::eq(*own, step)) else { return Err(changed("")) };
+
+        let text = exact_text(real);
+        let is_shown = resolved.places.binary_search_by(|place| place.real.cmp(&text)).is_ok();
+        if is_shown || resolved.follows_a_change || is_fleeting(real) { Ok(()) } else { Err(changed(&text)) }
+    }
+}
+
+fn changed(word: &str) -> Refusal {
+    Refusal::new(word, "what the line names on the server has changed since it was shown for approval")
+        .hint("send it again")
+}
+
+/// Processes come and go, and no root under /proc can be written.
+fn is_fleeting(real: &Path) -> bool {
+    real.starts_with("/proc")
+}
+
+/// Whether there is anything to resolve.
+pub fn names_paths(permit: &Permit) -> bool {
+    permit.script().commands().any(|step| !path_args(step).is_empty())
+}
+
+/// `server_for` gives the server as the account of that command sees it.
+pub async fn resolve<S: Server>(
+    permit: &Permit,
+    bounds: &Bounds<'_>,
+    start: &Path,
+    server_for: impl Fn(&Step) -> S,
+) -> Result<Resolution, Refusal> {
+    let mut resolver = Resolver { bounds, cwd: start.into(), budget: GlobBudget::default(), has_changed: false };
+    let mut resolution = Resolution::default();
+    // The last exit status, where that can be known without running anything.
+    let mut status = None;
+
+    for pipeline in &permit.script().pipelines {
+        if status.is_some_and(|status| !pipeline.runs_after(status)) {
+            resolution.steps.extend(pipeline.commands.iter().map(|_| Resolved::default()));
+            continue;
+        }
+
+        let is_certain = status.is_some() || (pipeline.runs_after(0) && pipeline.runs_after(1));
+        for step in &pipeline.commands {
+            resolution.steps.push(resolver.step(&server_for(step), step).await?);
+        }
+
+        status = None;
+        if let [step @ Step { action: Action::Builtin(Builtin::Cd(folder)), .. }] = &pipeline.commands[..] {
+            let entered = resolver.enter(&server_for(step), folder.as_ref()).await?;
+            if is_certain && !resolver.has_changed {
+                status = Some(u8::from(!entered));
+            }
+        }
+        resolver.has_changed |= pipeline.commands.iter().any(|step| step.class() > Class::Read);
+    }
+    Ok(resolution)
+}
+
+struct Resolver<'a> {
+    bounds: &'a Bounds<'a>,
+    cwd: PathBuf,
+    budget: GlobBudget,
+    has_changed: bool,
+}
+
+impl Resolver<'_> {
+    async fn step(&self, server: &impl Server, step: &Step) -> Result<Resolved, Refusal> {
+        let sees = step.run().map_or(&[][..], |run| &run.template.sees);
+        let mut places = Vec::new();
+        let mut changed_folders = Vec::new();
+
+        for arg in path_args(step) {
+            let Some(path_use) = arg.path_use() else { continue };
+            let paths = self.bounds.expand(server, &self.cwd, &arg, &self.budget).await?.paths;
+            let full: Vec<_> = paths.iter().map(|path| self.cwd.join(path)).collect();
+
+            for found in server.find(&full).await {
+                // A refusal quotes the word as typed. Nobody has allowed the caller to see what it matches.
+                let checked = self.bounds.check(server, &arg.word.text, path_use, sees, &found).await;
+                let may_be_withheld = paths.len() > 1 && step.class() == Class::Read;
+                if may_be_withheld && checked.is_err() {
+                    continue;
+                }
+                checked?;
+
+                let is_changed = path_use == PathUse::Write;
+                if is_changed && found.kind == Kind::Folder {
+                    changed_folders.push(found.real.clone());
+                }
+                let Found { real, link, kind } = found;
+                if !is_fleeting(&real) {
+                    places.push(Place { link: exact_text(&link), real: exact_text(&real), kind, is_changed });
+                }
+            }
+        }
+        places.sort_by(|a, b| (&a.real, &a.link).cmp(&(&b.real, &b.link)));
+
+        let mut resolved =
+            Resolved { cwd: exact_text(&self.cwd), places, follows_a_change: self.has_changed, ..Resolved::default() };
+        self.find_denied(server, changed_folders, sees, &mut resolved).await?;
+        Ok(resolved)
+    }
+
+    /// Follows a `cd`. False if it would fail.
+    async fn enter(&mut self, server: &impl Server, folder: Option<&Arg>) -> Result<bool, Refusal> {
+        let Some(arg) = folder else {
+            self.cwd = server.home().into();
+            return Ok(true);
+        };
+
+        let mut logical = self.cwd.clone();
+        let typed = self.bounds.expand(server, &self.cwd, arg, &self.budget).await?.paths.remove(0);
+        extend_lexically(&mut logical, Path::new(&typed));
+
+        let found = server.find(std::slice::from_ref(&logical)).await.remove(0);
+        if !self.bounds.may_enter(&found.real) && logical != server.home() {
+            return Err(self.bounds.outside(&arg.word.text));
+        }
+
+        // An earlier command may be the one that makes it.
+        let enters = found.kind == Kind::Folder || self.has_changed;
+        if enters {
+            self.cwd = logical;
+        }
+        Ok(enters)
+    }
+
+    async fn find_denied(
+        &self,
+        server: &impl Server,
+        mut folders: Vec<PathBuf>,
+        sees: &[String],
+        resolved: &mut Resolved,
+    ) -> Result<(), Refusal> {
+        let sees_repositories = sees.iter().any(|pattern| pattern == ".git");
+        let mut searched = 0;
+
+        while !folders.is_empty() && searched < MAX_SEARCHED {
+            let batch = folders.split_off(folders.len().saturating_sub(64));
+            for (folder, listing) in batch.iter().zip(server.list(&batch).await?) {
+                let Listing::Names(mut names) = listing else { continue };
+                names.sort_by(|a, b| a.0.cmp(&b.0));
+                searched += names.len();
+
+                if REPOSITORY_SIGNS.iter().all(|sign| names.iter().any(|(name, _)| name == sign)) {
+                    resolved.denied.extend((!sees_repositories).then(|| exact_text(folder)));
+                    continue;
+                }
+                for (name, kind) in names {
+                    let path = folder.join(name);
+                    if self.bounds.deny.naming(&path, sees).is_some() {
+                        resolved.denied.push(exact_text(&path));
+                    } else if kind == Kind::Folder {
+                        folders.push(path);
+                    }
+                }
+            }
+        }
+
+        resolved.denied.sort();
+        resolved.denied.dedup();
+        resolved.is_search_cut = !folders.is_empty() || resolved.denied.len() > MAX_DENIED_NAMED;
+        resolved.denied.truncate(MAX_DENIED_NAMED);
+        Ok(())
+    }
+}
+
+/// Every path that a command opens or changes, the current folder included if it works on that.
+fn path_args(step: &Step) -> Vec<Arg> {
+    let mut args: Vec<_> = step.streams.input.iter().map(Arg::input).collect();
+    match &step.action {
+        Action::Run(run) => {
+            args.extend_from_slice(&run.args);
+            args.extend(run.cwd.map(|path_use| Arg::path(Word::literal("."), path_use)));
+        }
+        Action::File(op) => args.push(Arg::path(Word::literal(&op.path), op.path_use())),
+        Action::Builtin(Builtin::Test { test: Test::File(_, arg), .. }) => args.push(arg.clone()),
+        Action::Builtin(_) => {}
+    }
+    args.retain(|arg| arg.path_use().is_some());
+    args
+}

@@ -1,0 +1,118 @@
+//! One table of lines and file operations, against a gated host, a plain host and the root stage. Each must do what
+//! plain ssh does.
+
+use crate::lab::*;
+use crate::packs::unguarded;
+use crate::signing::allow_sudo;
+
+pub const HOSTS: [&str; 2] = ["web1", "bare"];
+
+const ROLE_TEXT: &str = r#"
+packs = ["inspect", "file-changes"]
+read = ["/srv/app"]
+write = ["/srv/data"]
+sudo_reads = true
+
+[commands.greeting]
+run = "printenv GREETING"
+class = "read"
+env = { GREETING = "hello" }
+
+[commands.append]
+run = "tee -a {write_path}"
+class = "write"
+stdin = true
+
+[commands.unpack]
+run = "tar -xf {read_path} -C {write_path}"
+class = "write"
+
+[commands.pack]
+run = "tar -cf {write_path} {tree_path}"
+class = "write"
+
+[commands.remove]
+run = "rm -r {write_path}"
+class = "write"
+approval = true
+"#;
+
+/// `web1` has a gate and a root stage, and `bare` is the same account with no gate. They share one role.
+pub fn serve_both(safety: &str) {
+    serve_with(ROLE_TEXT, &format!("--safety {safety}"));
+    add_host("bare", &format!("--plain --safety {safety}"));
+    allow_sudo();
+    sh("install -d -o deploy /srv/app");
+}
+
+/// Each `@` is where `sudo` goes for the root stage.
+const LINES: [&str; 16] = [
+    "@cat /srv/app/a.log; wc -l < /srv/app/a.log",
+    "@cat /srv/app/*.log | sort -r | head -n 2",
+    "@wc -c /srv/app/latin/*",
+    "@cat /srv/app/latin/caf?.txt",
+    "@ls /srv/app/*/",
+    "@cat /srv/a*/a.log",
+    "cd /srv/app && @grep -c one a.log b.log absent; echo $?",
+    "cd /srv/app/link && @ls && pwd",
+    "@cat /srv/app/'two words' /srv/app/-dash",
+    "@ls /srv/app/none-*",
+    "@printenv GREETING",
+    "TZ=Asia/Tokyo @date -d @0 +%H",
+    "@cat /srv/app/a.log >/dev/null; echo why? [ok] ~",
+    "@test -f /srv/app/a.log && echo there || echo gone",
+    "@head -c 3 /srv/app/absent 2>&1 | wc -l",
+    "@stat -c '%s %F' /srv/app/link /srv/app/link/",
+];
+
+const FIXTURES: &str = r#"cd /srv/app
+printf 'one\ntwo\n' >a.log; printf 'three\n' >b.log; echo spaced >'two words'; echo dash >./-dash
+mkdir latin real; ln -s real link; echo inside >real/x; echo old >"latin/$(printf 'caf\351.txt')"; echo new >latin/plain"#;
+
+#[test]
+fn a_gate_a_plain_host_and_the_root_stage_all_do_what_plain_ssh_does() {
+    lab(|| {
+        serve_both("free");
+        sh(FIXTURES);
+        sh("echo 'deploy ALL=(root) NOPASSWD: ALL' >/etc/sudoers.d/all");
+        for host in HOSTS {
+            configure(&format!("[hosts.{host}]"), &format!("[hosts.{host}]\nwaive_admin = true"));
+        }
+
+        for pattern in LINES {
+            let line = |sudo: &str| pattern.replace("@0", "\0").replace('@', sudo).replace('\0', "@0");
+            let expected = unguarded(&format!("export GREETING=hello; {}", line("")));
+
+            for (host, sudo) in [("web1", ""), ("bare", ""), ("web1", "sudo "), ("bare", "sudo ")] {
+                let got = agent(&[host, &line(sudo)]);
+                assert_eq!(
+                    (got.status, &got.stdout),
+                    (expected.status, &expected.stdout),
+                    "{host}: {}: {got:?}",
+                    line(sudo)
+                );
+            }
+        }
+
+        let state = || sh("cd /srv/data; find . -type f -printf '%p %m %u\\n' -exec cat {} ';'; rm -rf ./*");
+        let operations: [(&str, &str); 4] = [
+            ("--write HOST /srv/data/f <<<new", "echo new >/srv/data/f"),
+            ("--write HOST /srv/data/old --overwrite <<<new", "echo new >/srv/data/old"),
+            ("--edit HOST /srv/data/old one uno", "sed -i s/one/uno/ /srv/data/old"),
+            ("--read HOST /srv/data/old --lines 2", "sed -n 2p /srv/data/old"),
+        ];
+        for (operation, by_ssh) in operations {
+            let prepare = || plain("umask 022; printf 'one\\ntwo\\n' >/srv/data/old; chmod 640 /srv/data/old").ok();
+            prepare();
+            let printed = plain(&format!("umask 022; {by_ssh}")).ok();
+            let expected = state();
+
+            for host in HOSTS {
+                prepare();
+                let got = sh_as("agent", &format!("corvid-ssh {}", operation.replace("HOST", host))).ok();
+                assert!(printed.is_empty() || got == printed, "{host}: {operation}: {got}");
+                assert_eq!(state(), expected, "{host}: {operation}");
+            }
+        }
+    });
+}
