@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::claim::Claim;
 use super::record::{End, Entry};
-use super::stop::Stop;
+use super::stop::{Stop, check_no_shortage};
 use super::{Gate, output, signers};
 use crate::line::Refusal;
 use crate::policy::{Class, Permit, judge};
@@ -81,7 +81,10 @@ struct Admitted {
 fn admit(gate: &Gate, call: &Call, caller: &dyn Caller, entry: &mut Entry) -> Result<Admitted, Ending> {
     let permit = judge_by_role(gate, &call.line)?;
     (entry.class, entry.template, entry.argv) = (Some(permit.class()), permit.templates(), permit.argv());
-    authorise(gate, call, Purpose::to_run(call), caller, &permit)?;
+    let authorised = authorise(gate, call, Purpose::to_run(call), caller, &permit);
+    check_no_shortage()?;
+    authorised?;
+
     // A put checks the hash itself, before its file gets a name, so it need not hold the content in memory.
     let kind = if permit.file().is_some() { Input::Streamed } else { call.input };
     let input = if permit.takes_input() { caller.input(kind)? } else { None };
@@ -95,7 +98,9 @@ fn admit(gate: &Gate, call: &Call, caller: &dyn Caller, entry: &mut Entry) -> Re
 
 pub fn judge_by_role(gate: &Gate, line: &str) -> Result<Permit, Ending> {
     let unusable = |error| Ending::new(Outcome::Refused, format!("refused: the server's role cannot be used: {error}"));
-    Ok(judge(&gate.load_role().map_err(unusable)?, line)?)
+    let role = gate.load_role();
+    check_no_shortage()?;
+    Ok(judge(&role.map_err(unusable)?, line)?)
 }
 
 pub fn authorise(

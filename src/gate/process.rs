@@ -46,7 +46,9 @@ impl<'a> Process<'a> {
         let landlock_abi = if ruleset.is_some() { shell.gate.landlock_abi } else { 0 };
         let filter = (run.template.confine != Confine::None).then(|| Filter {
             reads: match ruleset {
-                Some(_) if run.template.takes_script() || run.template.is_raw_writer() || run.copies_a_tree() => Watched::All,
+                Some(_) if run.template.takes_script() || run.template.is_raw_writer() || run.copies_a_tree() => {
+                    Watched::All
+                }
                 // A daemon's client reads settings that differ from server to server, so its failures need explaining.
                 Some(_) if !prepared.walks && run.template.is_of_pack() && !run.needs.connects() => {
                     Watched::AllButLoading

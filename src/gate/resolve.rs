@@ -6,10 +6,10 @@ use super::Gate;
 use super::call::{self, Caller};
 use super::paths::{Kernel, at_once, resolve_root};
 use super::record::Entry;
+use super::stop::check_no_shortage;
 use crate::line::Refusal;
 use crate::policy::resolve::{self, Resolution};
 use crate::policy::{Bounds, Permit};
-use crate::sys;
 use crate::wire::link::Call;
 use crate::wire::statement::Purpose;
 use crate::wire::{CHUNK, Ending, Stream};
@@ -24,10 +24,8 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller) -> Ending {
         let resolution = of(gate, &permit, &bounds, super::script::start_folder(gate)?.1)?;
         serde_json::to_vec(&resolution).map_err(Ending::not_started)
     };
-    let mut result = attempt();
-    if sys::shortage::was_met() {
-        result = Err(Ending::not_started(sys::shortage::MESSAGE));
-    }
+    let result = attempt();
+    let result = check_no_shortage().and(result);
 
     let mut entry = Entry::new(gate, "resolve", "link", call.id);
     entry.line.clone_from(&call.line);

@@ -13,7 +13,7 @@ use super::builtin::Printed;
 use super::paths::{open_for_reading, resolve_root};
 use super::prepare::Prepared;
 use super::process::{self, Process};
-use super::stop::Stop;
+use super::stop::{Stop, check_no_shortage};
 use super::temp::TempDir;
 use super::{Gate, resolve};
 use crate::line::{Pipeline, Sink, Word};
@@ -75,6 +75,7 @@ pub fn start_folder(gate: &Gate) -> Result<(File, &Path), Ending> {
             return Ok((opened, start));
         }
     }
+    check_no_shortage()?;
     Err(Ending::not_started("the gate cannot open a folder to start in"))
 }
 
@@ -111,9 +112,8 @@ pub fn run(
     };
 
     let mut ending = shell.perform(paths).unwrap_or_else(|ending| ending);
-    // Whatever was concluded from a lookup that found no descriptor is false.
-    if sys::shortage::was_met() {
-        ending = Ending::not_started(sys::shortage::MESSAGE);
+    if let Err(shortage) = check_no_shortage() {
+        ending = shortage;
         shell.notices.take();
     }
 
@@ -248,8 +248,8 @@ impl<'a> Shell<'a> {
 
     /// Why the line must not go on, if it must not.
     pub fn interruption(&self) -> Option<Ending> {
-        if sys::shortage::was_met() {
-            return Some(Ending::not_started(sys::shortage::MESSAGE));
+        if let Err(shortage) = check_no_shortage() {
+            return Some(shortage);
         }
         let timed_out = || {
             let limit = humantime::format_duration(self.permit.timeout());

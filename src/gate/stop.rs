@@ -56,3 +56,14 @@ impl From<Reason> for Ending {
         }
     }
 }
+
+/// Whatever this call concluded from a lookup that found no descriptor is false.
+pub fn check_no_shortage() -> Result<(), Ending> {
+    if !crate::sys::shortage::was_met() {
+        return Ok(());
+    }
+    Err(Ending::not_started(
+        "the gate ran out of file descriptors, so this call was stopped and any output is partial: send fewer calls \
+         at once, or an operator can raise the account's hard limit (nofile)",
+    ))
+}

@@ -11,7 +11,8 @@ use crate::sys;
 /// The file's text, if only root and `uid` could have written it or put it there.
 pub fn read(path: &Path, uid: u32) -> Result<String, String> {
     let failed = |error: io::Error| format!("cannot read {}: {error}", path.display());
-    let file = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path).map_err(failed)?;
+    let opened = OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    let file = sys::shortage::noting(opened).map_err(failed)?;
     let (opened, real) = (file.metadata().map_err(failed)?, sys::real_path(&file).map_err(failed)?);
     if !opened.is_file() || opened.len() > MAX_FILE {
         return Err(format!("{} is not a plain file of at most {MAX_FILE} bytes", path.display()));

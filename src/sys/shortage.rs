@@ -6,9 +6,6 @@
 use std::cell::Cell;
 use std::io;
 
-pub const MESSAGE: &str = "the gate ran out of file descriptors, so this call was stopped and any output is partial: \
-    send fewer calls at once, or an operator can raise the account's hard limit (nofile)";
-
 thread_local! {
     static MET: Cell<bool> = const { Cell::new(false) };
 }

@@ -279,7 +279,9 @@ fn a_notice_names_the_need_that_grants_what_was_withheld() {
                 let setting = format!("needs = [\"{need}\"]");
                 fs::write(ROLE, PERL).unwrap();
                 assert_eq!(stolen(&format!("{} 2>/dev/null", attempt(deed))).fails(0, &setting).stdout, "could not");
-                fs::write(ROLE, PERL.replace("stdin = true", &setting)).unwrap();
+                // Some of these needs make it a write.
+                fs::write(ROLE, format!("allow_unsigned_writes = true\n{}", PERL.replace("stdin = true", &setting)))
+                    .unwrap();
                 assert_eq!(
                     stolen(&attempt(deed)),
                     Out { status: 0, stdout: "did".into(), stderr: String::new() },

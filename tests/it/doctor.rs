@@ -39,6 +39,8 @@ fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
 fn doctor_runs_a_command_of_every_pack_and_changes_nothing() {
     booted(Server::Debian13, &["kubernetes"], || {
         serve_every_pack();
+        write_role(&read(ROLE).replace("'git-push'", "'git-push', 'git-force-push'"));
+        admin("apply --yes").ok();
         let state = || sh("find /srv/app /srv/git -printf '%p %T@\\n'; systemctl show -p InvocationID nginx app");
         let before = state();
 

@@ -131,8 +131,8 @@ fn a_full_disk_on_the_server_fails_a_put_whole_and_reads_go_on() {
     lab(|| {
         serve_freely("");
         sh("mount -t tmpfs -o size=1M,uid=$(id -u deploy) tmpfs /srv/out
-            head -c 2M /dev/zero >/home/agent/large; echo old | install -o deploy /dev/stdin /srv/out/file");
-        sh_as("agent", "cd; corvid-ssh --put --overwrite web1 large /srv/out/file").fails(1, "No space left");
+            head -c 2M /dev/zero >/tmp/large; echo old | install -o deploy /dev/stdin /srv/out/file");
+        sh_as("agent", "cd /tmp; corvid-ssh --put --overwrite web1 large /srv/out/file").fails(1, "No space left");
         assert_eq!(call("cat /srv/out/file; ls -A /srv/out").ok(), "old\nfile\n");
     });
 }
@@ -203,7 +203,7 @@ fn a_server_that_sends_garbage_or_no_end_costs_one_call() {
     lab(|| {
         serve("timeout = '2s'\nmax_output = '1MiB'");
         let hello = FromGate::Hello(Hello::new([0; 32], "x", 1));
-        fs::write("/tmp/hello", [format!("{GREETING}1\n").into_bytes(), frame::encode(&hello)].concat()).unwrap();
+        fs::write("/tmp/hello", [format!("{GREETING}2\n").into_bytes(), frame::encode(&hello)].concat()).unwrap();
         fs::write("/tmp/role", frame::encode(&FromGate::Role("x".repeat(60_000)))).unwrap();
         sh("cp /usr/bin/corvid-gate /tmp/gate");
         fs::write(format!("/proc/{}/clear_refs", pids("-x corvid-broker")[0]), "5").unwrap();

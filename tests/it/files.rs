@@ -59,7 +59,7 @@ fn files_are_listed_and_read_under_the_roots() {
             );
         }
         work(host, "c --read $H /srv/app/absent").fails(1, "No such file");
-        work(host, "c --read $H /srv/app/pipe").fails(1, "not a plain file");
+        work(host, "c --read $H /srv/app/pipe").fails(126, "named pipe");
         for (words, reason) in [
             ("--read $H /srv/app/link", "outside"),
             ("--ls $H /srv/data/out", ""),
@@ -202,7 +202,7 @@ fn an_edit_shows_its_difference_and_never_touches_a_file_that_has_changed() {
         };
         let (result, details) = decide("c --edit $H /srv/data/config $'80\\npass' $'81\\npass'", "true");
         assert!(
-            result.status == 0 && details.contains("-port = 80\r\n+port = 81") && !details.contains(SECRET),
+            result.status == 0 && details.contains("-port = 80⟨CR⟩\n+port = 81") && !details.contains(SECRET),
             "{details}"
         );
         assert_eq!(
@@ -259,15 +259,16 @@ fn a_transfer_shows_progress_at_a_terminal_and_local_limits_can_be_set() {
 }
 
 #[test]
-fn a_replacement_that_cannot_work_or_would_lock_the_owner_out_is_refused_before_anyone_is_asked() {
+fn a_replacement_that_cannot_work_is_refused_before_anyone_is_asked() {
     lab(|| {
         sh("mkdir -m 755 /srv/conf /srv/conf/closed; chown deploy /srv/conf; echo 'a = 1' | tee /srv/conf/{app,closed/app}
             chown owner:deploy /srv/conf/app; chmod 660 /srv/conf/app");
         serve("write = ['/srv/conf']");
         let edit = |name: &str| agent(&["--edit", "web1", &format!("/srv/conf/{name}"), "1", "2"]);
         edit("closed/app").fails(126, "must be able to write the folder /srv/conf/closed");
-        edit("app").fails(126, "its owner owner could no longer read it");
-        sh("usermod -aG deploy owner");
+        sh("chmod 640 /srv/conf/app");
+        edit("app").fails(126, "could not keep its owner");
+        sh("chmod 660 /srv/conf/app");
         edit("app").fails(75, "waiting for approval");
     });
 }

@@ -117,6 +117,7 @@ fn a_launched_agent_reaches_no_later_tmux_no_other_terminal_and_no_key_however_i
         sh("touch /tmp/go");
         assert_eq!(finish(inside).stdout, "");
 
+        admin("host set web1 --agent default").ok();
         let examined = admin("doctor").stdout;
         for key in ["by-host", "by-variable", "included"] {
             assert!(examined.contains(&format!("keys/{key}")), "{examined}");

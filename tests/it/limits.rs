@@ -11,7 +11,7 @@ fn input_past_a_limit_is_refused_by_name_under_a_cap() {
         sh_as("owner", "ulimit -d 400000 -t 60; CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase corvid-admin start")
             .ok();
         let broker = pids("-x corvid-broker")[0];
-        sh("truncate -s 9G /home/agent/huge /tmp/huge.toml");
+        sh("truncate -s 9G /tmp/huge /tmp/huge.toml");
         let endless = "tr '\\0' x </dev/zero |";
         let hello = r#"echo '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}'"#;
         let cases = [
@@ -34,8 +34,9 @@ fn input_past_a_limit_is_refused_by_name_under_a_cap() {
             ("root", "corvid-gate install --user deploy --role /tmp/huge.toml".into(), "8388608 bytes"),
         ];
         for (user, script, reason) in cases {
-            let capped =
-                format!("cd; ulimit -d 200000 -t 20; export CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase; {script}");
+            let capped = format!(
+                "cd /tmp; ulimit -d 200000 -t 20; export CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase; {script}"
+            );
             let refused = sh_as(user, &capped);
             assert!(
                 refused.status != 0 && refused.stderr.contains(reason) && refused.stderr.len() < 2000,

@@ -40,7 +40,8 @@ impl Client {
             bridge = python("agent");
             bridge.arg(format!("{TOOLS}/mcp_bridge.py"));
         }
-        bridge.args([revision, "/usr/bin/corvid-ssh", "--mcp"]).args(options).current_dir("/home/agent");
+        sh_as("agent", "mkdir -p ~/work").ok();
+        bridge.args([revision, "/usr/bin/corvid-ssh", "--mcp"]).args(options).current_dir("/home/agent/work");
         let bridge = bridge.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         Client(bridge.stdin.unwrap(), BufReader::new(bridge.stdout.unwrap()))
     }
@@ -175,7 +176,7 @@ fn the_file_tools_keep_to_the_roots_and_the_local_folders() {
         let copy = |local: &str, remote: &str| json!({"host": "web1", "local_path": local, "remote_path": remote});
         client.ok("get_file", copy("conf", path));
         client.ok("put_file", copy("conf", "/srv/app/releases/copy"));
-        assert_eq!([read("/home/agent/conf"), read("/srv/app/releases/copy")], ["a = 1\nb = 3\n"; 2]);
+        assert_eq!([read("/home/agent/work/conf"), read("/srv/app/releases/copy")], ["a = 1\nb = 3\n"; 2]);
         let listed = client.ok("list_files", json!({"host": "web1", "path": "/srv/app/releases"}));
         assert_eq!(
             listed["entries"].as_array().unwrap().iter().map(|entry| &entry["name"]).collect::<Vec<_>>(),

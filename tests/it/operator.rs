@@ -127,7 +127,8 @@ fn host_add_declares_a_command_in_the_same_step_even_while_the_broker_is_stopped
         assert!(!exists(&format!("{HOME}/roles/web.toml")));
         admin(&format!("host add web {add} --allow uptime --allow 'head -n {{int}} {{read_path}}' --read /etc/ssh"))
             .ok();
-        admin(&format!("host add other {add} --role web --allow id")).fails(1, "would also widen web");
+        admin(&format!("host add other {add} --role web --allow id")).ok();
+        assert!(!read(&format!("{HOME}/roles/web.toml")).contains("\"id\""), "the other host got a copy");
         agent(&["web", "uptime"]).fails(255, "cannot reach the broker");
         admin("start").ok();
         sh(&format!("cp {HOME}/roles/web.toml {ROLE}"));
@@ -153,6 +154,6 @@ fn policy_check_and_suggest_use_the_real_matcher() {
         );
         write_role(&format!("{PERL}{drafts}"));
         admin("apply --yes").ok();
-        agent(&["--explain", "web1", "head -n 1 /srv/app/c"]).ok();
+        agent(&["--explain", "web1", "head -n 1 /srv/app/c"]).fails(75, "");
     });
 }

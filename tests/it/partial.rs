@@ -69,7 +69,7 @@ fn a_shortage_of_descriptors_ends_the_call_and_is_named() {
         let gate = pids("-x corvid-gate")[0];
         let mut named = 0;
         for limit in [70, 130, 260] {
-            sh(&format!("prlimit --pid {gate} --nofile={limit}:"));
+            sh_as("deploy", &format!("prlimit --pid {gate} --nofile={limit}:")).ok();
 
             let calls: Vec<_> = (0..20).map(|_| agent_command(&["web1", line]).start()).collect();
             for answer in calls.into_iter().map(finish) {

@@ -115,7 +115,7 @@ fn puts_through_two_connections_into_one_folder_do_not_mix() {
             )
         };
         let running = ["web1", "web2"]
-            .map(|host| command("agent", "/bin/bash").args(["-ec", &puts(host)]).current_dir("/home/agent").start());
+            .map(|host| command("agent", "/bin/bash").args(["-ec", &puts(host)]).current_dir("/tmp").start());
         running.into_iter().for_each(|child| drop(finish(child).ok()));
     });
 }

@@ -19,8 +19,8 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
     lab(|| {
         serve("# mine\nread = ['/var/log']\n");
         add_host("web2", "");
-        let id = propose("web1 'perl -e {script}' --set read=/srv");
-        assert_eq!(propose("web1 'perl -e {script}' --set read=/srv"), id);
+        let id = propose("web1 'perl -e {script}' --class read --set read=/srv");
+        assert_eq!(propose("web1 'perl -e {script}' --class read --set read=/srv"), id);
         admin("stop").ok();
         admin("start").ok();
         agent(&["--result", &id]).fails(75, "waits for the operator");

@@ -80,8 +80,12 @@ assert.equal(agent("web1", "uptime").exit, 0);
 await card.getByText("linked").waitFor();
 await card.getByRole("button", { name: "Edit" }).click();
 await page.locator("[name=label]").fill("storefront");
+// A form that was opened before the host was disabled does not enable it again.
+assert.equal(run("owner", "corvid-admin", "host", "set", "web1", "--disable").status, 0);
 await confirm("Save");
 await see("storefront");
+assert.match(agent("web1", "uptime").message, /disabled this host/);
+assert.equal(run("owner", "corvid-admin", "host", "set", "web1", "--enable").status, 0);
 
 const spare = page.locator(".host", { hasText: "staging" });
 await spare.getByRole("button", { name: "Repin" }).click();
@@ -180,7 +184,7 @@ await button("Accept…").click();
 await confirm("Accept");
 await see("need their new role file: web1");
 await confirm("Close");
-assert.equal(agent("--explain", "web1", "perl -e 1").exit, 0);
+assert.equal(agent("--explain", "web1", "perl -e 1").exit, 75);
 
 await open("Activity");
 await see("Chain verified");

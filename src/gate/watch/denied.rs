@@ -58,7 +58,9 @@ impl Watch<'_> {
                 is_opened_up.then_some(("widening access to", path))
             }
             // The write roots are readable whole, which would undo the grant of a tree around its denied names.
-            Syscall::Open { at, flags } if self.command.run.copies_a_tree() && flags & libc::O_ACCMODE != libc::O_WRONLY => {
+            Syscall::Open { at, flags }
+                if self.command.run.copies_a_tree() && flags & libc::O_ACCMODE != libc::O_WRONLY =>
+            {
                 let path = place_of(asked, at, true)?;
                 (path.is_file() && self.denying(deny, &path).is_some()).then_some(("reading", path))
             }
