@@ -9,7 +9,8 @@ use super::config::Profile;
 use super::input::{Spool, Stdin};
 use super::pipeline::{Admitted, Entered, Filter, Order, PartOf};
 use super::replacement::Replacement;
-use super::{Broker, difference, local, scan, stand_ins};
+use super::stand_ins::StandIn;
+use super::{Broker, difference, local, scan};
 use crate::line::{MAX_LINE, Refusal};
 use crate::policy::file::{FileOp, Part, Replaces, Verb, parse_mode};
 use crate::wire::agent::{Destination, FileAction};
@@ -181,7 +182,10 @@ impl Request<'_> {
                 (Some(old), Spool::of(new.as_bytes())?, Some(replacement.with))
             }
         };
-        stand_ins::check(self.path, old.as_deref().unwrap_or_default(), &content.bytes)?;
+
+        let before = old.as_deref().unwrap_or_default();
+        StandIn::Secret.check_not_added(self.path, before, &content.bytes)?;
+        self.check_nothing_stands_in(before, &content.bytes)?;
 
         let replaces = match &old {
             Some(old) => Replaces::Only(data_encoding::HEXLOWER.encode(&Sha256::digest(old))),
@@ -195,16 +199,25 @@ impl Request<'_> {
     }
 
     async fn prepare_file(&self, origin: &str, content: Spool, overwrite: bool) -> Result<Upload, Ending> {
-        // It may be this very file, read with its secrets masked, on its way back.
-        if overwrite
-            && stand_ins::may_be_in(&content.bytes)
-            && let Some(old) = self.present_text(false).await?
-        {
-            stand_ins::check(self.path, &old, &content.bytes)?;
+        // Where the old text cannot be had, the lines that were shown are all there is to go by.
+        let mut old = None;
+        if overwrite && StandIn::ALL.iter().any(|stand_in| stand_in.count_in(&content.bytes) > 0) {
+            old = self.present_text(false).await.unwrap_or(None);
         }
+        self.check_nothing_stands_in(old.as_deref().unwrap_or_default(), &content.bytes)?;
 
         let details = vec![format!("upload {origin}: {}", content.summary()), format!("to {}", self.path)];
         Ok(Upload { replaces: if overwrite { Replaces::Anything } else { Replaces::Nothing }, content, details })
+    }
+
+    /// The new content may be the old, or any other file, as the caller was shown it.
+    fn check_nothing_stands_in(&self, old: &[u8], new: &[u8]) -> Result<(), Refusal> {
+        match str::from_utf8(old) {
+            Ok(old) if StandIn::Secret.count_in(new) == 0 || self.broker.mask(old) == old => {}
+            Ok(_) => StandIn::Secret.check_not_added(self.path, old, new)?,
+            Err(_) => StandIn::ALL.iter().try_for_each(|stand_in| stand_in.check_not_added(self.path, old, new))?,
+        }
+        self.broker.shown.check(self.path, old, new)
     }
 
     async fn present_text(&self, must_exist: bool) -> Result<Option<Vec<u8>>, Ending> {

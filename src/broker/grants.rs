@@ -10,6 +10,7 @@ use super::admission;
 use super::config::{Host, Profile};
 use super::pipeline::Admitted;
 use crate::line::quote_all;
+use crate::policy::file::Verb;
 use crate::policy::resolve::Resolved;
 use crate::policy::{Action, Permit, Step};
 use crate::wire::CallId;
@@ -165,6 +166,9 @@ impl Scope {
         // Each edit of a file has other content and another hash in its line, so this one goes by the path.
         if let [Step { action: Action::File(op), .. }] = steps {
             let words = places.last().unwrap_or(&op.path).clone();
+            if let Verb::Put { mode: Some(mode), .. } = op.verb {
+                places.push(format!("mode {mode:o}"));
+            }
             return Scope { words, places, input: Input::None, whole_line: None };
         }
 

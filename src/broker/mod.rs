@@ -71,6 +71,7 @@ struct Broker {
     jobs: job::Jobs,
     approvals: approvals::Approvals,
     grants: grants::Grants,
+    shown: stand_ins::Shown,
     proposals: proposals::Proposals,
     rates: admission::Rates,
     /// By host, the login keys that a rotation has made and not yet changed to.

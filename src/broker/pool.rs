@@ -29,6 +29,8 @@ pub struct Pool {
     slots: RefCell<HashMap<(String, bool), Rc<Slot>>>,
     /// By jump host, address and port, since that is what one sshd counts by.
     servers: RefCell<HashMap<Place, Rc<Server>>>,
+    /// By pinned key.
+    put_turns: RefCell<HashMap<String, Rc<Mutex<()>>>>,
     reached: RefCell<HashMap<String, SystemTime>>,
     latency: RefCell<HashMap<String, Duration>>,
 }
@@ -151,6 +153,11 @@ impl Pool {
             server.forgiven_at.set(server.forgiven_at.get().max(Instant::now()) + PENALTY);
         }
         result
+    }
+
+    /// What the puts to a plain host's server take turns by.
+    pub fn put_turn(&self, host: &Host) -> Rc<Mutex<()>> {
+        self.put_turns.borrow_mut().entry(host.target.pin.fingerprint().into()).or_default().clone()
     }
 
     pub fn open_link(&self, host: &Host) -> Option<Rc<Link>> {

@@ -1,5 +1,9 @@
 //! What an agent is shown in place of a secret, or of a byte that is not UTF-8, must never be written back.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
+
 use memchr::memmem;
 
 use super::input::Stdin;
@@ -8,37 +12,97 @@ use super::pipeline::Order;
 use crate::line::Refusal;
 use crate::policy::Class;
 
-const STAND_INS: [(&str, &str); 2] =
-    [(REDACTED, "a value that you were not shown"), ("\u{fffd}", "a byte that is not UTF-8")];
+const MAX_REMEMBERED: usize = 200_000;
 
-/// Whether content could fail [`check`]. A program or an archive may hold these bytes by chance.
-pub fn may_be_in(content: &[u8]) -> bool {
-    let start = &content[..content.len().min(8000)];
-    !start.contains(&0) && STAND_INS.iter().any(|(text, _)| memmem::find(content, text.as_bytes()).is_some())
+#[derive(Clone, Copy)]
+pub enum StandIn {
+    Secret,
+    Byte,
 }
 
-/// Refuses new content that has more stand-ins than the old really had.
-pub fn check(subject: &str, old: &[u8], new: &[u8]) -> Result<(), Refusal> {
-    if !may_be_in(new) {
-        return Ok(());
-    }
-    for (text, meaning) in STAND_INS {
-        if memmem::find_iter(new, text).count() > memmem::find_iter(old, text).count() {
-            return Err(Refusal::new(subject, format!("the new text holds {text}, which stands for {meaning}"))
-                .hint("--edit with only the text to change, which leaves the rest as it is"));
+/// The lines that agents have been shown with a stand-in, so that a copy is known under any name.
+#[derive(Default)]
+pub struct Shown {
+    hashes: RefCell<HashSet<u64>>,
+    hasher: RandomState,
+}
+
+impl StandIn {
+    pub const ALL: [StandIn; 2] = [StandIn::Secret, StandIn::Byte];
+
+    fn text(self) -> &'static str {
+        match self {
+            StandIn::Secret => REDACTED,
+            StandIn::Byte => "\u{fffd}",
         }
     }
-    Ok(())
+
+    /// A program or an archive may hold these bytes by chance, so only text counts.
+    pub fn count_in(self, content: &[u8]) -> usize {
+        if is_binary(content) { 0 } else { memmem::find_iter(content, self.text()).count() }
+    }
+
+    /// Refuses new content that has more of them than the old really had.
+    pub fn check_not_added(self, subject: &str, old: &[u8], new: &[u8]) -> Result<(), Refusal> {
+        if self.count_in(new) > self.count_in(old) { Err(self.refusal(subject)) } else { Ok(()) }
+    }
+
+    fn refusal(self, subject: &str) -> Refusal {
+        let (meaning, hint) = match self {
+            StandIn::Secret => ("a value that you were not shown", "--edit with only the text to change"),
+            StandIn::Byte => ("a byte that is not UTF-8", "--get, which is exact, and then --put"),
+        };
+        Refusal::new(subject, format!("the new text holds {}, which stands for {meaning}", self.text()))
+            .hint(format!("{hint}; if you mean those very characters, --put the file under a new name"))
+    }
 }
 
-/// The same for a line that changes things, in its words and in its input.
+impl Shown {
+    /// Takes output that has been masked, or that a front will show with U+FFFD.
+    pub fn remember(&self, output: &[u8]) {
+        if is_binary(output) {
+            return;
+        }
+        let mut hashes = self.hashes.borrow_mut();
+        if hashes.len() > MAX_REMEMBERED {
+            hashes.clear();
+        }
+
+        for line in output.split(|&byte| byte == b'\n') {
+            if StandIn::Secret.count_in(line) > 0 || str::from_utf8(line).is_err() {
+                hashes.insert(self.hasher.hash_one(String::from_utf8_lossy(line).trim()));
+            }
+        }
+    }
+
+    /// Refuses content that brings such a line to a file. `old` may really hold some.
+    pub fn check(&self, subject: &str, old: &[u8], content: &[u8]) -> Result<(), Refusal> {
+        for stand_in in StandIn::ALL.into_iter().filter(|stand_in| stand_in.count_in(content) > stand_in.count_in(old))
+        {
+            for line in content.split(|&byte| byte == b'\n').filter(|line| stand_in.count_in(line) > 0) {
+                if self.hashes.borrow().contains(&self.hasher.hash_one(String::from_utf8_lossy(line).trim())) {
+                    return Err(stand_in.refusal(subject));
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_binary(content: &[u8]) -> bool {
+    content[..content.len().min(8000)].contains(&0)
+}
+
+/// A line that changes things may have none in its words or its input, since nothing tells where they will go.
 pub fn check_order(order: &Order, class: Class) -> Result<(), Refusal> {
     if class == Class::Read {
         return Ok(());
     }
-    check("(the line)", &[], order.line.as_bytes())?;
-    match &order.stdin {
-        Stdin::Spooled(spool) => check("(standard input)", &[], &spool.bytes),
-        _ => Ok(()),
+    for stand_in in StandIn::ALL {
+        stand_in.check_not_added("(the line)", &[], order.line.as_bytes())?;
+        if let Stdin::Spooled(spool) = &order.stdin {
+            stand_in.check_not_added("(standard input)", &[], &spool.bytes)?;
+        }
     }
+    Ok(())
 }

@@ -134,6 +134,7 @@ impl Broker {
             jobs: Default::default(),
             approvals: Default::default(),
             grants: Default::default(),
+            shown: Default::default(),
             rates: Default::default(),
             next_keys: Default::default(),
             stopping: Default::default(),

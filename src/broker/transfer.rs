@@ -13,6 +13,7 @@ use super::job::Job;
 use super::link::{Event, Exchange, Link};
 use super::mask::{MaskedStream, REDACTED};
 use super::pipeline::{Call, Filter};
+use super::stand_ins::Shown;
 use crate::line::Refusal;
 use crate::policy::{Class, Permit};
 use crate::wire::link::{self, ToGate};
@@ -27,6 +28,9 @@ const FLUSH_AFTER: Duration = Duration::from_millis(500);
 /// A call's output between the link and its job.
 struct Outflow<'a> {
     job: &'a Job,
+    shown: &'a Shown,
+    /// It is a file's text, which may be written back.
+    is_file: bool,
     streams: [(MaskedStream, u64); 2],
     limit: u64,
     filter: Filter,
@@ -42,7 +46,14 @@ impl Broker {
         let (job, masker) = (call.job.clone(), self.store.borrow().masker.clone());
         let mut streams = [(); 2].map(|()| (MaskedStream::new(masker.clone()), 0));
         streams[0].0.known_formats = call.filter != Filter::Exact;
-        let mut outflow = Outflow { job: &job, streams, limit: call.permit.role().limits.output, filter: call.filter };
+        let mut outflow = Outflow {
+            job: &job,
+            shown: &self.shown,
+            is_file: call.permit.file().is_some(),
+            streams,
+            limit: call.permit.role().limits.output,
+            filter: call.filter,
+        };
         let mut ending = self.send(call, &mut outflow, deadline).await;
         outflow.flush().await;
         if outflow.holds_secret() {
@@ -209,7 +220,7 @@ impl Outflow<'_> {
                 return Ok(Ending::done(1));
             }
             flush_at = flush_at.filter(|_| released.is_empty());
-            self.job.push(stream, released).await;
+            self.release(stream, released).await;
             patience += waited_from.elapsed();
             if fits.len() < bytes.len() {
                 exchange.cancel();
@@ -225,9 +236,18 @@ impl Outflow<'_> {
         for stream in [Stream::Stdout, Stream::Stderr] {
             let released = self.streams[stream as usize].0.push(&[], true);
             if !self.holds_secret() {
-                self.job.push(stream, released).await;
+                self.release(stream, released).await;
             }
         }
+    }
+
+    async fn release(&self, stream: Stream, bytes: Vec<u8>) {
+        let is_text = matches!(self.filter, Filter::Masked | Filter::MaskedAfter(_));
+        let has_masks = self.streams[stream as usize].0.masks > 0;
+        if is_text && (has_masks || (self.is_file && str::from_utf8(&bytes).is_err())) {
+            self.shown.remember(&bytes);
+        }
+        self.job.push(stream, bytes).await;
     }
 
     fn past_lead_in<'b>(&mut self, stream: Stream, bytes: &'b [u8]) -> &'b [u8] {

@@ -63,6 +63,8 @@ impl Kernel<'_> {
 }
 
 impl Server for Kernel<'_> {
+    const MOST_FOLDERS_SEARCHED: usize = 50_000;
+
     fn home(&self) -> &Path {
         self.home
     }
@@ -75,12 +77,12 @@ impl Server for Kernel<'_> {
         self.each(paths, |path| path.symlink_metadata().is_ok())
     }
 
-    async fn list(&self, folders: &[PathBuf]) -> Result<Vec<Listing>, Refusal> {
-        Ok(self.each(folders, |folder| match names_in(folder) {
+    async fn list(&self, folders: &[PathBuf]) -> Vec<Listing> {
+        self.each(folders, |folder| match names_in(folder) {
             Ok(names) => Listing::Names(names),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Listing::Absent,
             Err(_) => Listing::Closed,
-        }))
+        })
     }
 }
 

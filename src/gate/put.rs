@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -50,14 +50,15 @@ impl Shell<'_> {
 
         let account = &self.gate.account.name;
         if eaccess(&fd_path(&folder), AccessFlags::W_OK) == Err(nix::Error::EACCES) {
-            let reason =
-                format!("a file is replaced whole, so {account} must be able to write the folder {}", parent.display());
-            return Err(refuse(reason).hint("an operator can change that folder's group and mode").into());
+            return Err(op.folder_is_closed(account, real).into());
         }
 
         if let Some((file, found)) = &present {
             if attributes::confers_rights(&fd_path(file), found) {
                 return Err(op.confers_rights().into());
+            }
+            if found.nlink() > 1 {
+                return Err(op.has_other_names().into());
             }
             let can_keep = || attributes::copy(&fd_path(file), &Draft::create(&fd_path(&folder))?.file);
             if eaccess(&fd_path(file), AccessFlags::W_OK).is_err() && can_keep().is_err() {
@@ -145,7 +146,7 @@ impl Shell<'_> {
     }
 }
 
-/// For a file whose owner, ACL or other names a new one could not have.
+/// For a file whose owner or ACL a new one could not have.
 fn write_in_place(draft: &mut File, file: &mut File) -> io::Result<()> {
     let length = draft.metadata()?.len();
     // A full disk is met here, before the old content is touched.

@@ -149,7 +149,7 @@ impl<'a> Shell<'a> {
     /// Fails if the operator was shown this command's paths, and `real` was not among them.
     pub fn check_shown(&self, step: &Step, real: &Path) -> Result<(), Ending> {
         match &self.shown {
-            Some(shown) => Ok(shown.check_shown(self.permit, step, real)?),
+            Some(shown) => Ok(shown.check_shown(self.permit, step, &self.logical_cwd, real)?),
             None => Ok(()),
         }
     }

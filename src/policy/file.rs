@@ -167,6 +167,17 @@ impl FileOp {
         Err(Refusal::new(&self.path, reason).hint(hint))
     }
 
+    pub fn folder_is_closed(&self, account: &str, real: &std::path::Path) -> Refusal {
+        let folder = real.parent().unwrap_or(real).display();
+        let reason = format!("a file is replaced whole, so {account} must be able to write the folder {folder}");
+        Refusal::new(&self.path, reason).hint("an operator can change that folder's group and mode")
+    }
+
+    pub fn has_other_names(&self) -> Refusal {
+        Refusal::new(&self.path, "it has hard links, which would either change unseen or be left behind")
+            .hint("write another name, and then mv that over this one")
+    }
+
     pub fn confers_rights(&self) -> Refusal {
         Refusal::new(&self.path, "it is set-id or has capabilities, and new content must not inherit those")
             .hint("another name; an operator can replace this one")

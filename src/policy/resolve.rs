@@ -56,13 +56,22 @@ impl Resolution {
     }
 
     /// Checks a path of `step` at the moment of its use. Earlier commands of the line may have taken a long time.
-    pub fn check_shown(&self, permit: &Permit, step: &Step, real: &Path) -> Result<(), Refusal> {
+    pub fn check_shown(&self, permit: &Permit, step: &Step, cwd: &Path, real: &Path) -> Result<(), Refusal> {
         let mut pairs = permit.script().commands().zip(&self.steps);
         let Some((_, resolved)) = pairs.find(|(own, _)| std::ptr::eq(*own, step)) else { return Err(changed("")) };
 
         let text = exact_text(real);
         let is_shown = resolved.places.binary_search_by(|place| place.real.cmp(&text)).is_ok();
-        if is_shown || resolved.follows_a_change || is_fleeting(real) { Ok(()) } else { Err(changed(&text)) }
+        if is_shown || is_fleeting(real) {
+            return Ok(());
+        }
+
+        // A `cd` that was taken to succeed has failed, or the other way round.
+        if exact_text(cwd) != resolved.cwd {
+            let reason = format!("it would run in {}, which is not the folder that it was shown in", cwd.display());
+            return Err(Refusal::new(text, reason).hint("full paths, or each cd joined to what follows by &&"));
+        }
+        if resolved.follows_a_change { Ok(()) } else { Err(changed(&text)) }
     }
 }
 
@@ -129,9 +138,10 @@ impl Resolver<'_> {
         let mut places = Vec::new();
         let mut changed_folders = Vec::new();
 
-        for arg in path_args(step) {
+        let args = path_args(step);
+        for (position, arg) in args.iter().enumerate() {
             let Some(path_use) = arg.path_use() else { continue };
-            let paths = self.bounds.expand(server, &self.cwd, &arg, &self.budget).await?.paths;
+            let paths = self.bounds.expand(server, &self.cwd, arg, &self.budget).await?.paths;
             let full: Vec<_> = paths.iter().map(|path| self.cwd.join(path)).collect();
 
             for found in server.find(&full).await {
@@ -144,7 +154,7 @@ impl Resolver<'_> {
                 checked?;
 
                 let is_changed = path_use == PathUse::Write;
-                if is_changed && found.kind == Kind::Folder {
+                if is_changed && found.kind == Kind::Folder && may_reach_inside(step, position + 1 == args.len()) {
                     changed_folders.push(found.real.clone());
                 }
                 let Found { real, link, kind } = found;
@@ -157,7 +167,7 @@ impl Resolver<'_> {
 
         let mut resolved =
             Resolved { cwd: exact_text(&self.cwd), places, follows_a_change: self.has_changed, ..Resolved::default() };
-        self.find_denied(server, changed_folders, sees, &mut resolved).await?;
+        self.find_denied(server, changed_folders, sees, &mut resolved).await;
         Ok(resolved)
     }
 
@@ -185,19 +195,23 @@ impl Resolver<'_> {
         Ok(enters)
     }
 
-    async fn find_denied(
+    async fn find_denied<S: Server>(
         &self,
-        server: &impl Server,
+        server: &S,
         mut folders: Vec<PathBuf>,
         sees: &[String],
         resolved: &mut Resolved,
-    ) -> Result<(), Refusal> {
+    ) {
         let sees_repositories = sees.iter().any(|pattern| pattern == ".git");
         let mut searched = 0;
+        let mut listed = 0;
+        let mut has_gap = false;
 
-        while !folders.is_empty() && searched < MAX_SEARCHED {
+        while !folders.is_empty() && searched < MAX_SEARCHED && listed < S::MOST_FOLDERS_SEARCHED {
             let batch = folders.split_off(folders.len().saturating_sub(64));
-            for (folder, listing) in batch.iter().zip(server.list(&batch).await?) {
+            for (folder, listing) in batch.iter().zip(server.list(&batch).await) {
+                listed += 1;
+                has_gap |= matches!(listing, Listing::TooLong);
                 let Listing::Names(mut names) = listing else { continue };
                 names.sort_by(|a, b| a.0.cmp(&b.0));
                 searched += names.len();
@@ -219,9 +233,20 @@ impl Resolver<'_> {
 
         resolved.denied.sort();
         resolved.denied.dedup();
-        resolved.is_search_cut = !folders.is_empty() || resolved.denied.len() > MAX_DENIED_NAMED;
+        resolved.is_search_cut = has_gap || !folders.is_empty() || resolved.denied.len() > MAX_DENIED_NAMED;
         resolved.denied.truncate(MAX_DENIED_NAMED);
-        Ok(())
+    }
+}
+
+/// Whether a command may change what a folder that it is given already holds. Any program may, but for these.
+fn may_reach_inside(step: &Step, is_last_path: bool) -> bool {
+    let Some(run) = step.run() else { return false };
+    match run.program.rsplit('/').next() {
+        Some("mkdir" | "rmdir" | "touch") => false,
+        Some("mv") => {
+            !is_last_path || run.args.iter().any(|arg| arg.word.text.starts_with('-') && arg.word.text.contains('t'))
+        }
+        _ => true,
     }
 }
 

@@ -16,11 +16,14 @@ pub const REPOSITORY_SIGNS: [&str; 3] = ["HEAD", "objects", "refs"];
 /// paths, so that a distant server can be asked about all of them at once.
 #[expect(async_fn_in_trait, reason = "no caller sends these futures to another thread")]
 pub trait Server {
+    /// Bounds the time that the search for denied files takes.
+    const MOST_FOLDERS_SEARCHED: usize;
+
     fn home(&self) -> &Path;
     async fn find(&self, paths: &[PathBuf]) -> Vec<Found>;
     /// A link counts, wherever it leads.
     async fn exist(&self, paths: &[PathBuf]) -> Vec<bool>;
-    async fn list(&self, folders: &[PathBuf]) -> Result<Vec<Listing>, Refusal>;
+    async fn list(&self, folders: &[PathBuf]) -> Vec<Listing>;
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -46,6 +49,7 @@ pub enum Listing {
     Names(Vec<(OsString, Kind)>),
     /// The account may not list it.
     Closed,
+    TooLong,
     Absent,
 }
 
@@ -116,8 +120,12 @@ impl Bounds<'_> {
                 }
                 searched_outside |= !is_inside;
 
-                match server.list(std::slice::from_ref(&real)).await?.pop() {
+                match server.list(std::slice::from_ref(&real)).await.pop() {
                     Some(Listing::Names(names)) => names.iter().try_for_each(|(name, _)| glob.offer(folder, name))?,
+                    Some(Listing::TooLong) => {
+                        let reason = "a folder that it searches holds too many names to list";
+                        return Err(Refusal::new(typed, reason).hint("find, or the names in full"));
+                    }
                     Some(Listing::Closed) if is_inside => {
                         notices.push(format!("{typed} may match more: the account cannot list {}", real.display()));
                     }

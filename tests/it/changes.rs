@@ -1,5 +1,6 @@
 //! A change to a file changes its content and nothing else, and nothing is lost on the way.
 
+use std::fs;
 use std::io::Read;
 use std::thread::sleep;
 use std::time::Duration;
@@ -33,7 +34,7 @@ fn of_two_edits_at_once_both_arrive_or_one_is_refused() {
 }
 
 #[test]
-fn an_edit_keeps_the_owner_the_acl_and_other_names_or_is_refused() {
+fn an_edit_keeps_the_owner_and_the_acl_or_is_refused() {
     lab(|| {
         serve_both("free");
         let all_but_content = || {
@@ -49,14 +50,15 @@ fn an_edit_keeps_the_owner_the_acl_and_other_names_or_is_refused() {
             let before = all_but_content();
 
             let edit = |name: &str| agent(&["--edit", host, &format!("/srv/data/{name}"), "old", "new"]);
-            for name in ["own", "theirs", "linked", "bare"] {
+            for name in ["own", "theirs", "bare"] {
                 edit(name).ok();
             }
+            edit("linked").fails(126, "hard links");
             edit("setgid").fails(126, "set-id");
             edit("closed").fails(126, "could not keep its owner");
 
             assert_eq!(all_but_content(), before, "{host}");
-            assert_eq!(sh("cd /srv/data; cat own theirs second bare setgid closed"), "new\nnew\nnew\nnew\nold\nold\n");
+            assert_eq!(sh("cd /srv/data; cat own theirs second bare setgid closed"), "new\nnew\nold\nnew\nold\nold\n");
         }
     });
 }
@@ -72,11 +74,13 @@ fn what_stands_for_a_secret_or_a_byte_is_never_written_back() {
         for host in HOSTS {
             let run =
                 |script: &str| sh_as("agent", &format!("cd; mkdir -p work; cd work; {}", script.replace("HOST", host)));
-            run("corvid-ssh --read HOST /srv/data/conf >copy; printf 'caf\\357\\277\\275\\n' >lossy").ok();
+            run("corvid-ssh --read HOST /srv/data/conf >copy").ok();
+            fs::write("/home/agent/work/lossy", agent(&["--read", host, "/srv/data/latin"]).ok()).unwrap();
 
             for (local, remote, meaning) in [("copy", "conf", "not shown"), ("lossy", "latin", "not UTF-8")] {
                 for front in [
                     format!("corvid-ssh --put HOST {local} /srv/data/{remote} --overwrite"),
+                    format!("corvid-ssh --put HOST {local} /srv/data/{remote}.new"),
                     format!("corvid-ssh --write HOST /srv/data/{remote} --overwrite <{local}"),
                     format!("corvid-ssh HOST tee -a /srv/data/{remote} <{local}"),
                     format!("corvid-ssh HOST \"echo '$(cat {local})' | tee -a /srv/data/{remote}\""),
@@ -88,6 +92,35 @@ fn what_stands_for_a_secret_or_a_byte_is_never_written_back() {
             }
         }
         assert_eq!(sh("cd /srv/data; sha256sum *"), before);
+
+        // Where they stand for nothing, they are only characters.
+        let own = "cd ~/work; printf 'see [redacted] and \\357\\277\\275\\n' >notes; corvid-ssh --put web1 notes /srv/data/notes";
+        sh_as(
+            "agent",
+            &format!("{own}; echo [redacted] again >>notes; corvid-ssh --put web1 notes /srv/data/notes --overwrite"),
+        )
+        .ok();
+    });
+}
+
+#[test]
+fn a_full_disk_leaves_a_file_that_is_written_in_place_whole() {
+    lab(|| {
+        serve_both("free");
+        sh(
+            "mount -t tmpfs -o size=1M,uid=$(id -u deploy) tmpfs /srv/data; head -c 700K /dev/zero >/tmp/large; echo s >/tmp/small",
+        );
+
+        for host in HOSTS {
+            sh("echo old text | install -m 666 -o owner /dev/stdin /srv/data/f");
+            let put =
+                |name| sh_as("agent", &format!("cd /tmp; corvid-ssh --put {host} {name} /srv/data/f --overwrite"));
+
+            put("large").fails(1, "No space left");
+            assert_eq!(sh("cat /srv/data/f; ls -A /srv/data"), "old text\nf\n", "{host}");
+            put("small").ok();
+            assert_eq!(sh("cat /srv/data/f; stat -c %U /srv/data/f"), "s\nowner\n", "{host}");
+        }
     });
 }
 

@@ -61,6 +61,15 @@ fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
             );
             approve(&id, "").ok();
 
+            let (id, _) = ask(&[host, "cd /srv/data; touch a; cd absent; rm -rf 42"]);
+            approve(&id, "").fails(255, "not the folder that it was shown in");
+            assert!(exists("/srv/data/42"));
+            approve(&ask(&[host, "mkdir /srv/data/r && cd /srv/data/r && touch ../beside"]).0, "").ok();
+
+            sh("install -d /srv/data/closed");
+            sh_as("agent", &format!("corvid-ssh --write {host} /srv/data/closed/f <<<x"))
+                .fails(126, "write the folder");
+
             for line in ["touch /srv/app/x", "touch /srv/data/out/x", "touch /srv/data/a; cat /var/lib/x"] {
                 agent(&[host, line]).fails(126, "outside the role's");
             }
@@ -94,6 +103,7 @@ fn a_grant_made_from_a_call_covers_those_words_and_paths_and_no_more() {
         approve(&ask(&["--edit", "web1", "/srv/data/conf", "a=1", "a=2"]).0, "--for 5m").ok();
         agent(&["--edit", "web1", "/srv/data/conf", "a=2", "a=3"]).ok();
         assert_asks(&["--edit", "web1", "/srv/data/other", "a=1", "a=2"]);
+        sh_as("agent", "corvid-ssh --write web1 /srv/data/conf --overwrite --mode 777 <<<a=4").fails(75, "waiting");
         assert!(admin("grant list").ok().contains("only for /srv/data/conf"));
 
         // A host that did not need to ask gets no grant.
@@ -139,6 +149,10 @@ fn no_writer_exposes_a_denied_file_and_one_that_may_change_it_says_so() {
         call_approved("chmod -R a+r /srv/data/site").fails(1, "widening access to");
         call_approved("mv /srv/data/site/config /srv/data/site/plain").fails(1, "giving another name to");
         assert_eq!(sh("cd /srv/data/site; stat -c %a .env; ls"), "600\nconfig\n");
+
+        plain("mkdir -p /tmp/plant/app.git/hooks; cd /tmp/plant; echo id >app.git/hooks/post-receive; tar -cf /srv/data/plant.tar app.git").ok();
+        call_approved("tar -xf /srv/data/plant.tar -C /srv/data").fails(2, "tells git what to run");
+        assert!(!exists("/srv/data/app.git/hooks/post-receive"));
 
         call_approved("tar -xf /srv/data/new.tar -C /srv/data/site").ok();
         assert_eq!(sh("stat -c %a /srv/data/site/.env.example"), "644\n");

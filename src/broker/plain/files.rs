@@ -54,7 +54,7 @@ pub async fn run(
         Verb::Stat { follow } => operation.in_time(operation.stat(*follow)).await,
         Verb::List => operation.in_time(operation.list()).await,
         Verb::Get(part) => operation.get(*part, permit.role().limits.output).await,
-        Verb::Probe { .. } => operation.in_time(operation.destination()).await.map(|_| Ending::done(0)),
+        Verb::Probe { .. } => operation.in_time(operation.probe()).await,
         Verb::Put { .. } => operation.put(input).await,
     };
     match result {
@@ -106,6 +106,7 @@ impl Operation<'_> {
 
     async fn send(&self, handle: &str, mut part: Part, before: &FileAttributes) -> Result<Ending, Stopped> {
         let size = before.size.unwrap_or(0);
+        let began = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         let offset = part.offset();
         let mut sent = Sent::default();
         let send = async |piece: &[u8]| {
@@ -120,7 +121,9 @@ impl Operation<'_> {
         }
 
         let after = self.in_time(async { Ok(self.remote.sftp.fstat(handle).await?.attrs) }).await?;
-        if (after.size, after.mtime) == (before.size, before.mtime) {
+        // SFTP's times are whole seconds, so a file that had just been written may have changed again unseen.
+        let is_fresh = before.mtime.is_none_or(|written| u64::from(written) + 2 >= began);
+        if (after.size, after.mtime) == (before.size, before.mtime) && !is_fresh {
             return Ok(Ending::done(0));
         }
 

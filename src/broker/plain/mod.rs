@@ -68,7 +68,7 @@ fn only_confined(word: &str) -> Refusal {
 }
 
 pub async fn open(broker: &'static Broker, host: &Host, connection: Connection) -> Result<Rc<Link>, String> {
-    let remote = Rc::new(Remote::open(connection).await?);
+    let remote = Rc::new(Remote::open(connection, broker.pool.put_turn(host)).await?);
     let (ours, theirs) = tokio::io::duplex(4 * CHUNK);
     spawn_local(serve(broker, host.name.clone(), remote.clone(), theirs));
     Link::over(ours, Box::new(move || !remote.is_closed())).await

@@ -17,26 +17,21 @@ use crate::wire::link::Input;
 use crate::wire::{CallId, Ending, Failure, Outcome, Stream};
 
 const DRAFT: &str = ".corvid-part-";
+const ACCOUNT: &str = "the login account";
 const ABANDONED_SECONDS: u32 = 600;
 
-/// SFTP knows nothing of ACLs and other extended attributes, so the shell puts the draft in the old file's place. If
-/// the draft cannot be made the same as the old file, the content is written into that.
-const REPLACE: &str = r#"
-if [ "$(stat -c %h "$old")" = 1 ] &&
-  cp --attributes-only --preserve=all --preserve=xattr --no-preserve=timestamps "$old" "$draft" 2>/dev/null &&
-  [ "$(stat -c %u:%g:%a "$old")" = "$(stat -c %u:%g:%a "$draft")" ]
-then
-  { [ -z "$mode" ] || chmod "$mode" "$draft"; } && command mv -f "$draft" "$old"
-elif [ -w "$old" ]; then
-  { [ -z "$mode" ] || [ "$(stat -c %a "$old")" = "$mode" ] || chmod "$mode" "$old"; } && cat "$draft" >|"$old"
-else
-  exit 99
-fi"#;
+const CHECK: &str = include_str!("check.sh");
+const REPLACE: &str = include_str!("replace.sh");
+
+/// The statuses by which those scripts refuse.
+const FOLDER_IS_CLOSED: u32 = 96;
+const HAS_OTHER_NAMES: u32 = 97;
+const CONFERS_RIGHTS: u32 = 98;
 const CANNOT_BE_KEPT: u32 = 99;
 
 impl Operation<'_> {
     /// What is at the destination now. Fails where a put would.
-    pub(super) async fn destination(&self) -> Result<Option<FileAttributes>, Stopped> {
+    async fn destination(&self) -> Result<Option<FileAttributes>, Stopped> {
         let sftp = &self.remote.sftp;
         let present = match sftp.lstat(&self.real).await {
             Err(error) if is_missing(&error) => sftp.stat(self.beside(".")).await.map(|_| None)?,
@@ -49,6 +44,11 @@ impl Operation<'_> {
             return Err(self.op.confers_rights().into());
         }
         Ok(present)
+    }
+
+    pub(super) async fn probe(&self) -> Result<Ending, Stopped> {
+        self.destination().await?;
+        self.run_script(CHECK, "").await
     }
 
     pub(super) async fn put(&self, input: Input) -> Result<Ending, Stopped> {
@@ -67,7 +67,9 @@ impl Operation<'_> {
 
             // From the last look at the old file until the new one is in its place, puts take turns.
             let turn = self.in_time(async { Ok(self.remote.put_turn.lock().await) }).await?;
-            let mut ending = self.publish(&draft).await?;
+            let published = self.caller.in_time(async { Ok(self.publish(&draft).await) }).await;
+            let mut ending =
+                published.map_err(|_| Ending::new(Outcome::Unknown, "it was stopped as the file was replaced"))??;
             drop(turn);
 
             if ending.status == Some(0) {
@@ -125,7 +127,9 @@ impl Operation<'_> {
 
         let mut ending = Ending::done(0);
         if present.is_some() {
-            ending = self.replace(draft, *mode).await?;
+            let mode = mode.map(|mode| format!("{mode:o}")).unwrap_or_default();
+            ending =
+                self.run_script(&[CHECK, REPLACE].concat(), &format!("draft={} mode={mode}", quote(draft))).await?;
         } else {
             sftp.setstat(draft, with_mode(mode.unwrap_or(0o644))).await?;
             // SFTP's rename fails if the name has been taken since.
@@ -140,10 +144,8 @@ impl Operation<'_> {
         Ok(ending)
     }
 
-    async fn replace(&self, draft: &str, mode: Option<u32>) -> Result<Ending, Stopped> {
-        let mode = mode.map(|mode| format!("{mode:o}")).unwrap_or_default();
-        let (path, old, draft) = (PROGRAM_FOLDERS.join(":"), quote(&self.real), quote(draft));
-        let script = format!("PATH={path} old={old} draft={draft} mode={mode}{REPLACE}");
+    async fn run_script(&self, script: &str, variables: &str) -> Result<Ending, Stopped> {
+        let script = format!("PATH={} old={} {variables}\n{script}", PROGRAM_FOLDERS.join(":"), quote(&self.real));
 
         let (mut channel, _turn) = self.caller.in_time(self.remote.session()).await?;
         channel.exec(false, super::names::to_bytes(&script)).await.map_err(Ending::not_started)?;
@@ -158,7 +160,10 @@ impl Operation<'_> {
         }
         match status {
             Some(0) => Ok(Ending::done(0)),
-            Some(CANNOT_BE_KEPT) => Err(self.op.cannot_be_kept("the login account").into()),
+            Some(FOLDER_IS_CLOSED) => Err(self.op.folder_is_closed(ACCOUNT, Path::new(&self.real)).into()),
+            Some(HAS_OTHER_NAMES) => Err(self.op.has_other_names().into()),
+            Some(CONFERS_RIGHTS) => Err(self.op.confers_rights().into()),
+            Some(CANNOT_BE_KEPT) => Err(self.op.cannot_be_kept(ACCOUNT).into()),
             Some(_) => Ok(Ending::failed(Failure::Other)),
             None => Err(Ending::new(Outcome::Unknown, "the session ended with no exit status").into()),
         }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Component, Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -18,7 +19,7 @@ use crate::broker::connect::{Connection, open_session};
 use crate::broker::link::MAX_QUIET;
 use crate::line::{Refusal, quote};
 use crate::policy::server::{Found, Kind, Listing, Server};
-use crate::policy::{Bounds, Role, check_clear_of, in_home};
+use crate::policy::{Bounds, Role, check_clear_of, extend_lexically, in_home};
 use crate::wire::Ending;
 use crate::wire::entry::{Entry, MAX_ENTRIES};
 
@@ -28,9 +29,6 @@ const SFTP_BUFFER: usize = 256 << 10;
 /// fish and csh read this differently from a POSIX shell, and would read a command's quoting differently too.
 const QUOTING_PROBE: &str = "a\\\\b!c'd\ne";
 
-/// Several hosts may be one server, so there is one for them all.
-static PUT_TURN: Mutex<()> = Mutex::const_new(());
-
 pub struct Remote {
     connection: Connection,
     sessions: Semaphore,
@@ -38,11 +36,12 @@ pub struct Remote {
     /// What carries `sftp`. It ends if sshd closes that channel and keeps the connection, as `ChannelTimeout` does.
     sftp_channel: JoinHandle<()>,
     pub home: PathBuf,
-    pub put_turn: &'static Mutex<()>,
+    /// Shared by every host that is this server.
+    pub put_turn: Rc<Mutex<()>>,
 }
 
 impl Remote {
-    pub async fn open(connection: Connection) -> Result<Remote, String> {
+    pub async fn open(connection: Connection, put_turn: Rc<Mutex<()>>) -> Result<Remote, String> {
         let sftp = async {
             let channel = open_session(&connection).await?;
             channel.request_subsystem(false, "sftp").await?;
@@ -81,14 +80,7 @@ impl Remote {
         }
         let (sftp, sftp_channel, home) =
             sftp.await.map_err(|error| format!("a plain host needs SFTP, to check paths: {error}"))?;
-        Ok(Remote {
-            connection,
-            sessions: Semaphore::new(SESSIONS),
-            sftp,
-            sftp_channel,
-            home: home.into(),
-            put_turn: &PUT_TURN,
-        })
+        Ok(Remote { connection, sessions: Semaphore::new(SESSIONS), sftp, sftp_channel, home: home.into(), put_turn })
     }
 
     pub async fn closed(&self) {
@@ -151,21 +143,31 @@ impl Remote {
 
     /// Empty if the account cannot follow it, since a `sudo` command could, to a place that we have not seen.
     pub async fn locate(&self, path: &Path) -> PathBuf {
-        for known in path.ancestors() {
-            let rest = path.strip_prefix(known).unwrap_or(path);
-            match self.sftp.realpath(known.to_string_lossy()).await {
-                Ok(mut found) if rest.components().all(|part| part != Component::ParentDir) => {
-                    let real = found.files.pop();
-                    return real
-                        .map(|real| Path::new(&real.filename).join(rest).components().collect())
-                        .unwrap_or_default();
-                }
-                // A link whose target's folder is missing leads to a place that cannot be judged.
-                Err(error) if is_missing(&error) && self.sftp.lstat(known.to_string_lossy()).await.is_err() => {}
-                _ => break,
+        let mut path = path.to_path_buf();
+        // `mkdir` can make the missing part, after which `..` would lead back among links that we have not seen.
+        for _ in 0..2 {
+            let Some((mut real, rest)) = self.known_part(&path).await else { break };
+            let climbs = rest.components().any(|part| part == Component::ParentDir);
+            extend_lexically(&mut real, rest);
+            if !climbs {
+                return real;
             }
+            path = real;
         }
         PathBuf::new()
+    }
+
+    /// Where the longest start of `path` that exists leads, and the rest.
+    async fn known_part<'p>(&self, path: &'p Path) -> Option<(PathBuf, &'p Path)> {
+        for known in path.ancestors() {
+            match self.sftp.realpath(known.to_string_lossy()).await {
+                Ok(mut found) => return Some((found.files.pop()?.filename.into(), path.strip_prefix(known).ok()?)),
+                // A link whose target's folder is missing leads to a place that cannot be judged.
+                Err(error) if is_missing(&error) && self.sftp.lstat(known.to_string_lossy()).await.is_err() => {}
+                Err(_) => break,
+            }
+        }
+        None
     }
 
     pub async fn entries(&self, folder: &Path) -> Result<Result<Vec<File>, Error>, Ending> {
@@ -191,6 +193,8 @@ impl Remote {
 }
 
 impl Server for &Remote {
+    const MOST_FOLDERS_SEARCHED: usize = 1500;
+
     fn home(&self) -> &Path {
         &self.home
     }
@@ -204,19 +208,15 @@ impl Server for &Remote {
         join_all(paths.iter().map(exists)).await
     }
 
-    async fn list(&self, folders: &[PathBuf]) -> Result<Vec<Listing>, Refusal> {
-        let mut listings = Vec::new();
-        for (folder, entries) in folders.iter().zip(join_all(folders.iter().map(|folder| self.entries(folder))).await) {
-            let too_many = |_| Refusal::new(folder.to_string_lossy(), format!("it holds over {MAX_ENTRIES} names"));
-            listings.push(match entries.map_err(too_many)? {
-                Ok(files) => {
-                    Listing::Names(files.iter().map(|file| ((&file.filename).into(), kind_of(&file.attrs))).collect())
-                }
-                Err(error) if is_missing(&error) => Listing::Absent,
-                Err(_) => Listing::Closed,
-            });
-        }
-        Ok(listings)
+    async fn list(&self, folders: &[PathBuf]) -> Vec<Listing> {
+        let name_and_kind = |file: &File| ((&file.filename).into(), kind_of(&file.attrs));
+        let list = async |folder: &PathBuf| match self.entries(folder).await {
+            Ok(Ok(files)) => Listing::Names(files.iter().map(name_and_kind).collect()),
+            Ok(Err(error)) if is_missing(&error) => Listing::Absent,
+            Ok(Err(_)) => Listing::Closed,
+            Err(_) => Listing::TooLong,
+        };
+        join_all(folders.iter().map(list)).await
     }
 }
 

@@ -208,7 +208,7 @@ impl<'a> Shell<'a> {
         let found = self.remote.find_one(&self.cwd.join(typed)).await;
         let is_usable = bounds.check(&self.remote, typed, path_use, sees, &found).await?;
         if let (Some(shown), Some(step)) = (&self.shown, step) {
-            shown.check_shown(self.permit, step, &found.real)?;
+            shown.check_shown(self.permit, step, &self.cwd, &found.real)?;
         }
 
         let Found { real, link, kind } = found;

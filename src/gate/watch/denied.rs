@@ -15,14 +15,52 @@ use super::Watch;
 use super::withheld::Remedy;
 use crate::gate::paths::{locate, locate_link};
 use crate::policy::Deny;
+use crate::policy::server::REPOSITORY_SIGNS;
 use crate::sys::{self, At, Change, Notification, Reply, Syscall};
 
 impl Watch<'_> {
     /// A reply if the call must fail.
     pub(super) fn check_names(&mut self, deny: &Deny, asked: &Notification) -> io::Result<Option<Reply>> {
         let is_raw = self.command.run.template.raw;
+        if let Some(path) = self.planted_in_repository(asked)? {
+            let what = format!("writing {}, which tells git what to run", path.display());
+            return Ok(Some(self.deny(&what, Remedy::Nothing, EACCES)));
+        }
         let what = if is_raw { self.any_use(deny, asked)? } else { self.exposure(deny, asked)? };
         Ok(what.map(|what| self.deny(&what, Remedy::Setting("deny_except in the role"), EACCES)))
+    }
+
+    /// A hook or the settings of a repository that was there before, if the call would make or change it.
+    fn planted_in_repository(&self, asked: &Notification) -> io::Result<Option<PathBuf>> {
+        let path = match asked.call {
+            Syscall::Open { at, flags } if flags & (libc::O_ACCMODE | libc::O_CREAT) != 0 => place_of(asked, at, true)?,
+            // git itself changes its settings this way.
+            Syscall::Move { from, .. } if asked.path(from)?.ends_with("config.lock") => return Ok(None),
+            Syscall::Move { to, .. } => place_of(asked, to, false)?,
+            // Where a name exists, the call removes it or fails.
+            Syscall::Entry(at) if asked.path(at)?.symlink_metadata().is_err() => place_of(asked, at, false)?,
+            _ => return Ok(None),
+        };
+        if path.extension().is_some_and(|extension| extension == "sample") {
+            return Ok(None);
+        }
+
+        for place in path.ancestors().take(2) {
+            let is_obeyed = place.ends_with("hooks") || (place == path && place.ends_with("config"));
+            if is_obeyed
+                && let Some(top) = place.parent()
+                && REPOSITORY_SIGNS.iter().all(|sign| top.join(sign).exists())
+                && !self.has_made(top)
+            {
+                return Ok(Some(path));
+            }
+        }
+        Ok(None)
+    }
+
+    fn has_made(&self, path: &Path) -> bool {
+        let created = fs::symlink_metadata(path).and_then(|found| found.created());
+        created.is_ok_and(|created| created >= self.command.prepared_at)
     }
 
     /// A raw writer's stream names files that no argument does, and nobody was shown them. It may not touch one.
@@ -98,7 +136,7 @@ impl Watch<'_> {
     fn widens(&self, change: Change, path: &Path) -> bool {
         let Ok(found) = fs::symlink_metadata(path) else { return false };
         // A file that this command made, as tar does, has had no content but what the command gave it.
-        if found.created().is_ok_and(|created| created >= self.command.prepared_at) {
+        if self.has_made(path) {
             return false;
         }
 

@@ -41,7 +41,12 @@ export function picker(page, cards) {
   function mayClick(id) {
     track();
     const card = cards.get(id);
-    const since = (card && places.get(card)?.since) ?? performance.now();
+    // The keyboard can press a button that has been scrolled away.
+    const buttons = card?.article.querySelector("footer")?.getBoundingClientRect();
+    if (!card || !(isInView(card.article) || (buttons && buttons.top < innerHeight && buttons.bottom > 0)))
+      return false;
+
+    const since = places.get(card)?.since ?? performance.now();
     if (performance.now() - since > SETTLE_MS) return true;
     toast("That call has only just moved here, so nothing was decided.");
     return false;
@@ -87,7 +92,7 @@ export function picker(page, cards) {
     const card = cards.get(picked);
     const action = card?.actions[event.key];
     if (!card || !action || event.repeat || !isInView(card.article)) return takeAsTyping();
-    if (event.key !== "y") return action.click();
+    if (event.key === "n") return action.click();
 
     approving = setTimeout(() => {
       approving = undefined;
