@@ -13,7 +13,7 @@ use super::Broker;
 use super::config::Profile;
 use super::grants::Wanted;
 use super::job::Job;
-use super::pipeline::Filter;
+use super::order::Filter;
 use crate::wire::link::Input;
 use crate::wire::operator::Pending;
 use crate::wire::{CallId, Ending, Outcome};

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::admission;
 use super::config::{Host, Profile};
-use super::pipeline::Admitted;
+use super::order::Admitted;
 use crate::line::quote_all;
 use crate::policy::file::Verb;
 use crate::policy::resolve::Resolved;

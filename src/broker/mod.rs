@@ -27,6 +27,7 @@ mod listing;
 mod local;
 pub mod mask;
 mod operator;
+mod order;
 mod pem;
 mod pin;
 mod pipeline;

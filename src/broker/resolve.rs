@@ -4,7 +4,7 @@ use tokio::time::timeout;
 
 use super::Broker;
 use super::link::Event;
-use super::pipeline::Admitted;
+use super::order::Admitted;
 use crate::line::Refusal;
 use crate::policy::Permit;
 use crate::policy::resolve::{Place, Resolution, names_paths};

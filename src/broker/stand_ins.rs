@@ -8,7 +8,7 @@ use memchr::memmem;
 
 use super::input::Stdin;
 use super::mask::REDACTED;
-use super::pipeline::Order;
+use super::order::Order;
 use crate::line::Refusal;
 use crate::policy::Class;
 
