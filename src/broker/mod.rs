@@ -35,6 +35,7 @@ mod plain;
 mod pool;
 mod profiles;
 mod proposals;
+mod push;
 mod replacement;
 mod resolve;
 mod roles;

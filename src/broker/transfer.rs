@@ -14,6 +14,7 @@ use super::link::{Event, Exchange, Link};
 use super::mask::{MaskedStream, REDACTED};
 use super::order::Filter;
 use super::pipeline::Call;
+use super::push::Commands;
 use super::stand_ins::Shown;
 use crate::line::Refusal;
 use crate::policy::{Class, Permit};
@@ -140,7 +141,7 @@ impl Broker {
         tokio::select! {
             biased;
             result = outflow.receive(&exchange, deadline) => result,
-            () = feed(&exchange, job, &mut call.stdin, &mut call.record.stdin_bytes) => Err(Broken::Silent),
+            () = feed(&exchange, job, Commands::of(&call.permit), &mut call.stdin, &mut call.record.stdin_bytes) => Err(Broken::Silent),
             () = cancel => Err(Broken::Silent),
         }
     }
@@ -165,10 +166,13 @@ impl Broker {
 }
 
 /// Sends the input, and then waits for ever.
-async fn feed(exchange: &Exchange, job: &Job, stdin: &mut Stdin, sent: &mut u64) {
+async fn feed(exchange: &Exchange, job: &Job, mut push: Option<Commands>, stdin: &mut Stdin, sent: &mut u64) {
     match stdin {
         Stdin::None => return pending().await,
         Stdin::Spooled(spool) => {
+            if let Some(Err(reason)) = push.map(|mut push| push.take(&spool.bytes)) {
+                return refuse_push(job, &reason).await;
+            }
             for piece in spool.bytes.chunks(CHUNK) {
                 exchange.send_input(piece).await;
                 *sent += piece.len() as u64;
@@ -176,13 +180,27 @@ async fn feed(exchange: &Exchange, job: &Job, stdin: &mut Stdin, sent: &mut u64)
             }
         }
         Stdin::Streamed(pieces) => {
-            while let Some(piece) = pieces.recv().await {
+            while let Some(mut piece) = pieces.recv().await {
+                if let Some(commands) = &mut push {
+                    match commands.take(&piece) {
+                        Ok(None) => continue,
+                        Ok(Some(whole)) => piece = whole,
+                        Err(reason) => return refuse_push(job, &reason).await,
+                    }
+                    push = None;
+                }
+
                 *sent += piece.len() as u64;
                 exchange.send_input(&piece).await;
             }
         }
     }
     exchange.end_input();
+    pending().await
+}
+
+async fn refuse_push(job: &Job, reason: &str) {
+    job.stop(Ending::new(Outcome::Cancelled, format!("cancelled before any of the push was sent: {reason}")));
     pending().await
 }
 

@@ -44,22 +44,29 @@ fn git_clones_and_pushes_inside_the_roots() {
 fn a_push_rewrites_or_deletes_a_branch_only_if_the_role_allows_that() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "--safety free");
-        plain("git clone -q --bare /srv/app /srv/app/releases/app.git; git -C /srv/app/releases/app.git branch side")
+        plain("git clone -q --bare /srv/app /srv/app/releases/app.git; git -C /srv/app/releases/app.git branch side; git -C /srv/app/releases/app.git tag v1")
             .ok();
         as_agent(&format!(
             "git clone -q web1:/srv/app/releases/app.git work; cd work; {GIT} commit -q --amend -m other"
         ))
         .ok();
-        let pushes = ["git -C work push --force origin main", "git -C work push origin :side"];
+        as_agent("cd work; git tag -f v1; git tag v2; git push -q origin v2").ok();
+        let pushes = ["--force origin main", "origin :side", "--force origin v1", "origin :v2"];
+        let pushes = pushes.map(|words| format!("git -C work push {words}"));
+        let references = || plain("git -C /srv/app/releases/app.git show-ref").ok();
 
-        for push in pushes {
-            as_agent(push).fails(1, "denying");
+        let before = references();
+        as_agent(&pushes[0]).fails(1, "denying non-fast-forward");
+        for push in &pushes[1..] {
+            let refused = as_agent(push);
+            assert!(refused.status != 0 && refused.stderr.contains("git-force-push"), "{refused:?}");
         }
+        assert_eq!(references(), before);
 
         write_role(&ROLE_TEXT.replace("'git-push'", "'git-push', 'git-force-push'"));
         admin("apply --yes").ok();
         for push in pushes {
-            as_agent(push).ok();
+            as_agent(&push).ok();
         }
     });
 }
