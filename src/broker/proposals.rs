@@ -363,7 +363,9 @@ fn extend(role: &mut DocumentMut, proposed: &Proposed, settings: &HostSettings) 
     match twin.and_then(|(_, known)| known.as_table_like_mut()) {
         Some(known) => {
             known.clear();
-            values.into_iter().for_each(|(key, value)| document::set(known, key, value));
+            for (key, value) in values {
+                document::set(known, key, value);
+            }
             Ok(())
         }
         None => add_command(role, toml_edit::Table::from_iter(values)),

@@ -23,7 +23,7 @@ pub enum Stopped {
 
 impl Shell<'_> {
     pub(super) fn file(&self, op: &FileOp, stdio: &Stdio) -> Result<Ending, Ending> {
-        let Checked { file, real } = check(self.roots(), &self.cwd, Path::new(&op.path), op.path_use(), &[])?;
+        let Checked { file, real, .. } = check(self.roots(), &self.cwd, Path::new(&op.path), op.path_use(), &[])?;
         for step in self.permit.script().commands() {
             self.check_shown(step, &real)?;
         }

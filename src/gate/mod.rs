@@ -36,7 +36,7 @@ use std::process::ExitCode;
 
 use self::record::Record;
 use self::role_file::RoleFile;
-use crate::policy::Step;
+use crate::policy::{Bounds, Role, Step};
 use crate::sys::{self, Account};
 use crate::wire::Ending;
 use crate::wire::link::OPEN;
@@ -136,6 +136,10 @@ impl Gate {
             Some(_) => link::serve(&self),
             None => oneshot::serve(&self, command),
         }
+    }
+
+    fn bounds<'r>(&self, role: &'r Role) -> Bounds<'r> {
+        Bounds::resolve(role, |root| paths::resolve_root(&self.account, root))
     }
 
     fn account_for(&self, step: &Step) -> &Account {

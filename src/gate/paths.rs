@@ -19,6 +19,7 @@ pub struct Checked {
     /// None if nothing is there, or if the name may be seen but its target not used.
     pub file: Option<File>,
     pub real: PathBuf,
+    pub kind: Kind,
 }
 
 /// This server's files, as the kernel shows them.
@@ -32,7 +33,7 @@ pub fn check(roots: &Bounds, cwd: &File, path: &Path, path_use: PathUse, sees: &
     let (file, found) = find(Some(cwd), path);
     let server = Kernel { home: Path::new("/"), acting_as: None };
     let is_usable = at_once(roots.check(&server, &path.to_string_lossy(), path_use, sees, &found))?;
-    Ok(Checked { file: if is_usable { file } else { None }, real: found.real })
+    Ok(Checked { file: if is_usable { file } else { None }, real: found.real, kind: found.kind })
 }
 
 fn find(cwd: Option<&File>, path: &Path) -> (Option<File>, Found) {

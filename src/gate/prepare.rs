@@ -16,6 +16,7 @@ use super::settings::git;
 use super::temp::{self, TempDir};
 use super::tree::Walk;
 use crate::line::{Refusal, Word};
+use crate::policy::server::Kind;
 use crate::policy::{Arg, Class, Confine, Deny, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Run, Step, in_home};
 use crate::sys::{self, Access, Account};
 use crate::wire::Ending;
@@ -61,33 +62,32 @@ impl<'a> Shell<'a> {
         let program = find_program(run);
         let is_busybox = matches!(&program, Ok(Some(program)) if program.is_busybox());
 
-        let mut argv = vec![OsString::from(&run.typed)];
-        for arg in run.args_for(is_busybox).iter() {
-            argv.extend(self.expand(arg, &template.sees, |spelt, checked, path_use| {
-                self.check_shown(step, &checked.real)?;
-                given.extend(as_given(&checked, path_use));
-                if path_use == PathUse::Read && template.class == Class::Read && !checked.real.starts_with("/proc") {
-                    let found = checked.file.as_ref().and_then(|file| file.metadata().ok());
-                    named.insert(spelt.into(), found.map(|found| (found.dev(), found.ino())));
-                }
-                if path_use == PathUse::Read {
-                    self.grant_beside(&mut sandbox, run, &checked.real)?;
-                }
-                if path_use == PathUse::Repository {
-                    repository = Some(checked.real.clone());
-                }
-                walks |= self.grant(&mut sandbox, run, checked, path_use)?;
-                Ok(())
-            })?);
-        }
-        if let Some(path_use) = run.cwd {
-            let checked = check(self.roots(), &self.cwd, Path::new("."), path_use, &template.sees)?;
+        let mut take = |sandbox: &mut Sandbox, checked: Checked, path_use| {
             self.check_shown(step, &checked.real)?;
             given.extend(as_given(&checked, path_use));
             if path_use == PathUse::Repository {
                 repository = Some(checked.real.clone());
             }
-            walks |= self.grant(&mut sandbox, run, checked, path_use)?;
+            walks |= self.grant(sandbox, run, checked, path_use)?;
+            Ok::<_, Ending>(())
+        };
+
+        let mut argv = vec![OsString::from(&run.typed)];
+        for arg in run.args_for(is_busybox).iter() {
+            argv.extend(self.expand(arg, &template.sees, |spelt, checked, path_use| {
+                if path_use == PathUse::Read && template.class == Class::Read && !checked.real.starts_with("/proc") {
+                    let found = checked.file.as_ref().and_then(|file| file.metadata().ok());
+                    named.insert(spelt.into(), found.map(|found| (found.dev(), found.ino())));
+                }
+                if path_use == PathUse::Read && !template.beside.is_empty() {
+                    self.grant_beside(&mut sandbox, run, &checked.real)?;
+                }
+                take(&mut sandbox, checked, path_use)
+            })?);
+        }
+        if let Some(path_use) = run.cwd {
+            let checked = check(self.roots(), &self.cwd, Path::new("."), path_use, &template.sees)?;
+            take(&mut sandbox, checked, path_use)?;
         }
 
         let Some(program) = program? else { return Ok(None) };
@@ -185,7 +185,7 @@ impl<'a> Shell<'a> {
 
     /// Adds a checked path to the sandbox. True if the program may walk a whole tree from it.
     fn grant(&self, sandbox: &mut Sandbox, run: &Run, checked: Checked, path_use: PathUse) -> Result<bool, Ending> {
-        let Checked { file: Some(file), real } = checked else {
+        let Checked { file: Some(file), real, .. } = checked else {
             // git finds `app.git` by the name `app`.
             let bare = PathBuf::from([checked.real.as_os_str(), ".git".as_ref()].join(OsStr::new("")));
             if path_use == PathUse::Repository && bare.is_dir() {
@@ -262,7 +262,7 @@ impl<'a> Shell<'a> {
     /// The top of the git repository around `real`, if there is one.
     fn repository(&self, real: &Path, sees: &[String]) -> Result<Option<(File, PathBuf)>, Refusal> {
         let Some(top) = git::top_of(real) else { return Ok(None) };
-        let Checked { file, real } = check(self.roots(), &self.cwd, top, PathUse::Repository, sees)?;
+        let Checked { file, real, .. } = check(self.roots(), &self.cwd, top, PathUse::Repository, sees)?;
         Ok(file.map(|file| (file, real)))
     }
 
@@ -305,11 +305,11 @@ impl<'a> Shell<'a> {
 }
 
 fn as_given(checked: &Checked, path_use: PathUse) -> Option<(PathBuf, Access)> {
-    let is_folder = || checked.real.is_dir();
+    let is_folder = checked.kind == Kind::Folder;
     match path_use {
         PathUse::Tree => Some((checked.real.clone(), Access::Read)),
-        PathUse::Read if !is_folder() => Some((checked.real.clone(), Access::Read)),
-        PathUse::Look if checked.file.is_some() && is_folder() => Some((checked.real.clone(), Access::List)),
+        PathUse::Read if !is_folder => Some((checked.real.clone(), Access::Read)),
+        PathUse::Look if checked.file.is_some() && is_folder => Some((checked.real.clone(), Access::List)),
         _ => None,
     }
 }

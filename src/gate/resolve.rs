@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Gate;
 use super::call::{self, Caller};
-use super::paths::{Kernel, at_once, resolve_root};
+use super::paths::{Kernel, at_once};
 use super::record::Entry;
 use super::stop::check_no_shortage;
 use crate::line::Refusal;
@@ -20,7 +20,7 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller) -> Ending {
         let permit = call::judge_by_role(gate, &call.line)?;
         call::authorise(gate, call, Purpose::to_resolve(call), caller, &permit)?;
 
-        let bounds = Bounds::resolve(permit.role(), |root| resolve_root(&gate.account, root));
+        let bounds = gate.bounds(permit.role());
         let resolution = of(gate, &permit, &bounds, super::script::start_folder(gate)?.1)?;
         serde_json::to_vec(&resolution).map_err(Ending::not_started)
     };

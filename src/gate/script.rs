@@ -10,7 +10,7 @@ use std::thread;
 use std::time::Instant;
 
 use super::builtin::Printed;
-use super::paths::{open_for_reading, resolve_root};
+use super::paths::open_for_reading;
 use super::prepare::Prepared;
 use super::process::{self, Process};
 use super::stop::{Stop, check_no_shortage};
@@ -243,7 +243,7 @@ impl<'a> Shell<'a> {
     }
 
     pub fn roots(&self) -> &Bounds<'a> {
-        self.roots.get_or_init(|| Bounds::resolve(self.permit.role(), |root| resolve_root(&self.gate.account, root)))
+        self.roots.get_or_init(|| self.gate.bounds(self.permit.role()))
     }
 
     /// Why the line must not go on, if it must not.

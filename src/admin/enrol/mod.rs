@@ -36,7 +36,8 @@ pub fn run(
     if let Some((one, other)) =
         hosts.iter().find_map(|one| Some((one, sharing(&all, one).find(|other| other.info.role != one.info.role)?)))
     {
-        let (one, other) = (&one.info.name, &other.info.name);
+        let one = &one.info.name;
+        let other = &other.info.name;
         return Err(format!(
             "{one} and {other} are one login with two roles: give one its own with `host set {one} --generate-key`"
         )
@@ -77,8 +78,10 @@ fn enrol(broker: &mut Broker, session: &Session, dry_run: bool) -> Result<(), Fa
 pub fn rotate(broker: &mut Broker, name: &str, route: &Route) -> Result<(), Failure> {
     let (all, host, kit) = (hosts::select(broker, None)?, hosts::find(broker, name)?, Kit::new(broker, route)?);
     let by_hand = "save a new key with `credential add`, allow it on the server, then `host set --credential`";
-    let old = host.public_key.as_ref().filter(|_| !host.info.plain);
-    let old = old.ok_or_else(|| format!("{name} has a password or no gate: {by_hand}"))?;
+    let old = match &host.public_key {
+        Some(key) if !host.info.plain => key,
+        _ => return Err(format!("{name} has a password or no gate: {by_hand}").into()),
+    };
     let new: String = broker.ask(&Request::NextKey { name: name.into() })?;
     let session = Session { kit: &kit, host: &host, route };
     session.install(&["--key", &new])?;
@@ -95,8 +98,7 @@ pub fn rotate(broker: &mut Broker, name: &str, route: &Route) -> Result<(), Fail
 
 /// The other hosts that are the same key on the same account of the same server.
 fn sharing<'a>(all: &'a [HostView], host: &'a HostView) -> impl Iterator<Item = &'a HostView> {
-    let login =
-        |host: &'a HostView| (&host.public_key, host.host_key.rsplit(' ').next(), &host.info.user, &host.info.address);
+    let login = |host: &'a HostView| (&host.public_key, host.fingerprint(), &host.info.user, &host.info.address);
     all.iter()
         .filter(move |other| login(other) == login(host) && other.info.name != host.info.name && !other.info.plain)
 }

@@ -65,7 +65,9 @@ async fn answer(mut channel: Channel<Msg>, input: &[u8]) -> Result<Vec<u8>, russ
         if input != SFTP_INIT {
             let _ = channel.eof().await;
         }
-        while let Some(message) = channel.wait().await.filter(|_| output.len() < 1 << 20) {
+        while let Some(message) = channel.wait().await
+            && output.len() < 1 << 20
+        {
             if let ChannelMsg::Data { data } = message {
                 output.extend_from_slice(&data);
                 let _ = channel.eof().await;

@@ -8,10 +8,11 @@ use russh_sftp::client::error::Error;
 use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 
 use super::Caller;
-use super::remote::{Remote, has_status};
+use super::remote::{Remote, has_status, kind_of};
 use crate::line::Refusal;
 use crate::policy::Permit;
 use crate::policy::file::{FileOp, Part, Sent, Verb};
+use crate::policy::server::Kind;
 use crate::wire::entry::Entry;
 use crate::wire::link::Input;
 use crate::wire::{Ending, Failure, Outcome, Stream};
@@ -196,7 +197,7 @@ impl Operation<'_> {
 }
 
 pub fn is_plain_file(found: &FileAttributes) -> bool {
-    found.permissions.is_some_and(|mode| mode & libc::S_IFMT == libc::S_IFREG)
+    kind_of(found) == Kind::File
 }
 
 fn entry(name: String, found: &FileAttributes) -> String {

@@ -24,6 +24,7 @@ use super::Broker;
 use super::config::Host;
 use super::connect::Connection;
 use super::link::Link;
+use super::pipeline::changed_meanwhile;
 use super::transfer::wait_awake;
 use crate::line::Refusal;
 use crate::policy::resolve::{Resolution, resolve};
@@ -140,9 +141,7 @@ async fn run(
     let ran = async {
         let permit = permit?;
         if permit.class() > call.class {
-            return Err(Refusal::new(&call.line, "the policy changed before this call could start")
-                .hint("send it again")
-                .into());
+            return Err(changed_meanwhile(&call.line).into());
         }
 
         if call.line.contains(names::stands_for_a_byte) {

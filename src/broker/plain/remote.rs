@@ -65,7 +65,9 @@ impl Remote {
             let mut channel = connection.channel_open_session().await?;
             channel.exec(false, format!("printf %s {}", quote(QUOTING_PROBE))).await?;
             let mut said = Vec::new();
-            while let Some(message) = channel.wait().await.filter(|_| said.len() < 1 << 20) {
+            while let Some(message) = channel.wait().await
+                && said.len() < 1 << 20
+            {
                 if let ChannelMsg::Data { data } = message {
                     said.extend_from_slice(&data);
                 }
@@ -220,7 +222,7 @@ impl Server for &Remote {
     }
 }
 
-fn kind_of(found: &FileAttributes) -> Kind {
+pub fn kind_of(found: &FileAttributes) -> Kind {
     Kind::of_mode(found.permissions.unwrap_or(0))
 }
 
