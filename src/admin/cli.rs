@@ -89,7 +89,7 @@ pub enum Command {
     /// Run a waiting call, once
     Approve {
         id: CallId,
-        /// Also let this profile use the call's templates on this host for a time, such as 15m
+        /// Also let this profile repeat the same words and paths on this host for a time, such as 15m
         #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]
         grant_for: Option<Duration>,
     },

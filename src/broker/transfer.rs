@@ -69,8 +69,11 @@ impl Broker {
             ending.notices.push(format!("masked: secrets are shown as {REDACTED} (places: {masks})"));
         }
         let stop = job.state.borrow().stop.clone();
-        if let (Outcome::Cancelled, Some(stop)) = (ending.outcome, stop) {
-            ending.message = stop.message;
+        match stop {
+            // Its input was held back. The command may have met the end of that, and failed, before it was stopped.
+            Some(stop) if stop.outcome == Outcome::Refused && call.permit.is_raw() => return stop,
+            Some(stop) if ending.outcome == Outcome::Cancelled => ending.message = stop.message,
+            _ => {}
         }
         ending
     }
@@ -200,7 +203,7 @@ async fn feed(exchange: &Exchange, job: &Job, mut push: Option<Commands>, stdin:
 }
 
 async fn refuse_push(job: &Job, reason: &str) {
-    job.stop(Ending::new(Outcome::Cancelled, format!("cancelled before any of the push was sent: {reason}")));
+    job.stop(Refusal::new("(the push)", reason).into());
     pending().await
 }
 

@@ -28,7 +28,7 @@ struct Waiting {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Approval {
-    /// Also let this profile use the call's templates on this host for so long.
+    /// Also let this profile repeat the same words and paths on this host for so long.
     grant_seconds: Option<u64>,
 }
 
