@@ -70,7 +70,7 @@ impl Broker {
             FileAction::Stat { follow } => Verb::Stat { follow },
             FileAction::Probe => {
                 caller.to.print(&profile.max_upload.to_string());
-                Verb::Probe { overwrite: true }
+                Verb::Probe { overwrite: true, mode: None }
             }
             FileAction::Download => {
                 order.filter = Filter::Exact;
@@ -117,7 +117,7 @@ impl Request<'_> {
         // On a strict host nothing of the file may be learnt unasked, and a refusal would tell of it.
         order.is_blind = admitted.asks && admitted.host.safety == Safety::Strict;
 
-        match self.prepare(wanted, overwrite, admitted.asks).await {
+        match self.prepare(wanted, overwrite, mode, admitted.asks).await {
             Ok(upload) => {
                 order.stdin = Stdin::Spooled(Rc::new(upload.content));
                 order.details = Some(upload.details);
@@ -166,10 +166,10 @@ impl Request<'_> {
     }
 
     /// Looks at the destination, and works out what is to be written there.
-    async fn prepare(&self, wanted: Wanted, overwrite: bool, asks: bool) -> Result<Upload, Ending> {
+    async fn prepare(&self, wanted: Wanted, overwrite: bool, mode: Option<u32>, asks: bool) -> Result<Upload, Ending> {
         // If nobody is asked, the put itself finds what is wrong with the destination, a round trip sooner.
-        if asks && let Fetched::Absent(reason) | Fetched::Failed(reason) = self.fetch(Verb::Probe { overwrite }).await?
-        {
+        let probe = Verb::Probe { overwrite, mode };
+        if asks && let Fetched::Absent(reason) | Fetched::Failed(reason) = self.fetch(probe).await? {
             return Err(Refusal::new(self.path, reason).into());
         }
 

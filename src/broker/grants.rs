@@ -10,7 +10,6 @@ use super::admission;
 use super::config::{Host, Profile};
 use super::order::Admitted;
 use crate::line::quote_all;
-use crate::policy::file::Verb;
 use crate::policy::resolve::Resolved;
 use crate::policy::{Action, Permit, Step};
 use crate::wire::CallId;
@@ -166,7 +165,7 @@ impl Scope {
         // Each edit of a file has other content and another hash in its line, so this one goes by the path.
         if let [Step { action: Action::File(op), .. }] = steps {
             let words = places.last().unwrap_or(&op.path).clone();
-            if let Verb::Put { mode: Some(mode), .. } = op.verb {
+            if let Some(mode) = op.mode() {
                 places.push(format!("mode {mode:o}"));
             }
             return Scope { words, places, input: Input::None, whole_line: None };

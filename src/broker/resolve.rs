@@ -7,8 +7,7 @@ use super::link::Event;
 use super::order::Admitted;
 use crate::line::Refusal;
 use crate::policy::Permit;
-use crate::policy::resolve::{Place, Resolution, names_paths};
-use crate::policy::server::Kind;
+use crate::policy::resolve::{Fate, Resolution, names_paths};
 use crate::wire::link::{Call, Input, ToGate};
 use crate::wire::statement::Purpose;
 use crate::wire::{CallId, Ending, Outcome};
@@ -84,15 +83,23 @@ pub fn describe(permit: &Permit, resolution: &Resolution) -> Vec<String> {
     let is_alone = resolution.steps.len() == 1;
 
     for (step, resolved) in permit.script().commands().zip(&resolution.steps) {
+        let name = step.run().map_or(step.template(), |run| &run.typed);
+        match &resolved.fate {
+            Fate::CannotEnter(folder) => lines.push(format!("warning: cd fails, since {folder} is not a folder")),
+            Fate::Skipped if step.run().is_some() => {
+                lines.push(format!("warning: {name} will not run after that cd, so its paths are not shown"));
+            }
+            _ => {}
+        }
         if resolved.places.is_empty() {
             continue;
         }
-        let name = step.run().map_or(step.template(), |run| &run.typed);
+
         let subject = if is_alone { String::new() } else { format!("{name} ") };
 
         for place in resolved.places.iter().take(MAX_SHOWN) {
             let verb = if place.is_changed { "changes" } else { "uses" };
-            lines.push(format!("{subject}{verb} {}", in_words(place)));
+            lines.push(format!("{subject}{verb} {place}"));
         }
         if resolved.places.len() > MAX_SHOWN {
             lines.push(format!("{subject}names {} more paths", resolved.places.len() - MAX_SHOWN));
@@ -109,14 +116,4 @@ pub fn describe(permit: &Permit, resolution: &Resolution) -> Vec<String> {
         }
     }
     lines
-}
-
-fn in_words(Place { link, real, kind, .. }: &Place) -> String {
-    let kind = match kind {
-        Kind::Absent => "not there yet",
-        Kind::File => "a file",
-        Kind::Folder => "a folder",
-        Kind::Stream | Kind::Other => "a special file",
-    };
-    if link == real { format!("{real} ({kind})") } else { format!("{link}, a link to {real} ({kind})") }
 }

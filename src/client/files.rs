@@ -23,7 +23,8 @@ pub fn source(typed: &Path) -> Result<(Local, Input), Ending> {
 
 /// Where a get will write. Given a folder, that is the remote file's name inside it.
 pub fn destination(typed: &Path, remote: &str) -> Result<Local, Ending> {
-    let typed = if typed.is_dir() { &typed.join(Path::new(remote).file_name().unwrap_or_default()) } else { typed };
+    let is_folder = typed.is_dir() || typed.as_os_str().as_encoded_bytes().ends_with(b"/");
+    let typed = if is_folder { &typed.join(Path::new(remote).file_name().unwrap_or_default()) } else { typed };
     let locate = || {
         let full = std::path::absolute(typed)?;
         let beside = || Ok(full.parent().unwrap_or(&full).canonicalize()?.join(full.file_name().unwrap_or_default()));

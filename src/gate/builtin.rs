@@ -130,10 +130,18 @@ impl Shell<'_> {
 
     fn test_file(&self, letter: char, path: &Path) -> bool {
         let may = |access| faccessat(&self.cwd, path, access, AtFlags::AT_EACCESS).is_ok();
-        let Ok(found) = sys::open_path(Some(&self.cwd), path, !"Lh".contains(letter)).and_then(|file| file.metadata())
-        else {
-            return false;
+        let opened = sys::open_path(Some(&self.cwd), path, !"Lh".contains(letter));
+        let found = match opened.and_then(|file| file.metadata()) {
+            Ok(found) => found,
+            Err(error) => {
+                if error.kind() == io::ErrorKind::PermissionDenied {
+                    let account = &self.gate.account.name;
+                    self.notice(format!("test may be wrong: the account {account} cannot see {}", path.display()));
+                }
+                return false;
+            }
         };
+
         match letter {
             'f' => found.is_file(),
             'd' => found.is_dir(),

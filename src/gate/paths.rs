@@ -40,9 +40,14 @@ fn find(cwd: Option<&File>, path: &Path) -> (Option<File>, Found) {
     let (file, real) = locate(cwd, path);
     let kind = match file.as_ref().map(File::metadata) {
         Some(Ok(found)) => Kind::of_mode(found.mode()),
+        _ if is_unseen(cwd, path) => Kind::Unseen,
         _ => Kind::Absent,
     };
     (file, Found { real, link: locate_link(cwd, path), kind })
+}
+
+fn is_unseen(cwd: Option<&File>, path: &Path) -> bool {
+    sys::open_path(cwd, path, true).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// The result of a future that asks only [`Kernel`], and so never waits.

@@ -1,6 +1,6 @@
 //! Writing one file. Its content changes, and nothing else about it.
 
-use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::fs::{File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -35,7 +35,10 @@ impl Shell<'_> {
         self.gate.check_writable(self.roots().write.iter().cloned()).map_err(refuse)?;
 
         let (parent, name) = real.parent().zip(real.file_name()).ok_or(io::Error::from(io::ErrorKind::IsADirectory))?;
-        let folder = sys::open_path(None, parent, true)?;
+        let folder = match sys::open_path(None, parent, true) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(op.folder_is_missing(real).into()),
+            folder => folder?,
+        };
         if sys::real_path(&folder)? != parent {
             return Err(refuse("a link on the way to it changed after it was checked".into()).into());
         }
@@ -59,6 +62,10 @@ impl Shell<'_> {
             }
             if found.nlink() > 1 {
                 return Err(op.has_other_names().into());
+            }
+            let is_owner = [0, found.uid()].contains(&self.gate.account.uid);
+            if !is_owner && op.mode().is_some_and(|mode| mode != found.mode() & 0o777) {
+                return Err(op.mode_is_anothers(account).into());
             }
             let can_keep = || attributes::copy(&fd_path(file), &Draft::create(&fd_path(&folder))?.file);
             if eaccess(&fd_path(file), AccessFlags::W_OK).is_err() && can_keep().is_err() {
@@ -121,7 +128,7 @@ impl Shell<'_> {
             Some(old) => {
                 let mut file = OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(&old)?;
                 if let Some(mode) = mode
-                    && fs::metadata(&old)?.permissions().mode() & 0o777 != *mode
+                    && file.metadata()?.mode() & 0o777 != *mode
                 {
                     file.set_permissions(Permissions::from_mode(*mode))?;
                 }

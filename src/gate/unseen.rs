@@ -24,7 +24,9 @@ pub fn notices(command: &Prepared, hid_errors: bool) -> Vec<String> {
 
     let mut unseen = Vec::new();
     match command.run.template.limited {
-        Some(Limited::Processes) => unseen.push("what other accounts' processes have open; sudo can".to_string()),
+        Some(Limited::Processes) => {
+            unseen.push("what other accounts' processes have open, which only root can".to_string())
+        }
         Some(Limited::Journal) if !account.act(may_read_journal) => {
             unseen.push("the system's journal; a member of the group systemd-journal can".into());
         }

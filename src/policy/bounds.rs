@@ -61,7 +61,7 @@ impl<'a> Bounds<'a> {
             PathUse::Write
                 if [real, link].iter().all(|place| self.write.iter().any(|root| place.starts_with(root))) => {}
             PathUse::Write => {
-                let reason = "with links followed, it is outside the role's write roots";
+                let reason = format!("{} is outside the role's write roots", subject(typed));
                 return Err(Refusal::new(typed, reason).hint(under(&self.role.write, "write")));
             }
             _ if self.holds(real) => {}
@@ -74,9 +74,16 @@ impl<'a> Bounds<'a> {
     }
 
     pub fn outside(&self, typed: &str) -> Refusal {
-        let subject = if typed == "." { "the current folder" } else { "with links followed, it" };
-        Refusal::new(typed, format!("{subject} is outside the role's roots"))
+        Refusal::new(typed, format!("{} is outside the role's roots", subject(typed)))
             .hint(under(&[&self.role.read[..], &self.role.write].concat(), "read"))
+    }
+}
+
+fn subject(typed: &str) -> &'static str {
+    match typed {
+        "." => "the current folder",
+        _ if typed.starts_with(['/', '~']) => "with links followed, it",
+        _ => "from the current folder (the account's home, unless a cd succeeded) and with links followed, it",
     }
 }
 

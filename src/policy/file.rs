@@ -26,6 +26,7 @@ pub enum Verb {
     /// Fails where a `Put` would, and changes nothing.
     Probe {
         overwrite: bool,
+        mode: Option<u32>,
     },
     Put {
         mode: Option<u32>,
@@ -88,6 +89,7 @@ impl FileOp {
         let [verb, settings @ .., path] = words else { return None };
         let value = |key: &str| settings.iter().find_map(|setting| setting.strip_prefix(key)?.strip_prefix('='));
         let overwrite = settings.contains(&"overwrite");
+        let mode = value("mode").and_then(|mode| parse_mode(mode).ok());
         let verb = match *verb {
             "stat" => Verb::Stat { follow: settings.contains(&"follow") },
             "list" => Verb::List,
@@ -96,12 +98,12 @@ impl FileOp {
                 (_, Some(range)) => Part::bytes(range)?,
                 _ => Part::Whole,
             }),
-            "probe" => Verb::Probe { overwrite },
+            "probe" => Verb::Probe { overwrite, mode },
             "put" => {
                 let unconditional = if overwrite { Replaces::Anything } else { Replaces::Nothing };
                 let replaces = value("if-sha256").map_or(unconditional, |hash| Replaces::Only(hash.into()));
                 let modified = value("modified").and_then(|seconds| seconds.parse().ok());
-                Verb::Put { mode: value("mode").and_then(|mode| parse_mode(mode).ok()), modified, replaces }
+                Verb::Put { mode, modified, replaces }
             }
             _ => return None,
         };
@@ -115,14 +117,14 @@ impl FileOp {
             Verb::Stat { follow: true } => words.push("follow".into()),
             Verb::Get(Part::Lines(first, last)) => words.push(format!("lines={}", Range(*first, *last))),
             Verb::Get(Part::Bytes(first, last)) => words.push(format!("bytes={}", Range(*first, *last))),
-            Verb::Probe { overwrite: true } | Verb::Put { replaces: Replaces::Anything, .. } => {
+            Verb::Probe { overwrite: true, .. } | Verb::Put { replaces: Replaces::Anything, .. } => {
                 words.push("overwrite".into())
             }
             Verb::Put { replaces: Replaces::Only(hash), .. } => words.push(format!("if-sha256={hash}")),
             _ => {}
         }
-        if let Verb::Put { mode, modified, .. } = self.verb {
-            words.extend(mode.map(|mode| format!("mode={mode:03o}")));
+        words.extend(self.mode().map(|mode| format!("mode={mode:03o}")));
+        if let Verb::Put { modified, .. } = self.verb {
             words.extend(modified.map(|seconds| format!("modified={seconds}")));
         }
         words.push(self.path.clone());
@@ -137,6 +139,14 @@ impl FileOp {
             Verb::Get(_) => "file.get",
             Verb::Probe { .. } => "file.probe",
             Verb::Put { .. } => "file.put",
+        }
+    }
+
+    /// The mode that the file is to get.
+    pub fn mode(&self) -> Option<u32> {
+        match self.verb {
+            Verb::Probe { mode, .. } | Verb::Put { mode, .. } => mode,
+            _ => None,
         }
     }
 
@@ -155,7 +165,7 @@ impl FileOp {
     /// Whether a put may go ahead, given whether something is there and is a plain file.
     pub fn check_destination(&self, found_plain_file: Option<bool>) -> Result<(), Refusal> {
         let keeps =
-            matches!(self.verb, Verb::Probe { overwrite: false } | Verb::Put { replaces: Replaces::Nothing, .. });
+            matches!(self.verb, Verb::Probe { overwrite: false, .. } | Verb::Put { replaces: Replaces::Nothing, .. });
         let (reason, hint) = match found_plain_file {
             _ if self.path.ends_with('/') => ("it names a folder", "the destination with the file's name at its end"),
             Some(false) => {
@@ -171,6 +181,16 @@ impl FileOp {
         let folder = real.parent().unwrap_or(real).display();
         let reason = format!("a file is replaced whole, so {account} must be able to write the folder {folder}");
         Refusal::new(&self.path, reason).hint("an operator can change that folder's group and mode")
+    }
+
+    pub fn folder_is_missing(&self, real: &std::path::Path) -> Refusal {
+        let folder = real.parent().unwrap_or(real).to_string_lossy();
+        Refusal::new(&self.path, "its folder is not there").hint(format!("mkdir -p {} first", quote(&folder)))
+    }
+
+    pub fn mode_is_anothers(&self, account: &str) -> Refusal {
+        Refusal::new(&self.path, format!("{account} does not own it, and only its owner may change its mode"))
+            .hint("the same without a mode, which keeps the one that it has")
     }
 
     pub fn has_other_names(&self) -> Refusal {
@@ -332,7 +352,7 @@ mod tests {
         #[test]
         fn an_operation_reads_back_from_its_line(path in "[^\\x00]{1,9}", mode in prop::option::of(0u32..0o1000), pick in 0usize..4) {
             let put = |replaces| Verb::Put { mode, modified: mode, replaces };
-            let verbs = [Verb::Get(Part::Lines(2, u64::MAX)), Verb::Probe { overwrite: true }, put(Replaces::Nothing), put(Replaces::Only("ab".into()))];
+            let verbs = [Verb::Get(Part::Lines(2, u64::MAX)), Verb::Probe { overwrite: true, mode }, put(Replaces::Nothing), put(Replaces::Only("ab".into()))];
             let op = FileOp::new(verbs[pick].clone(), &path);
             let script = crate::line::parse(&op.to_string()).unwrap();
             let words: Vec<_> = script.commands().flat_map(|command| &command.words[1..]).map(|word| word.text.as_str()).collect();

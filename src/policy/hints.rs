@@ -37,10 +37,19 @@ pub(super) fn explain(role: &Role, sudo: bool, name: &str, words: &[Word]) -> Re
     {
         refusal.reason += &format!("; the operator can allow it with {remedy}");
     }
+    if let Some(url) = words.iter().find_map(|word| with_scheme(role, program, &word.text)) {
+        refusal.hint = Some(format!("the URL in full, {url}"));
+    }
     if let Some(advice) = advice(role, program, words) {
         refusal.hint = Some(advice.into());
     }
     refusal
+}
+
+/// curl takes `localhost/x` for a URL, and the role's `urls` are matched as text.
+fn with_scheme(role: &Role, program: &str, word: &str) -> Option<String> {
+    let is_bare = word.starts_with("localhost") || word.starts_with("127.");
+    (program == "curl" && is_bare && role.templates_for(program).next().is_some()).then(|| format!("http://{word}"))
 }
 
 /// What the role lacks for a pack to allow these words: the pack, an entry in one of its lists, or both.

@@ -69,7 +69,9 @@ pub fn judge(role: &Arc<Role>, line: &str) -> Result<Permit, Refusal> {
         let Action::Run(run) = &mut step.action else { continue };
         if position > 0 || step.streams.input.is_some() {
             if !run.template.stdin {
-                return Err(Refusal::new(&run.typed, "its template does not take standard input")
+                let key =
+                    if run.template.is_of_pack() { "" } else { "; the operator can allow that with stdin = true" };
+                return Err(Refusal::new(&run.typed, format!("its template does not take standard input{key}"))
                     .hint(format!("{}, with no | or < before it", run.template.run)));
             }
             // Given input, it reads that in place of the current folder.

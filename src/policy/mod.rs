@@ -21,6 +21,7 @@ mod pack_check;
 mod packs;
 mod param;
 mod prefix;
+mod reach;
 pub mod resolve;
 mod role;
 mod roots;

@@ -2,11 +2,13 @@
 //!
 //! The operator is shown this, its digest is signed, and the server works it out again before the line starts.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::reach::Operand;
 use super::server::{Found, Kind, Listing, REPOSITORY_SIGNS, Server, exact_text};
 use super::{Action, Arg, Bounds, Builtin, Class, GlobBudget, PathUse, Permit, Step, Test, extend_lexically};
 use crate::line::{Refusal, Word};
@@ -14,6 +16,7 @@ use crate::line::{Refusal, Word};
 /// How many names are examined, under the folders that one command may change, in search of denied ones.
 const MAX_SEARCHED: usize = 200_000;
 const MAX_DENIED_NAMED: usize = 20;
+const MAX_NAMED_AS_CHANGED: usize = 5;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resolution {
@@ -24,6 +27,7 @@ pub struct Resolution {
 /// Paths are as [`exact_text`] writes them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resolved {
+    pub fate: Fate,
     pub cwd: String,
     pub places: Vec<Place>,
     /// An earlier command of the line changes things, so these paths may lead elsewhere by its turn.
@@ -32,6 +36,17 @@ pub struct Resolved {
     pub denied: Vec<String>,
     /// There may be more of those.
     pub is_search_cut: bool,
+}
+
+/// What can be said of a command's turn before anything runs.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum Fate {
+    #[default]
+    MayRun,
+    /// It is a `cd` to this path, which is no folder.
+    CannotEnter(String),
+    /// The outcome of a `cd` before it rules it out, so its paths were not resolved.
+    Skipped,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,7 +67,25 @@ impl Resolution {
         if self.digest() == *shown {
             return Ok(());
         }
-        Err(changed("(its paths)"))
+
+        let places = self.steps.iter().flat_map(|step| &step.places);
+        let mut now: Vec<_> = places.take(MAX_NAMED_AS_CHANGED + 1).map(Place::to_string).collect();
+        if let Some(more) = now.get_mut(MAX_NAMED_AS_CHANGED) {
+            *more = "and more".into();
+        }
+
+        let mut refusal = changed("(its paths)");
+        refusal.reason += &format!("; it now names {}", now.join(", "));
+        Err(refusal)
+    }
+
+    fn with_failed_cd(&self, mut refusal: Refusal) -> Refusal {
+        for step in &self.steps {
+            if let Fate::CannotEnter(folder) = &step.fate {
+                refusal.reason += &format!("; the cd before it fails, since {folder} is not a folder");
+            }
+        }
+        refusal
     }
 
     /// Checks a path of `step` at the moment of its use. Earlier commands of the line may have taken a long time.
@@ -75,9 +108,29 @@ impl Resolution {
     }
 }
 
+impl Place {
+    fn of(Found { real, link, kind }: Found, path_use: PathUse) -> Place {
+        Place { link: exact_text(&link), real: exact_text(&real), kind, is_changed: path_use == PathUse::Write }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Place { link, real, kind, .. } = self;
+        let kind = match kind {
+            Kind::Absent => "not there yet",
+            Kind::File => "a file",
+            Kind::Folder => "a folder",
+            Kind::Stream | Kind::Other => "a special file",
+            Kind::Unseen => "the account cannot see what is there",
+        };
+        if link == real { write!(f, "{real} ({kind})") } else { write!(f, "{link}, a link to {real} ({kind})") }
+    }
+}
+
 fn changed(word: &str) -> Refusal {
     Refusal::new(word, "what the line names on the server has changed since it was shown for approval")
-        .hint("send it again")
+        .hint("send it again; changes that build on each other go in one line, joined by &&")
 }
 
 /// Processes come and go, and no root under /proc can be written.
@@ -104,20 +157,25 @@ pub async fn resolve<S: Server>(
 
     for pipeline in &permit.script().pipelines {
         if status.is_some_and(|status| !pipeline.runs_after(status)) {
-            resolution.steps.extend(pipeline.commands.iter().map(|_| Resolved::default()));
+            let skipped = Resolved { fate: Fate::Skipped, ..Resolved::default() };
+            resolution.steps.extend(pipeline.commands.iter().map(|_| skipped.clone()));
             continue;
         }
 
         let is_certain = status.is_some() || (pipeline.runs_after(0) && pipeline.runs_after(1));
         for step in &pipeline.commands {
-            resolution.steps.push(resolver.step(&server_for(step), step).await?);
+            let resolved = resolver.step(&server_for(step), step).await;
+            resolution.steps.push(resolved.map_err(|refusal| resolution.with_failed_cd(refusal))?);
         }
 
         status = None;
         if let [step @ Step { action: Action::Builtin(Builtin::Cd(folder)), .. }] = &pipeline.commands[..] {
-            let entered = resolver.enter(&server_for(step), folder.as_ref()).await?;
+            let fate = resolver.enter(&server_for(step), folder.as_ref()).await?;
             if is_certain && !resolver.has_changed {
-                status = Some(u8::from(!entered));
+                status = Some(u8::from(fate != Fate::MayRun));
+            }
+            if let Some(resolved) = resolution.steps.last_mut() {
+                resolved.fate = fate;
             }
         }
         resolver.has_changed |= pipeline.commands.iter().any(|step| step.class() > Class::Read);
@@ -138,6 +196,9 @@ impl Resolver<'_> {
         let mut places = Vec::new();
         let mut changed_folders = Vec::new();
 
+        // The last names of the operands so far, which `mv a b FOLDER` gives to files in that folder.
+        let mut names = Vec::new();
+
         let args = path_args(step);
         for (position, arg) in args.iter().enumerate() {
             let Some(path_use) = arg.path_use() else { continue };
@@ -153,13 +214,23 @@ impl Resolver<'_> {
                 }
                 checked?;
 
-                let is_changed = path_use == PathUse::Write;
-                if is_changed && found.kind == Kind::Folder && may_reach_inside(step, position + 1 == args.len()) {
-                    changed_folders.push(found.real.clone());
+                if let Some(run) = step.run()
+                    && path_use == PathUse::Write
+                    && found.kind == Kind::Folder
+                {
+                    let operand = Operand { run, arg, is_last: position + 1 == args.len() };
+                    let is_link = found.link != found.real;
+                    if operand.may_reach_inside(is_link) {
+                        changed_folders.push(found.real.clone());
+                    }
+                    if operand.receives_the_others(is_link) {
+                        places.extend(self.arrivals(server, arg, sees, &found.real, &names).await?);
+                    }
                 }
-                let Found { real, link, kind } = found;
-                if !is_fleeting(&real) {
-                    places.push(Place { link: exact_text(&link), real: exact_text(&real), kind, is_changed });
+
+                names.extend(found.link.file_name().map(PathBuf::from));
+                if !is_fleeting(&found.real) {
+                    places.push(Place::of(found, path_use));
                 }
             }
         }
@@ -171,11 +242,30 @@ impl Resolver<'_> {
         Ok(resolved)
     }
 
-    /// Follows a `cd`. False if it would fail.
-    async fn enter(&mut self, server: &impl Server, folder: Option<&Arg>) -> Result<bool, Refusal> {
+    /// The files that `names` would make or replace in `folder`.
+    async fn arrivals(
+        &self,
+        server: &impl Server,
+        arg: &Arg,
+        sees: &[String],
+        folder: &Path,
+        names: &[PathBuf],
+    ) -> Result<Vec<Place>, Refusal> {
+        let paths: Vec<_> = names.iter().map(|name| folder.join(name)).collect();
+
+        let mut places = Vec::new();
+        for found in server.find(&paths).await {
+            self.bounds.check(server, &arg.word.text, PathUse::Write, sees, &found).await?;
+            places.push(Place::of(found, PathUse::Write));
+        }
+        Ok(places)
+    }
+
+    /// Follows a `cd`.
+    async fn enter(&mut self, server: &impl Server, folder: Option<&Arg>) -> Result<Fate, Refusal> {
         let Some(arg) = folder else {
             self.cwd = server.home().into();
-            return Ok(true);
+            return Ok(Fate::MayRun);
         };
 
         let mut logical = self.cwd.clone();
@@ -188,11 +278,11 @@ impl Resolver<'_> {
         }
 
         // An earlier command may be the one that makes it.
-        let enters = found.kind == Kind::Folder || self.has_changed;
-        if enters {
-            self.cwd = logical;
+        if found.kind != Kind::Folder && !self.has_changed {
+            return Ok(Fate::CannotEnter(exact_text(&logical)));
         }
-        Ok(enters)
+        self.cwd = logical;
+        Ok(Fate::MayRun)
     }
 
     async fn find_denied<S: Server>(
@@ -235,18 +325,6 @@ impl Resolver<'_> {
         resolved.denied.dedup();
         resolved.is_search_cut = has_gap || !folders.is_empty() || resolved.denied.len() > MAX_DENIED_NAMED;
         resolved.denied.truncate(MAX_DENIED_NAMED);
-    }
-}
-
-/// Whether a command may change what a folder that it is given already holds. Any program may, but for these.
-fn may_reach_inside(step: &Step, is_last_path: bool) -> bool {
-    let Some(run) = step.run() else { return false };
-    match run.program.rsplit('/').next() {
-        Some("mkdir" | "rmdir" | "touch") => false,
-        Some("mv") => {
-            !is_last_path || run.args.iter().any(|arg| arg.word.text.starts_with('-') && arg.word.text.contains('t'))
-        }
-        _ => true,
     }
 }
 

@@ -43,6 +43,8 @@ pub enum Kind {
     /// A named pipe or a character device, which a reader takes data from.
     Stream,
     Other,
+    /// The account may not enter a folder on the way to it.
+    Unseen,
 }
 
 pub enum Listing {
@@ -158,6 +160,10 @@ impl Bounds<'_> {
         sees: &[String],
         found: &Found,
     ) -> Result<bool, Refusal> {
+        if found.kind == Kind::Unseen && found.real.as_os_str().is_empty() {
+            let reason = "the account may not enter a folder on the way, so where it leads cannot be told";
+            return Err(Refusal::new(typed, reason).hint("namei -l shows which folder"));
+        }
         let is_usable = self.judge(typed, path_use, sees, &found.real, &found.link)?;
 
         let reads = matches!(path_use, PathUse::Read | PathUse::Tree);

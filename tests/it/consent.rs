@@ -87,6 +87,59 @@ fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
 }
 
 #[test]
+fn the_operator_is_shown_what_a_move_replaces_and_what_a_failed_cd_does() {
+    lab(|| {
+        serve_both("approve-writes");
+        for host in HOSTS {
+            plain("cd /srv/data; rm -rf ./*; mkdir in; touch f g in/f in/.env; ln -s in current").ok();
+            let shown = |line: &str| {
+                let (id, shown) = ask(&[host, line]);
+                admin(&format!("deny {id}")).ok();
+                shown
+            };
+
+            let moved = shown("cd /srv/data; mv f g in");
+            assert!(moved.contains("/srv/data/in/f (a file)\nmv changes /srv/data/in/g (not there yet)"), "{moved}");
+            assert!(!shown("mv -T /srv/data/f /srv/data/in").contains("in/f"));
+
+            assert!(!shown("rm /srv/data/current").contains(".env"));
+            assert!(shown("rm -r /srv/data/current/").contains("may change or remove /srv/data/in/.env"));
+
+            assert_eq!(
+                shown("cd /srv/data/absent && rm -rf /srv/data/in"),
+                "warning: cd fails, since /srv/data/absent is not a folder\n\
+                 warning: rm will not run after that cd, so its paths are not shown"
+            );
+            agent(&[host, "cd /srv/data/absent; rm f"]).fails(126, "the cd before it fails");
+
+            let (first, _) = ask(&[host, "mkdir /srv/data/d"]);
+            let (second, _) = ask(&[host, "chmod 750 /srv/data/d"]);
+            approve(&first, "").ok();
+            approve(&second, "").fails(126, "it now names /srv/data/d (a folder)");
+        }
+    });
+}
+
+#[test]
+fn a_put_that_could_not_be_carried_out_is_refused_before_anyone_is_asked() {
+    lab(|| {
+        serve_both("approve-writes");
+        sh("echo old | install -m 666 -o owner /dev/stdin /srv/data/theirs");
+
+        for host in HOSTS {
+            let write = |rest: &str| sh_as("agent", &format!("corvid-ssh --write {host} {rest} <<<new"));
+            write("/srv/data/theirs --overwrite --mode 600").fails(126, "only its owner may change its mode");
+            write("/srv/data/no/f").fails(126, "try: mkdir -p /srv/data/no first");
+            assert_eq!(admin("pending --json").ok(), "[]\n");
+
+            sh_as("agent", &format!("cd /tmp; corvid-ssh --get {host} /srv/data/theirs sub/"))
+                .fails(255, "cannot write");
+            assert!(!exists("/tmp/sub"));
+        }
+    });
+}
+
+#[test]
 fn a_grant_made_from_a_call_covers_those_words_and_paths_and_no_more() {
     lab(|| {
         serve_both("approve-writes");

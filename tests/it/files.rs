@@ -133,7 +133,7 @@ fn a_put_is_refused_before_anyone_is_asked() {
             ("/srv/app/new", "outside the role's write roots"),
             ("/srv/data/out/new", "outside the role's write roots"),
             ("/srv/data/.git/config", "deny pattern"),
-            ("/srv/data/absent/new", "No such file"),
+            ("/srv/data/absent/new", "its folder is not there"),
         ];
         destinations
             .iter()

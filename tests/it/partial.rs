@@ -36,6 +36,7 @@ fn what_the_accounts_own_rights_hide_is_said() {
         for (line, said) in [
             ("du -s /srv/app 2>/dev/null", "cannot see /srv/app/closed"),
             ("grep -r x /srv/app 2>/dev/null | wc -l", "cannot see /srv/app/private"),
+            ("test -f /srv/app/closed/f", "test may be wrong: the account deploy cannot see /srv/app/closed/f"),
             ("ss -ltnp", "other accounts' processes"),
             ("lsof +L1 2>/dev/null", "other accounts' processes"),
             ("journalctl -q -n 1 2>/dev/null", "the system's journal"),
@@ -45,6 +46,7 @@ fn what_the_accounts_own_rights_hide_is_said() {
         }
         assert_eq!(call("ss -ltn; grep -c y /srv/app/open 2>/dev/null").stderr, "");
 
+        agent(&["bare", "test -f /srv/app/closed/f"]).fails(126, "may not enter a folder on the way");
         for host in HOSTS {
             agent(&[host, "wc -l /srv/app/*/f*"]).fails(1, "the account cannot list /srv/app/closed");
             agent(&[host, "ls -d /* | sort"]).fails(126, "outside the role's roots");

@@ -78,7 +78,7 @@ fn a_plain_host_takes_a_password_and_sudo_and_needs_a_posix_shell() {
         call("sudo touch /srv/data/a").ok();
         assert_eq!(sh("stat -c %U /srv/data/a"), "root\n");
         sh("mkdir -m 700 /srv/data/closed; ln -s /srv/private /srv/data/closed/link");
-        call("sudo touch /srv/data/closed/link/a").fails(126, "outside");
+        call("sudo touch /srv/data/closed/link/a").fails(126, "may not enter");
         sh("usermod -s /usr/bin/perl deploy");
         restart_sshd("");
         call("true").fails(255, "needs a POSIX login shell");

@@ -24,6 +24,7 @@ const CHECK: &str = include_str!("check.sh");
 const REPLACE: &str = include_str!("replace.sh");
 
 /// The statuses by which those scripts refuse.
+const MODE_IS_ANOTHERS: u32 = 95;
 const FOLDER_IS_CLOSED: u32 = 96;
 const HAS_OTHER_NAMES: u32 = 97;
 const CONFERS_RIGHTS: u32 = 98;
@@ -34,7 +35,12 @@ impl Operation<'_> {
     async fn destination(&self) -> Result<Option<FileAttributes>, Stopped> {
         let sftp = &self.remote.sftp;
         let present = match sftp.lstat(&self.real).await {
-            Err(error) if is_missing(&error) => sftp.stat(self.beside(".")).await.map(|_| None)?,
+            Err(error) if is_missing(&error) => match sftp.stat(self.beside(".")).await {
+                Err(error) if is_missing(&error) => {
+                    return Err(self.op.folder_is_missing(Path::new(&self.real)).into());
+                }
+                folder => folder.map(|_| None)?,
+            },
             present => Some(present?.attrs),
         };
         self.op.check_destination(present.as_ref().map(is_plain_file))?;
@@ -127,9 +133,7 @@ impl Operation<'_> {
 
         let mut ending = Ending::done(0);
         if present.is_some() {
-            let mode = mode.map(|mode| format!("{mode:o}")).unwrap_or_default();
-            ending =
-                self.run_script(&[CHECK, REPLACE].concat(), &format!("draft={} mode={mode}", quote(draft))).await?;
+            ending = self.run_script(&[CHECK, REPLACE].concat(), &format!("draft={}", quote(draft))).await?;
         } else {
             sftp.setstat(draft, with_mode(mode.unwrap_or(0o644))).await?;
             // SFTP's rename fails if the name has been taken since.
@@ -145,7 +149,9 @@ impl Operation<'_> {
     }
 
     async fn run_script(&self, script: &str, variables: &str) -> Result<Ending, Stopped> {
-        let script = format!("PATH={} old={} {variables}\n{script}", PROGRAM_FOLDERS.join(":"), quote(&self.real));
+        let mode = self.op.mode().map(|mode| format!("{mode:o}")).unwrap_or_default();
+        let old = quote(&self.real);
+        let script = format!("PATH={} old={old} mode={mode} {variables}\n{script}", PROGRAM_FOLDERS.join(":"));
 
         let (mut channel, _turn) = self.caller.in_time(self.remote.session()).await?;
         channel.exec(false, super::names::to_bytes(&script)).await.map_err(Ending::not_started)?;
@@ -160,6 +166,7 @@ impl Operation<'_> {
         }
         match status {
             Some(0) => Ok(Ending::done(0)),
+            Some(MODE_IS_ANOTHERS) => Err(self.op.mode_is_anothers(ACCOUNT).into()),
             Some(FOLDER_IS_CLOSED) => Err(self.op.folder_is_closed(ACCOUNT, Path::new(&self.real)).into()),
             Some(HAS_OTHER_NAMES) => Err(self.op.has_other_names().into()),
             Some(CONFERS_RIGHTS) => Err(self.op.confers_rights().into()),

@@ -139,7 +139,11 @@ impl Remote {
         let stat = self.sftp.stat(path.to_string_lossy().into_owned());
         let (real, link, found) = tokio::join!(self.locate(path), link, stat);
 
-        let kind = found.map_or(Kind::Absent, |found| kind_of(&found.attrs));
+        let kind = match found {
+            Ok(found) => kind_of(&found.attrs),
+            Err(error) if has_status(&error, StatusCode::PermissionDenied) => Kind::Unseen,
+            Err(_) => Kind::Absent,
+        };
         Found { link: link.unwrap_or_else(|| real.clone()), real, kind }
     }
 

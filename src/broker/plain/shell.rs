@@ -231,7 +231,7 @@ impl<'a> Shell<'a> {
             _ => typed.to_string(),
         };
         // zcat, for one, goes on to try a missing name with `.gz` after it.
-        Ok(if reads && kind == Kind::Absent { path + "/" } else { path })
+        Ok(if reads && matches!(kind, Kind::Absent | Kind::Unseen) { path + "/" } else { path })
     }
 
     async fn folder(&self, folder: Option<&Arg>) -> Result<PathBuf, Ending> {
