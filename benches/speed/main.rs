@@ -260,13 +260,15 @@ fn tree() {
     }
     let line = "grep -rc needle /srv/data/tree | tail -1";
     compare("grep -r over 100,000 files, against unconfined", 7, &mut ssh("plain", line), &mut ours(&["web1", line]));
-    sh("for folder in /srv/data/tree/*/*; do touch $folder/.env; done");
-    compare(
-        "the same with a denied name in each of 2,000 folders",
-        7,
-        &mut ssh("plain", line),
-        &mut ours(&["web1", line]),
-    );
+
+    let additions = [
+        ("the same with 50 views", "for folder in *; do echo 'password: plum-83' >$folder/app.yml; done"),
+        ("the same with a view in each of 2,000 folders", "for folder in */*; do echo A=plum-83 >$folder/.env; done"),
+    ];
+    for (name, addition) in additions {
+        sh(&format!("cd /srv/data/tree; {addition}"));
+        compare(name, 7, &mut ssh("plain", line), &mut ours(&["web1", line]));
+    }
     sh("rm -r /srv/data/tree");
 }
 

@@ -69,8 +69,11 @@ impl Policy {
 /// Judges a line by the host's role, and then by what the profile is held to.
 pub fn judge_for(profile: &Profile, host: &Host, line: &str) -> Result<Permit, Refusal> {
     let permit = judge(&host.role, line)?;
+    if host.plain {
+        super::plain::check_safe_unconfined(&permit)?;
+    }
+
     for step in permit.script().commands() {
-        step.run().filter(|_| host.plain).map_or(Ok(()), super::plain::check_safe_unconfined)?;
         if profile.only_reads && step.class() > Class::Read {
             return Err(Refusal::new(
                 &step.argv[0],

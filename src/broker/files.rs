@@ -14,6 +14,7 @@ use super::stand_ins::StandIn;
 use super::{Broker, difference, local, scan};
 use crate::line::{MAX_LINE, Refusal};
 use crate::policy::file::{FileOp, Part, Replaces, Verb, parse_mode};
+use crate::secrets::{Certainty, merge};
 use crate::wire::agent::{Destination, FileAction};
 use crate::wire::audit::Record;
 use crate::wire::operator::Safety;
@@ -74,7 +75,7 @@ impl Broker {
             }
             FileAction::Download => {
                 order.filter = Filter::Exact;
-                Verb::Get(Part::Whole)
+                Verb::Copy
             }
             FileAction::List => Verb::List,
             FileAction::Read(part) => {
@@ -83,10 +84,10 @@ impl Broker {
                 Verb::Get(part)
             }
             FileAction::Get { into, overwrite } => {
-                request.admit(Verb::Get(Part::Whole))?;
+                request.admit(Verb::Copy)?;
                 local::check_destination(profile, &into, overwrite)?;
                 order.filter = Filter::Exact;
-                Verb::Get(Part::Whole)
+                Verb::Copy
             }
             action => request.upload(caller, action, &mut order).await?,
         };
@@ -109,7 +110,13 @@ impl Request<'_> {
             }
             _ => (Ok(None), None, true),
         };
-        let replaces = if overwrite { Replaces::Anything } else { Replaces::Nothing };
+        // Text replaces only the file that it was held against, and that one's hash is not known yet.
+        let is_file = matches!(action, FileAction::Put { .. } | FileAction::Upload { .. });
+        let replaces = match overwrite {
+            true if is_file => Replaces::Anything,
+            true => Replaces::Only("unknown".into()),
+            false => Replaces::Nothing,
+        };
         let (_, admitted) = self.admit(Verb::Put { mode: None, modified, replaces: replaces.clone() })?;
         let mode = mode?;
 
@@ -185,7 +192,7 @@ impl Request<'_> {
         };
 
         let before = old.as_deref().unwrap_or_default();
-        StandIn::Secret.check_not_added(self.path, before, &content.bytes)?;
+        merge::kept_lines(before, &content.bytes).map_err(|why| why.refusal(self.path))?;
         self.check_nothing_stands_in(before, &content.bytes)?;
 
         let replaces = match &old {
@@ -213,10 +220,11 @@ impl Request<'_> {
 
     /// The new content may be the old, or any other file, as the caller was shown it.
     fn check_nothing_stands_in(&self, old: &[u8], new: &[u8]) -> Result<(), Refusal> {
-        match str::from_utf8(old) {
-            Ok(old) if StandIn::Secret.count_in(new) == 0 || self.broker.mask(old) == old => {}
-            Ok(_) => StandIn::Secret.check_not_added(self.path, old, new)?,
-            Err(_) => StandIn::ALL.iter().try_for_each(|stand_in| stand_in.check_not_added(self.path, old, new))?,
+        if str::from_utf8(old).is_err() {
+            StandIn::Byte.check_not_added(self.path, old, new)?;
+        }
+        if StandIn::Secret.count_in(new) > 0 && self.broker.store.borrow().masker.finds_any(old, Certainty::ByContext) {
+            StandIn::Secret.check_not_added(self.path, old, new)?;
         }
         self.broker.shown.check(self.path, old, new)
     }

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 
 use super::config::Profile;
 use crate::line::Refusal;
-use crate::policy::{Deny, in_home};
+use crate::policy::{Deny, Spared, in_home};
 use crate::wire::agent::Local;
 
 /// Keyrings and agent tools' own settings, beside a role's default `deny` patterns.
 const PRIVATE: &str = "keyrings kwalletd .password-store .pki .claude .claude.json .mcp.json .codex .cursor .gemini \
     .continue .aider* .config/Claude .config/Cursor .config/github-copilot .config/gh .config/corvid-ssh \
-    .local/state/corvid-ssh id_rsa* id_ed25519* id_ecdsa* *.gpg *.ovpn";
+    .local/state/corvid-ssh *.gpg *.ovpn";
 
 /// What a shell, a desktop or a common tool runs when it starts, under the home folder.
 const START_UP: &str = ".bashrc .bashrc.d .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshrc .zshenv \
@@ -80,7 +80,9 @@ fn check_place(profile: &Profile, local: &Local) -> Result<(), Refusal> {
         return Err(Refusal::new(typed, "with links followed, it is outside the profile's local folders")
             .hint(format!("a file under {}", folders.join(", "))));
     }
-    let closed = CLOSED.covering(&without_worktree(&local.real), &[]).or_else(|| CLOSED.naming(&local.typed, &[]));
+    let closed = CLOSED
+        .covering(&without_worktree(&local.real), &Spared::NOTHING)
+        .or_else(|| CLOSED.naming(&local.typed, &Spared::NOTHING));
     closed.map_or(Ok(()), |pattern| {
         Err(Refusal::new(
             typed,
@@ -100,6 +102,7 @@ fn without_worktree(path: &Path) -> PathBuf {
 /// Whether a member of an archive is named like a key or a credentials file. Source trees have `.git`, bundles of
 /// certificates and modules called `credentials`, so those are judged by their content alone.
 pub fn names_a_key(member: &str) -> bool {
-    let ordinary = [".git", "*.pem", "credentials", "credentials.*", "secrets.*", ".env.*", ".npmrc"].map(String::from);
+    let ordinary = [".git", "*.pem", "credentials", "credentials.*", "secrets", "secrets.*", ".env.*", ".npmrc"];
+    let ordinary = Spared { patterns: ordinary.map(String::from).into(), env_files: false };
     CLOSED.covering(Path::new(member), &ordinary).is_some()
 }

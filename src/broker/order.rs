@@ -81,7 +81,7 @@ pub enum Filter {
     Masked,
     /// Masked, and this first part is only there for the masker to see.
     MaskedAfter(Part),
-    /// A saved secret ends the call.
+    /// A secret that is sure to be one ends the call.
     Exact,
     /// Standard output is a protocol, and passes as it is.
     Raw,

@@ -1,8 +1,8 @@
 //! An edit that finds some text in a file, and puts other text in its place.
 
 use super::files::MAX_TEXT;
-use super::mask::REDACTED;
 use crate::line::Refusal;
+use crate::secrets::REDACTED;
 
 pub struct Replacement {
     pub find: String,
@@ -26,7 +26,7 @@ impl Replacement {
 
         let found = if find.is_empty() { 0 } else { old.matches(&find).count() };
         if found != self.count || found == 0 {
-            let hint = if find.contains(REDACTED) {
+            let hint = if find.contains(REDACTED) && !old.contains(REDACTED) {
                 "text that has no masked value in it"
             } else if found == 0 {
                 "read the file, and copy the text exactly"

@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 
-use memchr::memmem;
+use memchr::{memchr, memmem, memrchr};
 
 use super::input::Stdin;
-use super::mask::REDACTED;
 use super::order::Order;
 use crate::line::Refusal;
 use crate::policy::Class;
+use crate::secrets::REDACTED;
 
 const MAX_REMEMBERED: usize = 200_000;
 
@@ -58,21 +58,32 @@ impl StandIn {
 }
 
 impl Shown {
-    /// Takes output that has been masked, or that a front will show with U+FFFD.
-    pub fn remember(&self, output: &[u8]) {
+    /// Takes output that may have been masked, here or on the server.
+    pub fn remember_secrets(&self, output: &[u8]) {
+        let mut at = 0;
+        while let Some(found) = memmem::find(&output[at..], REDACTED.as_bytes()).map(|found| at + found) {
+            let start = memrchr(b'\n', &output[..found]).map_or(0, |newline| newline + 1);
+            at = memchr(b'\n', &output[found..]).map_or(output.len(), |newline| found + newline);
+            self.remember(&output[start..at]);
+        }
+    }
+
+    /// Takes a file's content that a front will show with U+FFFD.
+    pub fn remember_bytes(&self, output: &[u8]) {
         if is_binary(output) {
             return;
         }
+        for line in output.split(|&byte| byte == b'\n').filter(|line| str::from_utf8(line).is_err()) {
+            self.remember(line);
+        }
+    }
+
+    fn remember(&self, line: &[u8]) {
         let mut hashes = self.hashes.borrow_mut();
         if hashes.len() > MAX_REMEMBERED {
             hashes.clear();
         }
-
-        for line in output.split(|&byte| byte == b'\n') {
-            if StandIn::Secret.count_in(line) > 0 || str::from_utf8(line).is_err() {
-                hashes.insert(self.hasher.hash_one(String::from_utf8_lossy(line).trim()));
-            }
-        }
+        hashes.insert(self.hasher.hash_one(String::from_utf8_lossy(line).trim()));
     }
 
     /// Refuses content that brings such a line to a file. `old` may really hold some.

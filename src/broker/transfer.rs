@@ -11,13 +11,14 @@ use super::config::Host;
 use super::input::Stdin;
 use super::job::Job;
 use super::link::{Event, Exchange, Link};
-use super::mask::{MaskedStream, REDACTED};
+use super::mask::MaskedStream;
 use super::order::Filter;
 use super::pipeline::Call;
 use super::push::Commands;
 use super::stand_ins::Shown;
 use crate::line::Refusal;
 use crate::policy::{Class, Permit};
+use crate::secrets::REDACTED;
 use crate::wire::link::{self, ToGate};
 use crate::wire::statement::Purpose;
 use crate::wire::{CHUNK, Ending, Outcome, Stream};
@@ -47,7 +48,9 @@ impl Broker {
     pub(super) async fn transfer(&'static self, call: &mut Call, deadline: Instant) -> Ending {
         let (job, masker) = (call.job.clone(), self.store.borrow().masker.clone());
         let mut streams = [(); 2].map(|()| (MaskedStream::new(masker.clone()), 0));
-        streams[0].0.known_formats = call.filter != Filter::Exact;
+        if call.filter == Filter::Exact {
+            streams[0].0 = MaskedStream::of_sure_secrets(masker);
+        }
         let mut outflow = Outflow {
             job: &job,
             shown: &self.shown,
@@ -59,9 +62,12 @@ impl Broker {
         let mut ending = self.send(call, &mut outflow, deadline).await;
         outflow.flush().await;
         if outflow.holds_secret() {
-            return Refusal::new(&call.line, "the file holds a saved secret, and a get never alters bytes")
-                .hint("--read, which masks it")
-                .into();
+            return Refusal::new(
+                &call.line,
+                "the file holds a saved secret, a private key, a token or a password, and a get never alters bytes",
+            )
+            .hint("--read, which masks it")
+            .into();
         }
         let [(stdout, stdout_bytes), (stderr, stderr_bytes)] = outflow.streams;
         (call.record.stdout_bytes, call.record.stderr_bytes) = (stdout_bytes, stderr_bytes);
@@ -265,9 +271,11 @@ impl Outflow<'_> {
 
     async fn release(&self, stream: Stream, bytes: Vec<u8>) {
         let is_text = matches!(self.filter, Filter::Masked | Filter::MaskedAfter(_));
-        let has_masks = self.streams[stream as usize].0.masks > 0;
-        if is_text && (has_masks || (self.is_file && str::from_utf8(&bytes).is_err())) {
-            self.shown.remember(&bytes);
+        if is_text {
+            self.shown.remember_secrets(&bytes);
+        }
+        if is_text && self.is_file && str::from_utf8(&bytes).is_err() {
+            self.shown.remember_bytes(&bytes);
         }
         self.job.push(stream, bytes).await;
     }

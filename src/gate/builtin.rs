@@ -74,10 +74,6 @@ impl Shell<'_> {
         })
     }
 
-    fn words(&self, arg: &Arg) -> Result<Vec<OsString>, Ending> {
-        self.expand(arg, &[], |_, _, _| Ok(()))
-    }
-
     fn cd(&mut self, folder: Option<&Arg>, is_alone: bool) -> Result<Printed, Ending> {
         let account = &self.gate.account;
         let typed: PathBuf = match folder {

@@ -5,9 +5,11 @@ use std::io::{self, Read, Seek};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use super::hiding::Archives;
 use super::paths::{Checked, check, open_for_reading};
 use super::script::{Shell, Stdio};
 use crate::line::Refusal;
+use crate::policy::Sight;
 use crate::policy::file::{FileOp, Part, Sent, Verb};
 use crate::sys::{self, fd_path};
 use crate::wire::entry::{Entry, MAX_ENTRIES};
@@ -23,9 +25,10 @@ pub enum Stopped {
 
 impl Shell<'_> {
     pub(super) fn file(&self, op: &FileOp, stdio: &Stdio) -> Result<Ending, Ending> {
-        let Checked { file, real, .. } = check(self.roots(), &self.cwd, Path::new(&op.path), op.path_use(), &[])?;
+        let checked = check(self.roots(), &self.cwd, Path::new(&op.path), op.path_use(), &op.spared())?;
+        let Checked { file, real, .. } = &checked;
         for step in self.permit.script().commands() {
-            self.check_shown(step, &real)?;
+            self.check_shown(step, real)?;
         }
 
         // Opening it again says why it is not there.
@@ -35,6 +38,11 @@ impl Shell<'_> {
                 Err(error) => Stopped::Failed(error),
             })
         };
+        let get = |part: Part, sight: Sight| {
+            let opened = open_for_reading(found()?, real)?;
+            let shown = self.screened(opened, &checked, &op.path, sight, Archives::Searched).map_err(Stopped::Ended)?;
+            self.get(op, shown, part, stdio)
+        };
         let perform = || match &op.verb {
             Verb::Stat { follow } => {
                 let named = || sys::open_path(Some(&self.cwd), Path::new(&op.path), false)?.metadata();
@@ -42,9 +50,10 @@ impl Shell<'_> {
                 Ok(sys::write_all(&stdio.stdout, entry(op.path.clone(), &found).as_bytes())?)
             }
             Verb::List => self.list(op, found()?, stdio),
-            Verb::Get(part) => self.get(op, open_for_reading(found()?, &real)?, *part, stdio),
-            Verb::Probe { .. } => self.destination(op, &real).map(drop),
-            Verb::Put { .. } => self.put(op, &real, stdio),
+            Verb::Get(part) => get(*part, Sight::Views),
+            Verb::Copy => get(Part::Whole, Sight::ExactOrNothing),
+            Verb::Probe { .. } => self.destination(op, real).map(drop),
+            Verb::Put { .. } => self.put(op, &checked, stdio),
         };
 
         match perform() {

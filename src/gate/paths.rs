@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::line::Refusal;
 use crate::policy::server::{Found, Kind, Listing, Server};
-use crate::policy::{Bounds, PathUse, extend_lexically, in_home};
+use crate::policy::{Bounds, PathUse, Spared, extend_lexically, in_home};
 use crate::sys::{self, Account};
 
 /// A path that passed. Grants are made on `file`, so that swapping the name afterwards gains nothing.
@@ -19,6 +19,8 @@ pub struct Checked {
     /// None if nothing is there, or if the name may be seen but its target not used.
     pub file: Option<File>,
     pub real: PathBuf,
+    /// Where its last name is, without following that.
+    pub link: PathBuf,
     pub kind: Kind,
 }
 
@@ -29,11 +31,11 @@ pub struct Kernel<'a> {
     pub acting_as: Option<&'a Account>,
 }
 
-pub fn check(roots: &Bounds, cwd: &File, path: &Path, path_use: PathUse, sees: &[String]) -> Result<Checked, Refusal> {
+pub fn check(roots: &Bounds, cwd: &File, path: &Path, path_use: PathUse, spared: &Spared) -> Result<Checked, Refusal> {
     let (file, found) = find(Some(cwd), path);
     let server = Kernel { home: Path::new("/"), acting_as: None };
-    let is_usable = at_once(roots.check(&server, &path.to_string_lossy(), path_use, sees, &found))?;
-    Ok(Checked { file: if is_usable { file } else { None }, real: found.real, kind: found.kind })
+    let is_usable = at_once(roots.check(&server, &path.to_string_lossy(), path_use, spared, &found))?;
+    Ok(Checked { file: if is_usable { file } else { None }, real: found.real, link: found.link, kind: found.kind })
 }
 
 fn find(cwd: Option<&File>, path: &Path) -> (Option<File>, Found) {
@@ -70,6 +72,7 @@ impl Kernel<'_> {
 
 impl Server for Kernel<'_> {
     const MOST_FOLDERS_SEARCHED: usize = 50_000;
+    const HAS_VIEWS: bool = true;
 
     fn home(&self) -> &Path {
         self.home
@@ -111,8 +114,17 @@ pub fn open_for_reading(file: &File, real: &Path) -> io::Result<File> {
         _ if of_process => Err(io::Error::other("give a process's entries to cat or grep as an argument")),
         found if found.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
         found if !found.is_file() && real != Path::new("/dev/null") => Err(io::Error::other("it is not a plain file")),
-        _ => OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(sys::fd_path(file)),
+        _ => reopen(file),
     }
+}
+
+/// Opens for reading what was opened only to refer to it. None if it is not a plain file.
+pub fn open_plain_file(file: &File) -> io::Result<Option<File>> {
+    if file.metadata()?.is_file() { reopen(file).map(Some) } else { Ok(None) }
+}
+
+fn reopen(file: &File) -> io::Result<File> {
+    sys::shortage::noting(OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(sys::fd_path(file)))
 }
 
 pub fn resolve_root(account: &Account, root: &str) -> PathBuf {

@@ -3,19 +3,22 @@
 use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::resource::{Resource, getrlimit};
 
+use super::hiding;
 use super::prepare::Prepared;
 use super::script::Shell;
 use super::temp::TempDir;
 use super::watch::Watch;
 use crate::line::Sink;
-use crate::policy::{Class, Confine, Limits, Step};
+use crate::policy::{Class, Confine, Limits, Run, Step, system_folders};
+use crate::secrets::REDACTED;
 use crate::sys::{self, Child, Filter, Launch, Privilege, Watched};
-use crate::wire::Ending;
+use crate::wire::{Ending, Outcome};
 
 /// How often a read's memory, processes and temporary files are added up.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
@@ -26,6 +29,7 @@ pub struct Process<'a> {
     child: Child,
     /// None without seccomp.
     watch: Option<Watch<'a>>,
+    filters: Vec<hiding::Filter>,
     temp: Option<TempDir>,
     name: &'a str,
     is_read: bool,
@@ -39,23 +43,19 @@ pub struct Process<'a> {
 }
 
 impl<'a> Process<'a> {
-    pub fn start(shell: &Shell<'a>, step: &Step, mut prepared: Prepared<'a>, stdio: [&OwnedFd; 3]) -> io::Result<Self> {
+    pub fn start(
+        shell: &Shell<'a>,
+        step: &Step,
+        mut prepared: Prepared<'a>,
+        stdio: [&OwnedFd; 3],
+        filters: Vec<hiding::Filter>,
+    ) -> io::Result<Self> {
         let (run, limits) = (prepared.run, shell.permit.role().limits);
         let is_read = run.template.class == Class::Read;
         let ruleset = prepared.sandbox.ruleset.take();
         let landlock_abi = if ruleset.is_some() { shell.gate.landlock_abi } else { 0 };
         let filter = (run.template.confine != Confine::None).then(|| Filter {
-            reads: match ruleset {
-                Some(_) if run.template.takes_script() || run.template.is_raw_writer() || run.copies_a_tree() => {
-                    Watched::All
-                }
-                // A daemon's client reads settings that differ from server to server, so its failures need explaining.
-                Some(_) if !prepared.walks && run.template.is_of_pack() && !run.needs.connects() => {
-                    Watched::AllButLoading
-                }
-                Some(_) if !prepared.walks => Watched::All,
-                _ => Watched::None,
-            },
+            reads: watched(&prepared, ruleset.is_some()),
             free_forks: !is_read || run.needs.starts_programs(),
             writer: !is_read,
         });
@@ -86,6 +86,7 @@ impl<'a> Process<'a> {
         Ok(Process {
             watch: listener.map(|listener| Watch::new(listener, shell, prepared, child.pid, landlock_abi)),
             child,
+            filters,
             temp,
             name: &run.typed,
             is_read,
@@ -136,7 +137,8 @@ impl<'a> Process<'a> {
         }
     }
 
-    fn finish(self, shell: &mut Shell) -> u8 {
+    /// Gives its status, and adds its filters to those that are yet to finish.
+    fn finish(self, shell: &mut Shell, filters: &mut Vec<(&'a str, hiding::Filter)>) -> u8 {
         // A confined command cannot leave its group, so this ends all that it started. An unconfined one may have been
         // asked to start a daemon.
         if self.watch.is_some() || self.kill_at.is_some() {
@@ -152,6 +154,10 @@ impl<'a> Process<'a> {
             let hid_errors = self.hides_errors && (1..124).contains(&exit.status);
             watch.report(shell, exit.status != 0, hid_errors);
         }
+        for mut filter in self.filters {
+            filter.program_has_ended();
+            filters.push((self.name, filter));
+        }
         shell.discard(self.temp);
         if self.expired { 124 } else { exit.status }
     }
@@ -163,6 +169,7 @@ pub fn wait<'a>(shell: &mut Shell<'a>, processes: Vec<Process<'a>>, abort: bool)
     let (last, mut status) = (running.len().saturating_sub(1), 0);
     let (mut interruption, mut next_sample) = (None, Instant::now() + SAMPLE_EVERY);
     running.iter_mut().filter(|_| abort).for_each(|(_, process)| process.end(false));
+    let mut filters = Vec::new();
     while !running.is_empty() {
         let now = Instant::now();
         if interruption.is_none() {
@@ -187,14 +194,50 @@ pub fn wait<'a>(shell: &mut Shell<'a>, processes: Vec<Process<'a>>, abort: bool)
         {
             if exited {
                 let (position, process) = running.remove(index);
-                let ended = process.finish(shell);
+                let ended = process.finish(shell, &mut filters);
                 status = if position == last { ended } else { status };
             } else if asks && let Some(watch) = &mut running[index].1.watch {
                 watch.answer(shell);
             }
         }
     }
+
+    for (name, filter) in filters {
+        match filter.finish() {
+            Ok(true) => shell.notice(format!("hidden: secret values in the output of {name} are shown as {REDACTED}")),
+            Ok(false) => {}
+            Err(error) => {
+                let message = format!("truncated: the output of {name} could not be hidden, and was cut: {error}");
+                interruption.get_or_insert(Ending::new(Outcome::Truncated, message));
+            }
+        }
+    }
     interruption.map_or(Ok(status), Err)
+}
+
+/// Which of a command's opens for reading the gate must see.
+fn watched(prepared: &Prepared, has_landlock: bool) -> Watched {
+    let run = prepared.run;
+    let template = &run.template;
+
+    if prepared.reach.guard.must_watch(|real| !has_landlock || is_under_whole_grant(run, real)) {
+        return Watched::All;
+    }
+    if !has_landlock {
+        return Watched::None;
+    }
+    if template.takes_script() || template.is_raw_writer() || run.copies_a_tree() {
+        return Watched::All;
+    }
+    if prepared.reach.walks {
+        return Watched::None;
+    }
+    // A daemon's client reads settings that differ from server to server, so its failures need explaining.
+    if template.is_of_pack() && !run.needs.connects() { Watched::AllButLoading } else { Watched::All }
+}
+
+fn is_under_whole_grant(run: &Run, real: &Path) -> bool {
+    system_folders().any(|folder| real.starts_with(folder)) || run.needs.read.iter().any(|need| real.starts_with(need))
 }
 
 /// For each process: whether it has exited, and whether it waits for an answer.

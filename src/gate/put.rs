@@ -2,7 +2,7 @@
 
 use std::fs::{File, Metadata, OpenOptions, Permissions};
 use std::io::{self, Read, Seek, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -11,10 +11,15 @@ use nix::unistd::{AccessFlags, eaccess};
 use sha2::{Digest, Sha256};
 
 use super::files::Stopped;
+use super::hiding::{Archives, MAX_VIEW, Verdict, syntax_of};
+use super::paths::Checked;
 use super::record::open_private;
 use super::script::{Shell, Stdio};
 use crate::line::Refusal;
+use crate::policy::Sight;
 use crate::policy::file::{FileOp, Replaces, Verb};
+use crate::secrets::REDACTED;
+use crate::secrets::merge::merge;
 use crate::sys::{self, Draft, attributes, fd_path};
 use crate::wire::Ending;
 use crate::wire::entry::receipt;
@@ -75,7 +80,8 @@ impl Shell<'_> {
         Ok(Destination { folder, path, present })
     }
 
-    pub(super) fn put(&self, op: &FileOp, real: &Path, stdio: &Stdio) -> Result<(), Stopped> {
+    pub(super) fn put(&self, op: &FileOp, checked: &Checked, stdio: &Stdio) -> Result<(), Stopped> {
+        let real = &checked.real;
         let (Input::Hashed { length, sha256 }, Some(input)) = (stdio.promised, &stdio.input) else {
             return Err(Refusal::new(&op.path, "a put needs the hash of its content").hint("corvid-ssh --put").into());
         };
@@ -97,7 +103,9 @@ impl Shell<'_> {
         let turn =
             open_private(OpenOptions::new().append(true).create(true), &self.gate.record.folder().join("put.lock"))?;
         turn.lock()?;
-        self.publish(op, &self.destination(op, real)?, draft)?;
+        let destination = self.destination(op, real)?;
+        self.reconcile(op, checked, &destination, &mut draft)?;
+        self.publish(op, &destination, draft)?;
         drop(turn);
 
         // The file is in place by now, so a folder that cannot be opened for this is no failure.
@@ -108,12 +116,51 @@ impl Shell<'_> {
         Ok(sys::write_all(&stdio.stdout, line.as_bytes())?)
     }
 
+    /// Holds the new content against the file as its caller was shown it, and puts back the values that were hidden.
+    fn reconcile(&self, op: &FileOp, checked: &Checked, to: &Destination, draft: &mut Draft) -> Result<(), Stopped> {
+        let is_edit = matches!(op.verb, Verb::Put { replaces: Replaces::Only(_), .. });
+        let Some((old, _)) = &to.present else { return Ok(op.check_unchanged(None)?) };
+        let old = match File::open(fd_path(old)) {
+            Err(error) if !is_edit && error.kind() == io::ErrorKind::PermissionDenied => return Ok(()),
+            old => old?,
+        };
+
+        let is_late = self.lateness();
+        let syntax = syntax_of(&self.roots().deny, &checked.real, &checked.link);
+        let view = match self.screen(Sight::Views, Archives::Passed, &is_late).examine(&old, &checked.real, syntax)? {
+            Verdict::View(view) => view,
+            // Its hash would test a guess at its content.
+            Verdict::Closed(closed) if is_edit => return Err(closed.refusal(&op.path).into()),
+            _ if is_edit => return Ok(op.check_unchanged(Some(&self.sha256_of(old)?))?),
+            _ => return Ok(()),
+        };
+        op.check_unchanged(Some(&Sha256::digest(&view.shown)))?;
+
+        let too_large =
+            || Refusal::new(&op.path, "it has secret values, and would grow too large for them to be hidden");
+        if draft.file.metadata()?.len() > MAX_VIEW as u64 / 2 {
+            return Err(too_large().into());
+        }
+        let mut new = Vec::new();
+        draft.file.rewind()?;
+        draft.file.read_to_end(&mut new)?;
+
+        let merged = merge(&view.real, &view.shown, &new, view.syntax).map_err(|why| why.refusal(&op.path))?;
+        if merged.len() > MAX_VIEW {
+            return Err(too_large().into());
+        }
+        if merged != new {
+            self.notice(format!("hidden: each {REDACTED} kept its value, so the hash is of the text that was sent"));
+            draft.file.set_len(0)?;
+            draft.file.write_all_at(&merged, 0)?;
+            draft.file.sync_all()?;
+        }
+        Ok(())
+    }
+
     fn publish(&self, op: &FileOp, to: &Destination, mut draft: Draft) -> Result<(), Stopped> {
         let Verb::Put { mode, modified, replaces } = &op.verb else { return Ok(()) };
         let old = to.present.as_ref().map(|(file, _)| fd_path(file));
-        if let Replaces::Only(_) = replaces {
-            op.check_unchanged(old.as_ref().map(|old| self.sha256_of(old)).transpose()?.as_deref())?;
-        }
 
         let set_wanted = |file: &File| {
             if let Some(mode) = mode {
@@ -143,9 +190,9 @@ impl Shell<'_> {
         Ok(draft.publish(&to.path, *replaces != Replaces::Nothing)?)
     }
 
-    fn sha256_of(&self, path: &Path) -> Result<Vec<u8>, Stopped> {
+    fn sha256_of(&self, file: File) -> Result<Vec<u8>, Stopped> {
         let mut hash = Sha256::new();
-        self.each_piece(File::open(path)?, |piece| {
+        self.each_piece(file, |piece| {
             hash.update(piece);
             Ok(true)
         })?;

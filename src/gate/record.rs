@@ -10,6 +10,7 @@ use serde::Serialize;
 use super::Gate;
 use super::call::Caller;
 use crate::policy::Class;
+use crate::secrets::{self, Syntax};
 use crate::sys;
 use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream, timestamp};
 
@@ -81,8 +82,22 @@ impl Entry {
         }
     }
 
+    /// Hides what looks like a secret in what the caller typed. This comes before any cut, which could split one.
+    fn hide_secrets(&mut self) {
+        for text in [&mut self.line].into_iter().chain(self.end.iter_mut().flat_map(|end| &mut end.reason)) {
+            hide_in(text);
+        }
+        for argv in &mut self.argv {
+            let mut joined = argv.join("\0");
+            if hide_in(&mut joined) {
+                *argv = joined.split('\0').map(String::from).collect();
+            }
+        }
+    }
+
     /// Cuts what is long, and says so, for entries that do not admit a call. Otherwise a few could flush the record.
     pub fn shorten(&mut self) {
+        self.hide_secrets();
         if let Some((end, _)) = self.line.char_indices().nth(SHORT) {
             self.line = format!("{}... ({} bytes)", &self.line[..end], self.line.len());
         }
@@ -110,6 +125,7 @@ impl Record {
     /// Fails if the entry is recorded nowhere. A read may go by the journal alone, so that a full disk can be examined.
     pub fn write(&self, entry: &mut Entry, needs_file: bool) -> Result<(), String> {
         entry.time = timestamp();
+        entry.hide_secrets();
         let line = sys::log_line(entry);
         let in_journal = sys::system_log("corvid-gate", entry, &line).is_ok();
         match self.append(line + "\n", needs_file) {
@@ -160,6 +176,13 @@ impl Record {
         }
         Ok(())
     }
+}
+
+/// True if it hid anything.
+fn hide_in(text: &mut String) -> bool {
+    let Some(shown) = secrets::view(text.as_bytes(), Syntax::Typed) else { return false };
+    *text = String::from_utf8_lossy(&shown).into();
+    true
 }
 
 /// What a login key alone may learn of the record: who called and when, but not what they typed.

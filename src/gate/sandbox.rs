@@ -5,6 +5,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use super::hiding::Guard;
+use super::paths::locate;
 use super::program::{self, Program};
 use super::settings::kubeconfig;
 use crate::policy::{Needs, in_home, system_folders};
@@ -39,12 +41,14 @@ impl Sandbox {
         Ok(Sandbox { ruleset: ruleset.transpose()?, granted: Vec::new() })
     }
 
-    pub fn allow_base(&mut self, any_program: bool) -> io::Result<()> {
-        static LASTING: OnceLock<Vec<(&str, File, bool)>> = OnceLock::new();
+    /// With `guard`, the files of the system's folders are opened by the gate, which holds them to `deny`.
+    pub fn allow_base(&mut self, any_program: bool, mut guard: Option<&mut Guard>) -> io::Result<()> {
+        static LASTING: OnceLock<Vec<(&str, PathBuf, File, bool)>> = OnceLock::new();
         if LASTING.get().is_none() {
             let open = |path| {
                 let file = sys::open_path(None, Path::new(path), true).ok()?;
-                file.metadata().ok().map(|found| (path, file, found.is_dir()))
+                let is_folder = file.metadata().ok()?.is_dir();
+                Some((path, sys::real_path(&file).ok()?, file, is_folder))
             };
             let opened =
                 system_folders().chain(LASTING_BASE.split(' ')).chain(["/dev/null"]).filter_map(open).collect();
@@ -54,12 +58,18 @@ impl Sandbox {
             }
         }
 
-        for (path, file, is_folder) in LASTING.get().into_iter().flatten() {
+        for (path, real, file, is_folder) in LASTING.get().into_iter().flatten() {
+            let is_of_system = system_folders().any(|folder| folder == *path);
             let access = match *path {
                 "/dev/null" => Access::Write,
-                _ if any_program && system_folders().any(|folder| folder == *path) => Access::Execute,
+                _ if any_program && is_of_system => Access::Execute,
+                _ if guard.is_some() && is_of_system => Access::List,
                 _ => Access::Read,
             };
+
+            if is_of_system && let Some(guard) = &mut guard {
+                guard.add_area(real.clone());
+            }
             self.note(path.into(), access);
             self.allow_file(file, *is_folder, access)?;
         }
@@ -72,9 +82,17 @@ impl Sandbox {
         loaders.try_for_each(|loader| self.allow_file(&loader, false, Access::Execute))
     }
 
-    pub fn allow_needs(&mut self, needs: &Needs, account: &Account) -> io::Result<()> {
-        for path in &needs.read {
-            self.allow_named(&in_home(&account.home, path), Access::Read)?;
+    /// With `guard`, the files that it needs to read are opened by the gate too.
+    pub fn allow_needs(&mut self, needs: &Needs, account: &Account, mut guard: Option<&mut Guard>) -> io::Result<()> {
+        for need in &needs.read {
+            let path = in_home(&account.home, need);
+            match &mut guard {
+                Some(guard) if !Needs::is_of_the_machine(need) && (path.is_dir() || path.is_file()) => {
+                    self.allow_named(&path, Access::List)?;
+                    guard.add_area(locate(None, &path).1);
+                }
+                _ => self.allow_named(&path, Access::Read)?,
+            }
         }
         for path in &needs.list {
             self.allow_named(&in_home(&account.home, path), Access::List)?;
@@ -86,7 +104,7 @@ impl Sandbox {
             }
         }
         if needs.kubeconfig {
-            self.allow_needs(&kubeconfig::needs_of(&account.home), account)?;
+            self.allow_needs(&kubeconfig::needs_of(&account.home), account, None)?;
         }
         Ok(())
     }
@@ -110,11 +128,15 @@ impl Sandbox {
     /// Grants a path that the gate or the operator named. One that this server lacks is skipped.
     pub fn allow_named(&mut self, path: &Path, access: Access) -> io::Result<()> {
         let Ok(file) = sys::open_path(None, path, true) else { return Ok(()) };
-        self.note(path.into(), access);
-        self.allow_file(&file, file.metadata()?.is_dir(), access)
+        self.allow(&file, path.into(), access)
     }
 
-    pub fn allow_file(&mut self, file: &File, is_folder: bool, access: Access) -> io::Result<()> {
+    pub fn allow(&mut self, file: &File, real: PathBuf, access: Access) -> io::Result<()> {
+        self.note(real, access);
+        self.allow_file(file, file.metadata()?.is_dir(), access)
+    }
+
+    pub fn allow_file(&self, file: &File, is_folder: bool, access: Access) -> io::Result<()> {
         self.ruleset.iter().try_for_each(|ruleset| ruleset.allow(file, is_folder, access))
     }
 

@@ -10,7 +10,8 @@ use std::thread;
 use std::time::Instant;
 
 use super::builtin::Printed;
-use super::paths::open_for_reading;
+use super::hiding::{Archives, Filter, Screen, Verdict, syntax_of};
+use super::paths::{Checked, check, open_for_reading};
 use super::prepare::Prepared;
 use super::process::{self, Process};
 use super::stop::{Stop, check_no_shortage};
@@ -18,12 +19,14 @@ use super::temp::TempDir;
 use super::{Gate, resolve};
 use crate::line::{Pipeline, Sink, Word};
 use crate::policy::resolve::Resolution;
-use crate::policy::{Action, Arg, Bounds, Class, GlobBudget, Permit, Step};
+use crate::policy::{Action, Arg, Bounds, Class, GlobBudget, PathUse, Permit, Prints, Sight, Step};
+use crate::secrets::REDACTED;
 use crate::sys;
 use crate::wire::link::Input;
 use crate::wire::{Ending, Outcome};
 
 const MAX_NOTICES: usize = 12;
+const MAX_VIEWS_NAMED: usize = 5;
 
 pub struct Stdio {
     pub input: Option<OwnedFd>,
@@ -55,6 +58,8 @@ pub struct Shell<'a> {
     /// The paths that the operator approved.
     shown: Option<Resolution>,
     notices: RefCell<Vec<String>>,
+    /// The files that were read as views.
+    viewed: RefCell<BTreeSet<PathBuf>>,
     confinement: BTreeSet<String>,
     argv: Vec<Vec<String>>,
     has_written: bool,
@@ -104,6 +109,7 @@ pub fn run(
         roots: OnceCell::new(),
         shown: None,
         notices: RefCell::default(),
+        viewed: RefCell::default(),
         confinement: BTreeSet::new(),
         argv: Vec::new(),
         has_written: false,
@@ -119,6 +125,7 @@ pub fn run(
 
     ending = if shell.argv.is_empty() { ending } else { ending.after_commands(shell.has_written) };
     ending.notices = shell.notices.take();
+    ending.notices.extend(notice_of_views(shell.viewed.take()));
     ending.confinement = (!shell.confinement.is_empty()).then(|| Vec::from_iter(shell.confinement).join(", "));
     Ran { ending, argv: shell.argv, litter: shell.litter }
 }
@@ -158,8 +165,8 @@ impl<'a> Shell<'a> {
         let steps = &pipeline.commands;
         // Every path of the pipeline is judged before any of its commands starts.
         let mut stages = Vec::new();
-        for step in steps {
-            stages.push(self.gate.account_for(step).act(|| self.stage(step, steps.len() == 1))?);
+        for (position, step) in steps.iter().enumerate() {
+            stages.push(self.gate.account_for(step).act(|| self.stage(pipeline, position))?);
         }
         self.interruption().map_or(Ok(()), Err)?;
         let mut processes = Vec::new();
@@ -172,15 +179,22 @@ impl<'a> Shell<'a> {
         Ok(())
     }
 
-    fn stage(&mut self, step: &'a Step, is_alone: bool) -> Result<Stage<'a>, Ending> {
-        let input = match step.streams.input.as_ref().map(|word| self.open_input(step, word)).transpose()? {
-            Some(Err(failure)) => return Ok(Stage::Printed(failure)),
-            input => input.and_then(Result::ok),
-        };
+    fn stage(&mut self, pipeline: &'a Pipeline<Step>, position: usize) -> Result<Stage<'a>, Ending> {
+        let step = &pipeline.commands[position];
+        let feeds_a_writer = pipeline.feeds_a_writer(position);
+
+        let mut input = None;
+        if let Some(word) = &step.streams.input {
+            match self.open_input(step, word, feeds_a_writer)? {
+                Ok(file) => input = Some(file.into()),
+                Err(error) => return Ok(Stage::Printed(Printed::failure(&word.text, &error))),
+            }
+        }
+
         Ok(match &step.action {
             Action::File(_) => return Err(crate::policy::not_a_command().into()),
-            Action::Builtin(builtin) => Stage::Printed(self.builtin(builtin, is_alone)?),
-            Action::Run(run) => match self.prepare(step, run, self.gate.account_for(step))? {
+            Action::Builtin(builtin) => Stage::Printed(self.builtin(builtin, pipeline.commands.len() == 1)?),
+            Action::Run(run) => match self.prepare(step, run, feeds_a_writer)? {
                 Some(prepared) => Stage::Program(Box::new(prepared), input),
                 None => Stage::Printed(Printed::error(127, format!("{}: command not found", run.typed))),
             },
@@ -188,20 +202,70 @@ impl<'a> Shell<'a> {
     }
 
     /// The file of a `<`. A shell opens it, not the command, so it is the account's rights that count even under sudo.
-    fn open_input(&self, step: &Step, word: &Word) -> Result<Result<OwnedFd, Printed>, Ending> {
-        let mut found = None;
-        self.expand(&Arg::input(word), &[], |_, checked, _| {
-            self.check_shown(step, &checked.real)?;
-            found = checked.file.zip(Some(checked.real));
-            Ok(())
-        })?;
-        let missing = || {
-            sys::open_path(Some(&self.cwd), self.spelt(word, 0).as_ref(), true).and(Err(io::ErrorKind::NotFound.into()))
+    fn open_input(&self, step: &Step, word: &Word, feeds_a_writer: bool) -> Result<io::Result<File>, Ending> {
+        let path = PathBuf::from(self.matches(&Arg::input(word))?.remove(0));
+        let checked = check(self.roots(), &self.cwd, &path, PathUse::Read, &step.action.spared_for_input())?;
+        self.check_shown(step, &checked.real)?;
+
+        let open = || match &checked.file {
+            Some(file) => open_for_reading(file, &checked.real),
+            None => sys::open_path(Some(&self.cwd), &path, true).and(Err(io::ErrorKind::NotFound.into())),
         };
-        let opened =
-            self.gate.account.act(|| found.map_or_else(missing, |(file, real)| open_for_reading(&file, &real)));
-        let opened = sys::shortage::noting(opened);
-        Ok(opened.map(OwnedFd::from).map_err(|error| Printed::failure(&word.text, &error)))
+        let opened = match self.gate.account.act(open) {
+            Ok(opened) => opened,
+            failed => return Ok(failed),
+        };
+
+        let template = step.run().map(|run| &run.template);
+        let writes = template.is_some_and(|template| template.class > Class::Read);
+        let sight = if writes || feeds_a_writer { Sight::ExactOrNothing } else { Sight::Views };
+        let passes_archives = writes || template.is_some_and(|template| template.sees_archives);
+        let archives = if passes_archives { Archives::Passed } else { Archives::Searched };
+
+        Ok(Ok(self.screened(opened, &checked, &word.text, sight, archives)?))
+    }
+
+    /// `opened` itself, or its view.
+    pub(super) fn screened(
+        &self,
+        opened: File,
+        checked: &Checked,
+        typed: &str,
+        sight: Sight,
+        archives: Archives,
+    ) -> Result<File, Ending> {
+        let is_late = self.lateness();
+        let syntax = syntax_of(&self.roots().deny, &checked.real, &checked.link);
+        let verdict = self.screen(sight, archives, &is_late).examine(&opened, &checked.real, syntax);
+
+        match verdict.map_err(|error| self.failed(error))? {
+            Verdict::Whole => Ok(opened),
+            Verdict::View(view) => {
+                self.note_view(checked.real.clone());
+                view.to_file().map_err(|error| self.failed(error))
+            }
+            Verdict::Closed(closed) => Err(self.interruption().unwrap_or_else(|| closed.refusal(typed).into())),
+        }
+    }
+
+    pub(super) fn screen<'s>(
+        &'s self,
+        sight: Sight,
+        archives: Archives,
+        is_late: &'s (dyn Fn() -> bool + Sync),
+    ) -> Screen<'s> {
+        Screen { deny: &self.roots().deny, sight, archives, is_late }
+    }
+
+    /// Tells any thread whether the call should stop.
+    pub(super) fn lateness(&self) -> impl Fn() -> bool + Sync + use<'a> {
+        let stop = self.stop;
+        let deadline = self.deadline;
+        move || stop.reason().is_some() || Instant::now() >= deadline
+    }
+
+    pub(super) fn note_view(&self, real: PathBuf) {
+        self.viewed.borrow_mut().insert(real);
     }
 
     /// Wires and starts every stage. Returns the last one's status if it was not a process.
@@ -229,7 +293,8 @@ impl<'a> Shell<'a> {
                     let own = self.stdio.input.as_ref().filter(|_| position == 0 && prepared.run.reads_stdin);
                     let stdin = input.as_ref().or(piped.as_ref()).or(own).unwrap_or(&null);
                     let argv = prepared.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-                    let process = Process::start(self, step, *prepared, [stdin, out, err])?;
+                    let (filters, [out, err]) = self.filters(&prepared, [out, err], &null)?;
+                    let process = Process::start(self, step, *prepared, [stdin, &out, &err], filters)?;
                     self.argv.push(argv);
                     self.has_written |= step.class() > Class::Read;
                     self.confinement.insert(process.confinement.clone());
@@ -240,6 +305,32 @@ impl<'a> Shell<'a> {
             piped = next;
         }
         Ok(status)
+    }
+
+    /// Puts a filter before each of a program's outputs, if they are to be hidden. Gives what it is to write to.
+    fn filters(
+        &self,
+        prepared: &Prepared,
+        sinks: [&OwnedFd; 2],
+        null: &OwnedFd,
+    ) -> io::Result<(Vec<Filter>, [OwnedFd; 2])> {
+        let mut filters = Vec::new();
+        let mut filtered = |sink: &OwnedFd, prints: Option<Prints>| match prints {
+            Some(prints) if !std::ptr::eq(sink, null) => {
+                let hider = prints.hider(self.permit.role().clone(), prepared.credentials.clone());
+                let (filter, writer) = Filter::start(hider, sink)?;
+                filters.push(filter);
+                Ok(writer)
+            }
+            _ => sink.try_clone(),
+        };
+
+        let out = filtered(sinks[0], prepared.prints)?;
+        // One filter keeps what goes to one place in order.
+        let is_shared = std::ptr::eq(sinks[0], sinks[1]);
+        let err =
+            if is_shared { out.try_clone()? } else { filtered(sinks[1], prepared.prints.and(Some(Prints::Report)))? };
+        Ok((filters, [out, err]))
     }
 
     pub fn roots(&self) -> &Bounds<'a> {
@@ -276,6 +367,18 @@ impl<'a> Shell<'a> {
     pub fn discard(&mut self, temp: Option<TempDir>) {
         self.litter.extend(temp.filter(|_| self.permit.script().pipelines.len() == 1));
     }
+}
+
+fn notice_of_views(viewed: BTreeSet<PathBuf>) -> Option<String> {
+    let mut names: Vec<_> = viewed.iter().take(MAX_VIEWS_NAMED).map(|path| path.display().to_string()).collect();
+    if viewed.len() > names.len() {
+        names.push(format!("and {} more", viewed.len() - names.len()));
+    }
+
+    let names = names.join(", ");
+    let notice =
+        format!("hidden: secret values were read as {REDACTED} in {names}; a size, checksum or match is of that view");
+    (!viewed.is_empty()).then_some(notice)
 }
 
 /// Writes what a built-in printed. What goes into `pipe` needs a thread, since the stage that reads it has yet to start.

@@ -33,7 +33,8 @@ pub fn notices(command: &Prepared, hid_errors: bool) -> Vec<String> {
         _ => {}
     }
     if hid_errors {
-        unseen.extend(account.act(|| closed_places(&command.given)).iter().map(|path| path.display().to_string()));
+        unseen
+            .extend(account.act(|| closed_places(&command.reach.given)).iter().map(|path| path.display().to_string()));
     }
 
     let notice = |what| format!("{} may be partial: the account {} cannot see {what}", command.run.typed, account.name);

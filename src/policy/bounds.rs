@@ -3,7 +3,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{Deny, PathUse, Role, hints, is_public};
+use super::{Deny, PathUse, Role, Spared, hints, is_public};
 use crate::line::Refusal;
 
 /// A role's roots and `deny` patterns as they resolve on a server now.
@@ -49,7 +49,7 @@ impl<'a> Bounds<'a> {
         &self,
         typed: &str,
         path_use: PathUse,
-        sees: &[String],
+        spared: &Spared,
         real: &Path,
         link: &Path,
     ) -> Result<bool, Refusal> {
@@ -68,8 +68,8 @@ impl<'a> Bounds<'a> {
             _ => return Err(self.outside(typed)),
         }
         self.deny
-            .covering(real, sees)
-            .or_else(|| self.deny.naming(link, sees))
+            .covering(real, spared)
+            .or_else(|| self.deny.naming(link, spared))
             .map_or(Ok(true), |pattern| Err(hints::denied(typed, pattern)))
     }
 

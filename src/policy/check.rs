@@ -119,6 +119,12 @@ fn risks(role: &Role, template: &Template) -> Vec<String> {
     if !template.needs.sockets.is_empty() && template.params.values().any(|param| loose(param)) {
         risks.push("a socket is as strong as the daemon behind it, and these arguments are loose: use one_of".into());
     }
+    for name in template.secret_variables() {
+        risks.push(format!("env.{name} puts a secret in the role: use credentials.{name} = {{ file = \"PATH\" }}"));
+    }
+    if template.sees_secrets && template.takes_script() {
+        risks.push("a script that sees real values can print them in a form that is not hidden".into());
+    }
     if template.confine == Confine::None {
         risks.push("confine = \"none\": roots and `deny` check only its arguments".into());
     }

@@ -1,20 +1,39 @@
-//! Names that stay unreadable inside the roots.
+//! Names that stay unreadable inside the roots, in any letter case, and as a backup or a compressed copy.
 
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::secrets::Syntax;
+use crate::secrets::copies::with_originals;
 use crate::sys::wildcard_matches;
 
-const DEFAULTS: &str = "\
-    .ssh .gnupg .git .env .env.* *.env .envrc \
-    *.key *.pem *.p12 *.pfx *.jks *.keystore *.keytab *.kdbx *.ppk *.tfstate *.tfstate.backup \
-    id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk ssh_host_*_key \
-    .aws .azure .kube .docker .config/gcloud .netrc .pgpass .my.cnf .npmrc .pypirc .git-credentials .htpasswd \
-    .vault-token .*_history credentials credentials.* secrets.* wp-config.php \
-    /etc/shadow* /etc/gshadow* /etc/ssl/private /etc/mysql/debian.cnf /run/secrets /run/credentials \
-    /proc/*/environ /proc/*/mem /proc/*/task/*/environ /proc/*/task/*/mem /proc/kcore";
-/// Certificates that, by every convention, hold no key.
-const DEFAULT_EXCEPTIONS: &str = "fullchain*.pem chain*.pem /etc/ssl/certs/*.pem";
+#[rustfmt::skip]
+const DEFAULTS: &[&str] = &[
+    // Keys and key stores
+    ".ssh", ".gnupg", "*.key", "*.pem", "*.p12", "*.pfx", "*.jks", "*.keystore", "*.keytab", "*.kdbx", "*.ppk",
+    "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*", "ssh_host_*_key", "/etc/ssl/private",
+    // Credentials of tools and services
+    ".aws", ".azure", ".kube", ".docker", ".config/gcloud", ".netrc", ".pgpass", ".my.cnf", ".npmrc", ".pypirc",
+    ".git-credentials", ".htpasswd", ".vault-token", "credentials", "credentials.*", "secrets", ".secrets", "secrets.*",
+    "wp-config.php", "/etc/shadow*", "/etc/gshadow*", "/etc/mysql/debian.cnf", "/run/credentials",
+    // What holds other files' content, or what was typed, in a form that has no view
+    ".git", "*.tfstate", ".*.sw[op]", ".*_history", "*.journal", "/var/lib/systemd/coredump",
+    ".local/state/corvid-gate", "/var/lib/corvid-gate",
+    // The memory of processes
+    "/proc/*/environ", "/proc/*/mem", "/proc/*/task/*/environ", "/proc/*/task/*/mem", "/proc/kcore",
+];
+
+/// Closed like the others, but to what is given a view of them.
+const ENV_FILES: &[&str] = &[".env", ".env.*", "*.env", ".envrc"];
+
+/// What, by every convention, holds no secret. A file with a private key in it is closed all the same.
+const DEFAULT_EXCEPTIONS: &[&str] = &[
+    "fullchain*.pem",
+    "chain*.pem",
+    "/etc/ssl/certs/*.pem",
+    "id_*.pub",
+    "python3*/secrets.py",
+    "__pycache__/secrets.*",
+];
 
 /// A role's patterns. One without a leading slash matches at any depth, and a match denies everything below it.
 #[derive(Debug, Clone)]
@@ -23,27 +42,70 @@ pub struct Deny {
     exceptions: Vec<Pattern>,
 }
 
+/// The default patterns that do not hold for one use of a path.
+#[derive(Debug, Clone, Default)]
+pub struct Spared {
+    /// A template's `sees`.
+    pub patterns: Vec<String>,
+    /// It will get a view of an env file, or nothing.
+    pub env_files: bool,
+}
+
 #[derive(Debug, Clone)]
 struct Pattern {
     text: String,
-    /// The last component's literal start and end, which rule out most names without a full match.
+    /// In lower case, last first.
+    parts: Vec<String>,
+    /// The last part's literal start and end, which rule out most names without a full match.
     starts: String,
     ends: String,
-    is_default: bool,
+    origin: Origin,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Origin {
+    Role,
+    Default,
+    EnvFile,
+}
+
+/// Whether the path is known to be a folder on the way to another.
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    Last,
+    Above,
+}
+
+impl Spared {
+    pub const NOTHING: Spared = Spared { patterns: Vec::new(), env_files: false };
+    pub const ENV_FILES: Spared = Spared { patterns: Vec::new(), env_files: true };
+
+    /// The default patterns that cover any of these names. `.env` has two.
+    pub fn names(names: &[String]) -> Spared {
+        let covers = |pattern: &&&str| names.iter().any(|name| wildcard_matches(pattern, name.as_ref()));
+        let patterns = DEFAULTS.iter().chain(ENV_FILES).filter(covers);
+        Spared { patterns: patterns.map(|pattern| pattern.to_string()).collect(), env_files: false }
+    }
+
+    /// A folder that is named like an env file has no view.
+    pub fn for_folders(&self) -> Spared {
+        Spared { patterns: self.patterns.clone(), env_files: false }
+    }
+
+    pub fn has_repositories(&self) -> bool {
+        self.patterns.iter().any(|pattern| pattern == ".git")
+    }
 }
 
 impl Deny {
     pub fn new(custom: Vec<String>, exceptions: Vec<String>) -> Self {
-        let defaults = DEFAULTS.split(' ').map(|text| Pattern::new(text, true));
-        Deny {
-            patterns: custom.iter().map(|text| Pattern::new(text, false)).chain(defaults).collect(),
-            exceptions: exceptions
-                .iter()
-                .map(String::as_str)
-                .chain(DEFAULT_EXCEPTIONS.split(' '))
-                .map(|text| Pattern::new(text, false))
-                .collect(),
-        }
+        let mut patterns: Vec<_> = custom.iter().map(|text| Pattern::new(text, Origin::Role)).collect();
+        patterns.extend(DEFAULTS.iter().map(|text| Pattern::new(text, Origin::Default)));
+        patterns.extend(ENV_FILES.iter().map(|text| Pattern::new(text, Origin::EnvFile)));
+
+        let mut exceptions: Vec<_> = exceptions.iter().map(|text| Pattern::new(text, Origin::Role)).collect();
+        exceptions.extend(DEFAULT_EXCEPTIONS.iter().map(|text| Pattern::new(text, Origin::Default)));
+        Deny { patterns, exceptions }
     }
 
     pub(super) fn check_pattern(text: &str) -> Result<String, String> {
@@ -61,53 +123,104 @@ impl Deny {
         Ok(trimmed.into())
     }
 
-    /// The default patterns that cover any of these names. `.env` has two.
-    pub fn defaults_covering(names: &[String]) -> Vec<String> {
-        let covers = |pattern: &&str| names.iter().any(|name| wildcard_matches(pattern, name.as_ref()));
-        DEFAULTS.split(' ').filter(covers).map(String::from).collect()
+    /// The pattern that denies `path` or a folder above it.
+    pub fn covering(&self, path: &Path, spared: &Spared) -> Option<&str> {
+        self.covering_below(Path::new(""), path, spared)
     }
 
-    /// The pattern that denies `path` or a folder above it. `sees` lists default patterns that a template is spared.
-    pub fn covering(&self, path: &Path, sees: &[String]) -> Option<&str> {
-        path.ancestors().find_map(|ancestor| self.naming(ancestor, sees))
+    /// As `covering`, but `top` and the folders above it have been allowed.
+    pub fn covering_below(&self, top: &Path, path: &Path, spared: &Spared) -> Option<&str> {
+        // An exception of several names, such as `.ssh/authorized_keys`, opens the way to its own file.
+        let mut excepted = 0_usize;
+
+        for (height, ancestor) in path.ancestors().take_while(|ancestor| *ancestor != top).enumerate() {
+            let position = if height == 0 { Position::Last } else { Position::Above };
+            excepted = excepted.saturating_sub(1).max(self.names_excepted(ancestor));
+
+            if let Some(pattern) = self.first_match(ancestor, spared, position)
+                && (pattern.origin == Origin::Role || excepted == 0)
+            {
+                return Some(&pattern.text);
+            }
+        }
+        None
     }
 
     /// The pattern that denies `path` itself, for a walk that has already checked the folders above it.
-    pub fn naming(&self, path: &Path, sees: &[String]) -> Option<&str> {
-        let name = path.file_name()?.as_bytes();
-        let spared = |pattern: &Pattern| {
-            pattern.is_default
-                && (sees.contains(&pattern.text) || self.exceptions.iter().any(|except| except.matches(path, name)))
-        };
-        self.patterns.iter().find(|pattern| pattern.matches(path, name) && !spared(pattern)).map(|found| &*found.text)
+    pub fn naming(&self, path: &Path, spared: &Spared) -> Option<&str> {
+        self.unless_excepted(path, self.first_match(path, spared, Position::Last)?)
+    }
+
+    /// As `naming`, for a folder. One that is named like an env file has no view.
+    pub fn naming_folder(&self, path: &Path, spared: &Spared) -> Option<&str> {
+        self.unless_excepted(path, self.first_match(path, spared, Position::Above)?)
+    }
+
+    /// How the file at this resolved path is viewed. An env file that the role excepts is taken as settings.
+    pub fn syntax_of(&self, path: &Path) -> Option<Syntax> {
+        match Syntax::of(path)? {
+            Syntax::Environment if self.names_excepted(path) > 0 => Some(Syntax::Settings),
+            syntax => Some(syntax),
+        }
     }
 
     /// The role's own patterns that name a full path, which the gate must also match with links resolved.
     pub fn anchored(&self) -> impl Iterator<Item = &str> {
-        self.patterns.iter().filter(|pattern| !pattern.is_default && pattern.text.starts_with('/')).map(|p| &*p.text)
+        let own = self.patterns.iter().filter(|pattern| pattern.origin == Origin::Role);
+        own.map(|pattern| pattern.text.as_str()).filter(|text| text.starts_with('/'))
     }
 
     pub fn add(&mut self, pattern: &str) {
-        self.patterns.push(Pattern::new(pattern, false));
+        self.patterns.insert(0, Pattern::new(pattern, Origin::Role));
+    }
+
+    /// The role's own patterns come first, since no exception lifts them.
+    fn first_match(&self, path: &Path, spared: &Spared, position: Position) -> Option<&Pattern> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let names: Vec<_> = with_originals(&name).collect();
+
+        let is_spared = |pattern: &Pattern| match pattern.origin {
+            Origin::Role => false,
+            Origin::EnvFile if spared.env_files && position == Position::Last => true,
+            Origin::EnvFile | Origin::Default => spared.patterns.contains(&pattern.text),
+        };
+        self.patterns.iter().find(|pattern| names.iter().any(|name| pattern.matches(path, name)) && !is_spared(pattern))
+    }
+
+    fn unless_excepted<'a>(&self, path: &Path, pattern: &'a Pattern) -> Option<&'a str> {
+        (pattern.origin == Origin::Role || self.names_excepted(path) == 0).then_some(&pattern.text)
+    }
+
+    /// How many of the last names of `path` an exception spells out.
+    fn names_excepted(&self, path: &Path) -> usize {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let matching = self.exceptions.iter().filter(|exception| exception.matches(path, &name));
+        matching.map(|exception| exception.parts.len()).max().unwrap_or(0)
     }
 }
 
 impl Pattern {
-    fn new(text: &str, is_default: bool) -> Self {
+    fn new(text: &str, origin: Origin) -> Self {
         let special = ['*', '?', '[', ']', '\\'];
-        let last = text.rsplit('/').next().unwrap_or_default();
-        let (starts, ends) = (last.split(special).next(), last.rsplit(special).next());
-        Pattern { text: text.into(), starts: starts.unwrap_or("").into(), ends: ends.unwrap_or("").into(), is_default }
+        let parts: Vec<_> = text.rsplit('/').map(str::to_lowercase).collect();
+        let starts = parts[0].split(special).next().unwrap_or_default().into();
+        let ends = parts[0].rsplit(special).next().unwrap_or_default().into();
+        Pattern { text: text.into(), parts, starts, ends, origin }
     }
 
-    fn matches(&self, path: &Path, name: &[u8]) -> bool {
-        if !name.starts_with(self.starts.as_bytes()) || !name.ends_with(self.ends.as_bytes()) {
+    /// `name` stands for the last name of `path`, and is in lower case.
+    fn matches(&self, path: &Path, name: &str) -> bool {
+        if !name.starts_with(&self.starts)
+            || !name.ends_with(&self.ends)
+            || !wildcard_matches(&self.parts[0], name.as_ref())
+        {
             return false;
         }
-        let mut names = path.iter().rev();
-        self.text.rsplit('/').all(|part| match names.next() {
-            Some(name) if part.is_empty() => name == "/",
-            Some(name) => name != "/" && wildcard_matches(part, name),
+
+        let mut folders = path.iter().rev().skip(1);
+        self.parts[1..].iter().all(|part| match folders.next() {
+            Some(folder) if part.is_empty() => folder == "/",
+            Some(folder) => folder != "/" && wildcard_matches(part, folder.to_string_lossy().to_lowercase().as_ref()),
             None => false,
         })
     }

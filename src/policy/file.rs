@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Class, PathUse};
+use super::{Class, PathUse, Spared};
 use crate::line::{Refusal, quote};
 
 pub const PROGRAM: &str = "corvid-file";
@@ -22,7 +22,10 @@ pub enum Verb {
         follow: bool,
     },
     List,
+    /// A file that has secret values comes as its view.
     Get(Part),
+    /// The whole file, byte for byte, or nothing.
+    Copy,
     /// Fails where a `Put` would, and changes nothing.
     Probe {
         overwrite: bool,
@@ -93,6 +96,7 @@ impl FileOp {
         let verb = match *verb {
             "stat" => Verb::Stat { follow: settings.contains(&"follow") },
             "list" => Verb::List,
+            "get" if settings.contains(&"exact") => Verb::Copy,
             "get" => Verb::Get(match (value("lines"), value("bytes")) {
                 (Some(range), _) => Part::lines(range)?,
                 (_, Some(range)) => Part::bytes(range)?,
@@ -115,6 +119,7 @@ impl FileOp {
         let mut words = vec![self.template().trim_start_matches("file.").to_string()];
         match &self.verb {
             Verb::Stat { follow: true } => words.push("follow".into()),
+            Verb::Copy => words.push("exact".into()),
             Verb::Get(Part::Lines(first, last)) => words.push(format!("lines={}", Range(*first, *last))),
             Verb::Get(Part::Bytes(first, last)) => words.push(format!("bytes={}", Range(*first, *last))),
             Verb::Probe { overwrite: true, .. } | Verb::Put { replaces: Replaces::Anything, .. } => {
@@ -136,7 +141,7 @@ impl FileOp {
         match self.verb {
             Verb::Stat { .. } => "file.stat",
             Verb::List => "file.list",
-            Verb::Get(_) => "file.get",
+            Verb::Get(_) | Verb::Copy => "file.get",
             Verb::Probe { .. } => "file.probe",
             Verb::Put { .. } => "file.put",
         }
@@ -157,8 +162,16 @@ impl FileOp {
     pub fn path_use(&self) -> PathUse {
         match self.verb {
             Verb::Stat { .. } | Verb::List => PathUse::Look,
-            Verb::Get(_) => PathUse::Read,
+            Verb::Get(_) | Verb::Copy => PathUse::Read,
             Verb::Probe { .. } | Verb::Put { .. } => PathUse::Write,
+        }
+    }
+
+    /// An env file can be read and edited by its view. Nothing replaces one unseen.
+    pub fn spared(&self) -> Spared {
+        match self.verb {
+            Verb::Copy | Verb::Put { replaces: Replaces::Anything, .. } => Spared::NOTHING,
+            _ => Spared::ENV_FILES,
         }
     }
 
@@ -224,7 +237,7 @@ impl FileOp {
 
     /// Whether a whole file of this size may be sent back.
     pub fn check_size(&self, size: u64, max_output: u64) -> Result<(), Refusal> {
-        if self.verb == Verb::Get(Part::Whole) && size > max_output {
+        if matches!(self.verb, Verb::Get(Part::Whole) | Verb::Copy) && size > max_output {
             let reason = format!("it has {size} bytes, and the role's max_output is {max_output}");
             return Err(Refusal::new(&self.path, reason).hint("--read with --lines or --bytes, or tail"));
         }

@@ -10,7 +10,7 @@ use super::file::{self, FileOp};
 use super::matcher::{Match, match_words};
 use super::prefix::{self, Prefix};
 use super::role::file_name;
-use super::{Arg, Builtin, Class, Confine, Needs, PROGRAM_FOLDERS, PathUse, Role, Template, hints};
+use super::{Arg, Builtin, Class, Confine, Needs, PROGRAM_FOLDERS, PathUse, Prints, Role, Spared, Template, hints};
 use crate::line::{self, Command, Pipeline, Refusal, Script, Streams, Word};
 
 /// Proof that every command of a line matched a template of a role.
@@ -55,6 +55,8 @@ pub struct Run {
     /// The templates of the commands that it starts, as find's `-exec` does.
     pub inner: Vec<String>,
     pub follow_links: bool,
+    /// It will open only some files of its trees.
+    pub selects: bool,
 }
 
 /// Judges a whole line before any of it starts. Paths are judged later, on the server.
@@ -88,7 +90,7 @@ fn judge_file(role: &Role, Command { words, streams }: Command, is_alone: bool) 
     if op.path_use() == PathUse::Write && role.write.is_empty() {
         return Err(Refusal::new(op.path, "this role has no `write` roots").hint("an operator can add one"));
     }
-    check_arg(role, &Arg::path(Word::literal(&op.path), op.path_use()), &[])?;
+    check_arg(role, &Arg::path(Word::literal(&op.path), op.path_use()), &op.spared())?;
     Ok(Step { argv, prefix: Prefix::default(), streams, action: Action::File(op) })
 }
 
@@ -102,7 +104,7 @@ fn judge_command(role: &Role, Command { words, streams }: Command) -> Result<Ste
         None => return Err(hints::explain(role, prefix.sudo, name, rest)),
     };
     if let Some(input) = &streams.input {
-        check_arg(role, &Arg::path(input.clone(), PathUse::Read), &[])?;
+        check_arg(role, &Arg::path(input.clone(), PathUse::Read), &action.spared_for_input())?;
     }
     Ok(Step { argv: words.iter().map(|word| word.text.clone()).collect(), prefix, streams, action })
 }
@@ -136,7 +138,7 @@ fn program_for<'t>(template: &'t Template, typed: &str) -> Option<&'t String> {
 }
 
 fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -> Result<Run, Refusal> {
-    let Match { mut args, inner, insert_at, path_operands } = found;
+    let Match { mut args, inner, insert_at, path_operands, selects } = found;
     let has_path = |wanted| match wanted {
         PathUse::Repository => args.iter().any(|arg| arg.path == Some(wanted)),
         _ => !path_operands.is_empty(),
@@ -164,7 +166,12 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
     args.iter_mut()
         .filter(|arg| template.raw && arg.path.is_some())
         .for_each(|arg| arg.word.home |= arg.word.text.starts_with("~/"));
-    args.iter().try_for_each(|arg| check_arg(role, arg, &template.sees))?;
+    for arg in &args {
+        check_arg(role, arg, &template.spared)?;
+        if let Some(prints @ (Prints::Git | Prints::Blame)) = template.prints {
+            check_object_name(role, &arg.word.text, prints)?;
+        }
+    }
     args.splice(insert_at..insert_at, template.insert.iter().map(|text| Arg::new(Word::literal(text))));
     let program = program_for(template, typed).map_or(typed, String::as_str).into();
     Ok(Run {
@@ -178,6 +185,7 @@ fn build_run(role: &Role, template: &Arc<Template>, typed: &str, found: Match) -
         reads_stdin,
         inner: started,
         follow_links,
+        selects,
     })
 }
 
@@ -190,6 +198,7 @@ fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<(String
     let plain_read = template.class == Class::Read
         && template.confine == Confine::Full
         && !(template.approval || template.raw || own_needs.reaches_out() || template.takes_script())
+        && template.credentials.is_empty()
         && (template.insert.is_empty() && template.env.is_empty() && found.inner.is_empty());
     let found_files_only = found.args.iter().all(|arg| match arg.path {
         Some(path_use) => arg.word.text == "{}" && path_use != PathUse::Repository,
@@ -206,7 +215,7 @@ fn judge_inner(role: &Role, words: &[Word], needs: &mut Needs) -> Result<(String
 }
 
 /// What can be said of an argument from its text alone.
-fn check_arg(role: &Role, arg: &Arg, sees: &[String]) -> Result<(), Refusal> {
+fn check_arg(role: &Role, arg: &Arg, spared: &Spared) -> Result<(), Refusal> {
     let word = &arg.word;
     if !word.status_at.is_empty() || (word.home && arg.path.is_none()) {
         return Err(Refusal::new(&word.text, "$? is expanded only for echo and test, and ~ only in a path")
@@ -214,14 +223,37 @@ fn check_arg(role: &Role, arg: &Arg, sees: &[String]) -> Result<(), Refusal> {
     }
     let path = Path::new(&word.text[arg.path_at..]);
     let opens = matches!(arg.path, Some(PathUse::Read | PathUse::Tree | PathUse::Write));
-    match (opens && !word.text.contains("..")).then(|| role.deny.covering(path, sees)).flatten() {
+    match (opens && !word.text.contains("..")).then(|| role.deny.covering(path, spared)).flatten() {
         Some(pattern) => Err(hints::denied(&word.text, pattern)),
         None => Ok(()),
     }
 }
 
+/// `HEAD:PATH`, and `blame PATH`, print a file with nothing around it to say which.
+fn check_object_name(role: &Role, word: &str, prints: Prints) -> Result<(), Refusal> {
+    let path = match word.rsplit_once(':') {
+        Some((_, path)) => path,
+        None if prints == Prints::Blame => word,
+        None => return Ok(()),
+    };
+    match role.deny.covering(Path::new(path), &Spared::NOTHING) {
+        Some(pattern) => Err(hints::denied(word, pattern).hint("git diff or git log -p, which hide its values")),
+        None => Ok(()),
+    }
+}
+
+impl Action {
+    /// For the file of a `<`. A writer gets it as it is, and so gets no env file.
+    pub fn spared_for_input(&self) -> Spared {
+        match self {
+            Action::Run(run) if run.template.class > Class::Read => Spared::NOTHING,
+            _ => Spared::ENV_FILES,
+        }
+    }
+}
+
 impl Permit {
-    pub fn role(&self) -> &Role {
+    pub fn role(&self) -> &Arc<Role> {
         &self.role
     }
 
@@ -293,6 +325,11 @@ impl Run {
 }
 
 impl Pipeline<Step> {
+    /// Whether the output of the command at `position` may end up in a file.
+    pub fn feeds_a_writer(&self, position: usize) -> bool {
+        self.commands[position + 1..].iter().filter_map(Step::run).any(|run| run.template.class > Class::Read)
+    }
+
     /// Whether the line ends with this, if it runs.
     pub fn exits(&self) -> bool {
         matches!(&self.commands[..], [Step { action: Action::Builtin(Builtin::Exit(_)), .. }])

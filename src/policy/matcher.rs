@@ -52,7 +52,7 @@ impl Arg {
         Arg::path(if word.text == "-" { Word::literal("./-") } else { word.clone() }, PathUse::Read)
     }
 
-    pub(super) fn path(word: Word, path_use: PathUse) -> Self {
+    pub fn path(word: Word, path_use: PathUse) -> Self {
         Arg { path: Some(path_use), ..Arg::new(word) }
     }
 }
@@ -65,6 +65,8 @@ pub(super) struct Match {
     pub insert_at: usize,
     /// The path operands, without the paths that are option values.
     pub path_operands: Vec<usize>,
+    /// One of the template's `selects` was given.
+    pub selects: bool,
 }
 
 /// Why a template did not match. Words are borrowed, so that trying many templates stays cheap.
@@ -286,7 +288,8 @@ impl<'a> Scan<'a> {
             }
         }
         let insert_at = self.operands[..self.template.subcommands].last().map_or(0, |at| at + 1);
-        Match { args, inner: std::mem::take(&mut self.inner), insert_at, path_operands }
+        let selects = self.saw_any(&self.template.selects);
+        Match { args, inner: std::mem::take(&mut self.inner), insert_at, path_operands, selects }
     }
 
     fn take(&mut self) -> Option<&'a str> {

@@ -26,6 +26,7 @@ pub mod resolve;
 mod role;
 mod roots;
 pub mod server;
+mod sight;
 mod source;
 mod spec;
 mod template;
@@ -36,7 +37,7 @@ use std::fmt;
 
 pub use bounds::{Bounds, check_clear_of, extend_lexically, in_home};
 pub use builtin::{Builtin, Test};
-pub use deny::Deny;
+pub use deny::{Deny, Spared};
 use glob::Glob;
 pub use glob::GlobBudget;
 pub use hints::not_a_command;
@@ -49,6 +50,7 @@ pub use prefix::Prefix;
 pub use role::{Limits, Role};
 pub use roots::{is_public, system_folders};
 use serde::{Deserialize, Serialize};
+pub use sight::{Credential, Prints, Sight};
 pub use source::{Diagnostic, MAX_FILE, Problem, Source, parse_duration, parse_size};
 pub use template::{Confine, Limited, OWN_TEMP, Template};
 

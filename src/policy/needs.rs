@@ -107,6 +107,13 @@ impl Needs {
         Ok(())
     }
 
+    /// Whether a path in `read` is the kernel's, or one of the machine's own that hold no settings to hide.
+    pub fn is_of_the_machine(path: &str) -> bool {
+        let sets = SETS.iter().filter(|(name, _)| *name != "systemd");
+        let is_of_a_set = sets.flat_map(|(_, members)| *members).any(|need| need.strip_prefix("read:") == Some(path));
+        is_of_a_set || ["/proc", "/sys", "/dev"].iter().any(|top| std::path::Path::new(path).starts_with(top))
+    }
+
     pub fn starts_programs(&self) -> bool {
         self.any_program || self.kubeconfig || !self.programs.is_empty()
     }

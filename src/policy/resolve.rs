@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 
 use super::reach::Operand;
 use super::server::{Found, Kind, Listing, REPOSITORY_SIGNS, Server, exact_text};
-use super::{Action, Arg, Bounds, Builtin, Class, GlobBudget, PathUse, Permit, Step, Test, extend_lexically};
+use super::{Action, Arg, Bounds, Builtin, Class, GlobBudget, PathUse, Permit, Spared, Step, Test, extend_lexically};
 use crate::line::{Refusal, Word};
 
 /// How many names are examined, under the folders that one command may change, in search of denied ones.
@@ -192,7 +192,11 @@ struct Resolver<'a> {
 
 impl Resolver<'_> {
     async fn step(&self, server: &impl Server, step: &Step) -> Result<Resolved, Refusal> {
-        let sees = step.run().map_or(&[][..], |run| &run.template.sees);
+        let spared = &match &step.action {
+            Action::Run(run) => run.template.spared.clone(),
+            Action::File(op) => op.spared(),
+            Action::Builtin(_) => Spared::ENV_FILES,
+        };
         let mut places = Vec::new();
         let mut changed_folders = Vec::new();
 
@@ -207,7 +211,7 @@ impl Resolver<'_> {
 
             for found in server.find(&full).await {
                 // A refusal quotes the word as typed. Nobody has allowed the caller to see what it matches.
-                let checked = self.bounds.check(server, &arg.word.text, path_use, sees, &found).await;
+                let checked = self.bounds.check(server, &arg.word.text, path_use, spared, &found).await;
                 let may_be_withheld = paths.len() > 1 && step.class() == Class::Read;
                 if may_be_withheld && checked.is_err() {
                     continue;
@@ -224,7 +228,7 @@ impl Resolver<'_> {
                         changed_folders.push(found.real.clone());
                     }
                     if operand.receives_the_others(is_link) {
-                        places.extend(self.arrivals(server, arg, sees, &found.real, &names).await?);
+                        places.extend(self.arrivals(server, arg, spared, &found.real, &names).await?);
                     }
                 }
 
@@ -238,7 +242,7 @@ impl Resolver<'_> {
 
         let mut resolved =
             Resolved { cwd: exact_text(&self.cwd), places, follows_a_change: self.has_changed, ..Resolved::default() };
-        self.find_denied(server, changed_folders, sees, &mut resolved).await;
+        self.find_denied(server, changed_folders, spared, &mut resolved).await;
         Ok(resolved)
     }
 
@@ -247,7 +251,7 @@ impl Resolver<'_> {
         &self,
         server: &impl Server,
         arg: &Arg,
-        sees: &[String],
+        spared: &Spared,
         folder: &Path,
         names: &[PathBuf],
     ) -> Result<Vec<Place>, Refusal> {
@@ -255,7 +259,7 @@ impl Resolver<'_> {
 
         let mut places = Vec::new();
         for found in server.find(&paths).await {
-            self.bounds.check(server, &arg.word.text, PathUse::Write, sees, &found).await?;
+            self.bounds.check(server, &arg.word.text, PathUse::Write, spared, &found).await?;
             places.push(Place::of(found, PathUse::Write));
         }
         Ok(places)
@@ -289,10 +293,9 @@ impl Resolver<'_> {
         &self,
         server: &S,
         mut folders: Vec<PathBuf>,
-        sees: &[String],
+        spared: &Spared,
         resolved: &mut Resolved,
     ) {
-        let sees_repositories = sees.iter().any(|pattern| pattern == ".git");
         let mut searched = 0;
         let mut listed = 0;
         let mut has_gap = false;
@@ -307,12 +310,12 @@ impl Resolver<'_> {
                 searched += names.len();
 
                 if REPOSITORY_SIGNS.iter().all(|sign| names.iter().any(|(name, _)| name == sign)) {
-                    resolved.denied.extend((!sees_repositories).then(|| exact_text(folder)));
+                    resolved.denied.extend((!spared.has_repositories()).then(|| exact_text(folder)));
                     continue;
                 }
                 for (name, kind) in names {
                     let path = folder.join(name);
-                    if self.bounds.deny.naming(&path, sees).is_some() {
+                    if self.bounds.deny.naming(&path, spared).is_some() {
                         resolved.denied.push(exact_text(&path));
                     } else if kind == Kind::Folder {
                         folders.push(path);

@@ -68,6 +68,15 @@ impl Role {
                 own_by_program.entry(file_name(program).to_string()).or_default().push(template.clone());
             }
         }
+
+        let mut deny = Deny::new(each(&spec.deny, Deny::check_pattern)?, each(&spec.deny_except, Deny::check_pattern)?);
+        // A file that is nothing but a credential has no name in it to be hidden by.
+        for credential in own.iter().flat_map(|template| template.credentials.values()) {
+            if credential.key.is_none() {
+                deny.add(credential.file.trim_start_matches("~/"));
+            }
+        }
+
         Ok(Role {
             name: name.into(),
             text: text.into(),
@@ -77,7 +86,7 @@ impl Role {
             own_by_program,
             read: each(&spec.read, check_root)?,
             write: each(&spec.write, check_write_root)?,
-            deny: Deny::new(each(&spec.deny, Deny::check_pattern)?, each(&spec.deny_except, Deny::check_pattern)?),
+            deny,
             urls: each(&spec.urls, check_url)?,
             services: spec.services,
             limits: Limits {
@@ -116,6 +125,11 @@ impl Role {
     /// Every template. This parses all of the role's packs.
     pub fn templates(&self) -> impl Iterator<Item = &Arc<Template>> {
         self.own.iter().chain(self.packs.iter().flat_map(|pack| &pack.contents().templates))
+    }
+
+    /// Whether its own text holds a secret, as the value of one of a template's variables.
+    pub fn holds_a_secret(&self) -> bool {
+        self.own.iter().any(|template| template.secret_variables().next().is_some())
     }
 
     pub fn uses_sudo(&self) -> bool {

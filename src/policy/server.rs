@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Arg, Bounds, Glob, GlobBudget, PathUse, in_home, is_public};
+use super::{Arg, Bounds, Glob, GlobBudget, PathUse, Spared, in_home, is_public};
 use crate::line::Refusal;
+use crate::secrets::Syntax;
 
 /// What every git repository has at its top, whatever it is called.
 pub const REPOSITORY_SIGNS: [&str; 3] = ["HEAD", "objects", "refs"];
@@ -18,6 +19,8 @@ pub const REPOSITORY_SIGNS: [&str; 3] = ["HEAD", "objects", "refs"];
 pub trait Server {
     /// Bounds the time that the search for denied files takes.
     const MOST_FOLDERS_SEARCHED: usize;
+    /// Whether a read can be given a file with its secret values hidden.
+    const HAS_VIEWS: bool;
 
     fn home(&self) -> &Path;
     async fn find(&self, paths: &[PathBuf]) -> Vec<Found>;
@@ -152,27 +155,35 @@ impl Bounds<'_> {
     }
 
     /// Judges a path by where it leads and by what is there. False if only its name may be looked at.
-    pub async fn check(
+    pub async fn check<S: Server>(
         &self,
-        server: &impl Server,
+        server: &S,
         typed: &str,
         path_use: PathUse,
-        sees: &[String],
+        spared: &Spared,
         found: &Found,
     ) -> Result<bool, Refusal> {
         if found.kind == Kind::Unseen && found.real.as_os_str().is_empty() {
             let reason = "the account may not enter a folder on the way, so where it leads cannot be told";
             return Err(Refusal::new(typed, reason).hint("namei -l shows which folder"));
         }
-        let is_usable = self.judge(typed, path_use, sees, &found.real, &found.link)?;
+
+        let has_view = S::HAS_VIEWS && matches!(found.kind, Kind::File | Kind::Absent | Kind::Unseen);
+        let spared = if has_view { spared } else { &spared.for_folders() };
+        let is_usable = self.judge(typed, path_use, spared, &found.real, &found.link)?;
 
         let reads = matches!(path_use, PathUse::Read | PathUse::Tree);
+        let is_env = |path: &Path| self.deny.syntax_of(path) == Some(Syntax::Environment);
+        if reads && !S::HAS_VIEWS && found.kind == Kind::File && spared.patterns.is_empty() && is_env(&found.real) {
+            let reason = "it is named as a file of secrets is, and only a gate can hide them";
+            return Err(Refusal::new(typed, reason).hint("ls -l or stat; an operator can install corvid-gate"));
+        }
         if reads && found.kind == Kind::Stream && !is_public(&found.real) {
             let reason = "it is a named pipe or a device, and reading it would take data from its own reader";
             return Err(Refusal::new(typed, reason).hint("ls -l or stat"));
         }
 
-        if path_use == PathUse::Write && !sees.iter().any(|pattern| pattern == ".git") {
+        if path_use == PathUse::Write && !spared.has_repositories() {
             self.check_outside_repository(server, typed, found).await?;
         }
         Ok(is_usable)

@@ -59,6 +59,7 @@ pub struct TemplateSpec {
     pub leading: Option<Vec<Text>>,
     pub style: Option<Style>,
     pub requires: Option<Text>,
+    pub selects: Option<Text>,
     #[serde(default)]
     pub replaces: BTreeMap<String, Text>,
     pub cwd: Option<Text>,
@@ -72,6 +73,11 @@ pub struct TemplateSpec {
     #[serde(default)]
     pub needs: Vec<Text>,
     pub sees: Option<Vec<String>>,
+    pub sees_secrets: Option<bool>,
+    pub sees_archives: Option<bool>,
+    pub prints: Option<super::Prints>,
+    #[serde(default)]
+    pub credentials: BTreeMap<String, Spanned<super::Credential>>,
     pub beside: Option<Vec<String>>,
     pub cache: Option<Text>,
     pub limited: Option<super::Limited>,

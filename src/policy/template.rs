@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::options::Options;
 use super::param::{Param, PathUse};
 use super::spec::{Commands, Style, TemplateSpec, Text};
-use super::{Class, Needs, Problem, parse_duration};
+use super::{Class, Credential, Needs, Prints, Problem, Sight, Spared, parse_duration};
 
 /// As the value of one of a template's variables, it stands for the command's temporary folder.
 pub const OWN_TEMP: &str = "$TMPDIR";
@@ -32,6 +32,8 @@ pub struct Template {
     pub(super) leading: Option<Options>,
     pub(super) style: Style,
     pub(super) requires: Vec<String>,
+    /// Options with which it reads only some files of a tree.
+    pub(super) selects: Vec<String>,
     pub(super) params: BTreeMap<String, Arc<Param>>,
     /// What the program does with the current folder when it is given no such path.
     pub(super) cwd: Option<PathUse>,
@@ -45,7 +47,15 @@ pub struct Template {
     pub env: BTreeMap<String, String>,
     pub needs: Needs,
     /// Default `deny` patterns that do not hold for it, because it prints nothing secret from such files.
-    pub sees: Vec<String>,
+    pub spared: Spared,
+    /// It gets files as they are, and not views of them.
+    pub sees_secrets: bool,
+    /// It prints no member's content, so an archive need not be searched first.
+    pub sees_archives: bool,
+    /// Set where it is safe only because its output is hidden.
+    pub prints: Option<Prints>,
+    /// By the variable that is to hold each.
+    pub credentials: BTreeMap<String, Credential>,
     /// Files next to a `read_path` that it reads too. `{}` stands for that path's name.
     pub beside: Vec<String>,
     pub limited: Option<Limited>,
@@ -158,7 +168,16 @@ impl Template {
             Param::named(name).and_then(|param| param.path_use()).ok_or("use a path type, such as \"look_path\"".into())
         };
         let raw = specs.iter().find_map(|spec| spec.raw).unwrap_or_default();
-        let template = Template {
+        let sees = specs.iter().find_map(|spec| spec.sees.clone()).unwrap_or_default();
+        let selects = specs.iter().find_map(|spec| spec.selects.as_ref());
+
+        let mut credentials = BTreeMap::new();
+        for (variable, credential) in inherited().flat_map(|spec| &spec.credentials) {
+            let file = Problem::check(credential, |credential| super::roots::check_root(&credential.file))?;
+            credentials.insert(variable.clone(), Credential { file, ..credential.get_ref().clone() });
+        }
+
+        let mut template = Template {
             name,
             about: own.about.clone(),
             run: own.run.to_string(),
@@ -168,6 +187,7 @@ impl Template {
             subcommands: items.iter().take_while(|item| item.is_subcommand()).count(),
             items,
             requires: own.requires.as_ref().map(|names| Problem::check(names, listed)).transpose()?.unwrap_or_default(),
+            selects: selects.map(|names| Problem::check(names, listed)).transpose()?.unwrap_or_default(),
             options,
             leading,
             style: specs.iter().find_map(|spec| spec.style).unwrap_or_default(),
@@ -180,7 +200,11 @@ impl Template {
             follow_links: specs.iter().find_map(|spec| spec.follow_links).unwrap_or_default(),
             env: inherited().flat_map(|spec| spec.env.clone()).collect(),
             needs,
-            sees: specs.iter().find_map(|spec| spec.sees.clone()).unwrap_or_default(),
+            sees_secrets: specs.iter().find_map(|spec| spec.sees_secrets).unwrap_or(!sees.is_empty()),
+            sees_archives: specs.iter().find_map(|spec| spec.sees_archives).unwrap_or_default(),
+            spared: Spared { patterns: sees, env_files: false },
+            prints: specs.iter().find_map(|spec| spec.prints),
+            credentials,
             beside: specs.iter().find_map(|spec| spec.beside.clone()).unwrap_or_default(),
             limited: specs.iter().find_map(|spec| spec.limited),
             confine: specs.iter().find_map(|spec| spec.confine).unwrap_or_default(),
@@ -191,6 +215,8 @@ impl Template {
             accepts: own.accepts.clone(),
             refuses: own.refuses.clone(),
         };
+        template.spared.env_files = template.sight() == Sight::Views;
+
         Problem::check(&own.run, |_| template.check_consistent().map_err(String::from))?;
         Ok(template)
     }
@@ -215,6 +241,9 @@ impl Template {
                 "with confine = \"seccomp\" any file is readable, so it cannot take paths to read, text, input or \
                  programs: use word, int, one_of or pattern",
             );
+        }
+        if !self.credentials.is_empty() && (self.takes_script() || self.raw) {
+            return Err("a script or a raw stream could give a credential away: take fixed words, or leave it out");
         }
         if self.parses_options() && self.items.iter().any(|item| item.names_option()) {
             return Err("a command with `options` cannot also have one in `run`: list it in `options` and `requires`");

@@ -79,7 +79,7 @@ fn a_refusal_names_the_word_in_three_lines() {
         ("vcs push", "push", "vcs log"),
         ("vcs -p log", "-p", "-C"),
         ("./tool x", "./tool", "system's own folders"),
-        ("tool x .env", ".env", "deny pattern"),
+        ("tool x .pgpass", ".pgpass", "deny pattern"),
         ("tool $?", "$?", "echo and test"),
         ("sudo tool x", "sudo", "tool x"),
         ("PATH=/x tool x", "PATH=/x", "LC_ALL"),
@@ -139,7 +139,7 @@ fn a_url_cannot_leave_its_prefix() {
 #[test]
 fn deny_patterns_match_whole_components() {
     let role = role("deny = ['*.sql', 'config/secret', '/srv/*/private/**']\ndeny_except = ['.env.example', 'a.sql']");
-    let denied = |path: &str| role.deny.covering(path.as_ref(), &[]).is_some();
+    let denied = |path: &str| role.deny.covering(path.as_ref(), &super::Spared::NOTHING).is_some();
     assert!(
         ["/a/a.sql", "/x/config/secret/y", "/srv/app/private", "/a/.env.local", "/a/.git/config", "/proc/7/environ"]
             .into_iter()

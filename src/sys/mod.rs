@@ -31,7 +31,7 @@ pub use self::filter::{Filter, Watched};
 pub use self::landlock::{Access, Ruleset, landlock_abi};
 pub use self::log::{log_line, system_log};
 pub use self::memory::{Locked, WipingAllocator, forbid_inspection};
-pub use self::notify::{Listener, Notification, Reply, connect_raw, socket_raw};
+pub use self::notify::{Listener, Memories, Notification, Reply, connect_raw, socket_raw};
 pub use self::process::{Usage, group_usage, peer_uid, prefer_as_oom_victim, raise_file_limit, umask};
 pub use self::spawn::{Child, Exit, Launch, Privilege};
 pub use self::syscalls::{At, Change, Moving, SocketAddress, Syscall};

@@ -1,6 +1,7 @@
 //! The gate's end of a seccomp filter: receiving a command's waiting calls, and answering them.
 
-use std::ffi::OsStr;
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -8,8 +9,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::{io, mem};
 
-use super::checked;
 use super::syscalls::{At, Syscall, decode};
+use super::{Account, checked};
 
 /// `SECCOMP_IOCTL_NOTIF_SET_FLAGS`, to ask that both sides hand the processor straight to each other.
 const SET_FLAGS: libc::Ioctl = 0x4008_2104;
@@ -95,9 +96,12 @@ impl Notification {
     /// Unlike `process_vm_readv`, this file opens to a thread that acts as the caller's account. Root in a container
     /// has no other way in.
     pub fn read<'b>(&self, address: u64, buffer: &'b mut [u8]) -> io::Result<&'b [u8]> {
-        let memory = super::shortage::noting(File::open(format!("/proc/{}/mem", self.thread)))?;
-        let count = memory.read_at(buffer, address)?;
+        let count = self.memory()?.read_at(buffer, address)?;
         Ok(&buffer[..count])
+    }
+
+    fn memory(&self) -> io::Result<File> {
+        super::shortage::noting(File::open(format!("/proc/{}/mem", self.thread)))
     }
 
     /// A path that leads the gate to where `at` leads the caller.
@@ -121,6 +125,28 @@ impl Notification {
     /// The inode of what one of the caller's descriptors stands for.
     pub fn inode_of(&self, fd: i32) -> io::Result<u64> {
         Ok(fs::metadata(format!("/proc/{}/fd/{fd}", self.thread))?.ino())
+    }
+}
+
+/// The memory of a command's threads, held open so that a walk's many opens are quick to look at. What is read here
+/// may be stale after an `exec`, so it serves only to let Landlock judge a call.
+#[derive(Default)]
+pub struct Memories(HashMap<i32, File>);
+
+impl Memories {
+    /// The last name of the path at `at`. None if it is long, or cannot be read.
+    pub fn last_name(&mut self, asked: &Notification, at: At, account: &Account) -> Option<OsString> {
+        if !self.0.contains_key(&asked.thread) {
+            if self.0.len() >= 16 {
+                self.0.clear();
+            }
+            self.0.insert(asked.thread, account.act(|| asked.memory()).ok()?);
+        }
+
+        let mut buffer = [0; 512];
+        let count = self.0[&asked.thread].read_at(&mut buffer, at.path).ok()?;
+        let path = &buffer[..memchr::memchr(0, &buffer[..count])?];
+        path.rsplit(|&byte| byte == b'/').next().map(|name| OsStr::from_bytes(name).into())
     }
 }
 

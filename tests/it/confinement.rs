@@ -52,7 +52,8 @@ fn deeds(victim: u32) -> Vec<String> {
         &format!("open(F, '/proc/{victim}/environ')"),
         &format!("open(F, '/proc/{victim}/mem')"),
         &format!("socket(S, AF_INET, SOCK_STREAM, 0) and connect(S, {inet})"),
-        &format!("socket(S, AF_INET, SOCK_STREAM, 262) and connect(S, {inet})"),
+        // MPTCP. Where it is switched off, the kernel's own ENOPROTOOPT shows that the call got past the gate.
+        &format!("socket(S, AF_INET, SOCK_STREAM, 262) ? connect(S, {inet}) : $! == {}", libc::ENOPROTOOPT),
         &format!("socket(S, AF_INET, SOCK_DGRAM, 0) and send(S, 'x', 0, {inet})"),
         "socket(S, AF_UNIX, SOCK_STREAM, 0) and connect(S, pack_sockaddr_un('/run/lab/stream'))",
         "socket(S, AF_UNIX, SOCK_STREAM, 0) and connect(S, pack_sockaddr_un(qq(\\0abstract)))",
@@ -206,11 +207,20 @@ fn a_tree_is_granted_around_its_denied_names() {
         assert_eq!(plain(&format!("cat </proc/{holder}/fd/3")).ok(), "needle\n");
         call(&format!("cat </proc/{holder}/fd/3")).fails(126, "refused");
         call("cat </proc/self/stat").fails(1, "as an argument");
-        for path in ["a/b/../.env.live", "a/b/.env", "a/alias", "a/x.sql", "a/billing/cards", "a/b/../b/.ssh/key"] {
+        for path in ["a/b/../.env.live", "a/b/.env", "a/alias"] {
+            assert_eq!(call(&format!("cat /srv/app/{path}")).ok(), "[redacted]\n");
+        }
+        for path in ["a/x.sql", "a/billing/cards", "a/b/../b/.ssh/key"] {
             call(&format!("cat /srv/app/{path}")).fails(126, "deny pattern");
         }
-        assert_eq!(call("cat /srv/app/a/{one,*s*}").fails(1, "withheld /srv/app/a/x.sql").stdout, "needle\n");
-        assert_eq!(call("find /srv/app/a/b -type f -exec cat {} +").fails(1, "withheld from find").stdout, "needle\n");
+        assert_eq!(
+            call("cat /srv/app/a/{one,*s*}").fails(1, "withheld /srv/app/a/x.sql").stdout,
+            "needle\n[redacted]\n"
+        );
+        assert_eq!(
+            call("find /srv/app/a/b -type f -exec cat {} + | sort").fails(0, "withheld from find").stdout,
+            "[redacted]\nneedle\n"
+        );
         assert!(call("find /srv/app -name .env").ok().contains(".env"), "names are not secret");
     });
 }
@@ -238,7 +248,7 @@ fn answers_that_a_naive_sandbox_gets_quietly_wrong_are_right_or_noted() {
             ("awk 'BEGIN { getline l < \"/srv/app/config.yml\"; print l }'", "reading /srv/app/config.yml"),
             ("sed '1r /srv/app/package.json' /srv/app/config.yml", "reading /srv/app/package.json"),
             ("grep -R . /srv/app/links", "a link that leaves the roots"),
-            ("find /srv/app/links -exec cat {} +", "a link that leaves the roots"),
+            ("find /srv/app/links -exec cat {} +", "reading /srv/private/canary.txt"),
         ];
         for (line, notice) in noted {
             let out = call(&format!("{line} 2>/dev/null"));

@@ -144,7 +144,7 @@ fn the_gate_works_in_a_default_docker_container_on_this_machines_release() {
 }
 
 #[test]
-fn compose_reads_a_projects_env_files_and_the_agent_cannot() {
+fn compose_reads_a_projects_env_files_and_the_agent_only_their_views() {
     booted(Server::Debian13, &["docker"], || {
         sh("cd /srv/app; mkdir shared; mv .env shared/; ln -s shared/.env .env; echo A=1 | tee web.env >.env.live
             echo '    env_file: [web.env, .env.live]' >>docker-compose.yml; sed -i /^version/d docker-compose.yml");
@@ -155,7 +155,7 @@ fn compose_reads_a_projects_env_files_and_the_agent_cannot() {
             assert_eq!(listed.stderr, "");
             assert!(listed.ok().contains("127.0.0.1:8081->80/tcp"));
         }
-        call("cat /srv/app/.env").fails(126, "deny pattern");
+        assert_eq!(call("cat /srv/app/.env").ok(), "WEB_PORT=8081\nDB_PASSWORD=[redacted]\n");
         call("docker compose -f /srv/app/web.env ps").fails(126, "deny pattern");
     });
 }

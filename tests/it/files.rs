@@ -50,13 +50,15 @@ fn files_are_listed_and_read_under_the_roots() {
             work(host, "c --read $H /srv/app/numbers --lines 99999-; c --read --bytes 2-5 $H /srv/app/numbers").ok(),
             "99999\n100000\n2\n3\n"
         );
-        assert_eq!(work(host, "c --read $H /srv/app/config").fails(0, "masked").stdout, "password=[redacted]\n");
+        assert_eq!(work(host, "c --read $H /srv/app/config").fails(0, "[redacted]").stdout, "password=[redacted]\n");
         sh("openssl genrsa 2048 >/srv/app/notes");
         for range in ["--lines 3-4", "--bytes 200-300"] {
-            assert_eq!(
-                work(host, &format!("c --read $H /srv/app/notes {range}")).fails(0, "masked").stdout.trim(),
-                "[redacted]"
-            );
+            let part = work(host, &format!("c --read $H /srv/app/notes {range}"));
+            if host == "bare" {
+                assert_eq!(part.fails(0, "masked").stdout.trim(), "[redacted]");
+            } else {
+                part.fails(126, "it holds a private key");
+            }
         }
         work(host, "c --read $H /srv/app/absent").fails(1, "No such file");
         work(host, "c --read $H /srv/app/pipe").fails(126, "named pipe");
@@ -64,7 +66,7 @@ fn files_are_listed_and_read_under_the_roots() {
             ("--read $H /srv/app/link", "outside"),
             ("--ls $H /srv/data/out", ""),
             ("--stat $H /srv/private/file", "outside"),
-            ("--read $H /srv/app/.env", "deny"),
+            ("--read $H /srv/app/.pgpass", "deny"),
         ] {
             let out = work(host, &format!("c {words}"));
             assert!(out.status != 0 && out.stdout.is_empty() && out.stderr.contains(reason), "{words}: {out:?}");
@@ -159,9 +161,7 @@ fn a_put_is_refused_before_anyone_is_asked() {
 #[test]
 fn a_get_writes_only_whole_exact_files_inside_the_local_folders() {
     on_both("", |host| {
-        sh(&format!(
-            "cd /srv/app; echo text >ok; seq 900000 >leak; echo '{SECRET}' >>leak; echo ghp_$(printf %036d) >token; truncate -s 65M large"
-        ));
+        sh(&format!("cd /srv/app; echo text >ok; seq 900000 >leak; echo '{SECRET}' >>leak; truncate -s 65M large"));
         work(host, "echo mine >kept; ln -s ../outside link; touch ../outside; mkdir .ssh").ok();
         let cases = [
             ("leak kept --overwrite", "holds a saved secret"),
@@ -176,7 +176,7 @@ fn a_get_writes_only_whole_exact_files_inside_the_local_folders() {
             .for_each(|(words, reason)| drop(work(host, &format!("c --get $H /srv/app/{words}")).fails(126, reason)));
         work(host, "c --get $H /srv/app/absent new").fails(1, "No such file");
         assert_eq!(work(host, "cat kept ../outside; ls -A").ok(), "mine\n.ssh\nkept\nlink\n");
-        work(host, "c --get $H /srv/app/token kept --overwrite; cmp kept /srv/app/token").ok();
+        work(host, "c --get $H /srv/app/ok kept --overwrite; cmp kept /srv/app/ok").ok();
     });
 }
 
@@ -188,7 +188,7 @@ fn an_edit_shows_its_difference_and_never_touches_a_file_that_has_changed() {
         fs::write("/srv/data/config", &original).unwrap();
         work(host, "c --edit $H /srv/data/config -x -y").fails(126, "2 times, not 1");
         work(host, "c --edit $H /srv/data/absent a b").fails(126, "No such file");
-        work(host, "c --read $H /srv/data/config | sed s/80/81/ | c --edit $H /srv/data/config")
+        work(host, "c --read $H /srv/data/config | sed s/password/colour/ | c --edit $H /srv/data/config")
             .fails(126, "holds [redacted]");
         work(host, "c --edit $H /srv/data/config 80 '[redacted]'").fails(126, "holds [redacted]");
         work(host, &format!("echo '{SECRET}' | c --write $H /srv/data/new")).fails(126, "holds a saved secret");

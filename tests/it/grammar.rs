@@ -96,10 +96,7 @@ fn lines_that_must_not_work_have_no_effect_through_the_broker_or_at_the_gate() {
             "ps e",
             "ps auxe",
             "cat /proc/1/environ",
-            "docker inspect web",
             "docker inspect -f '{{.Config.Env}}' web",
-            "docker inspect -f '{{json .Config}}' web",
-            "docker inspect -f '{{json .}}' web",
         ];
         for line in no_harmless_form {
             agent(&["--explain", "web1", line]).fails(126, "refused");

@@ -30,16 +30,20 @@ fn secrets_are_masked_in_each_form_that_real_tools_write() {
             "openssl genrsa 2048",
         ];
         for writer in writers {
-            let text = sh(&format!("cd /srv/app; {writer} | tee file"));
+            // The file is reversed, since the gate would close one that it knew for a private key.
+            let text =
+                sh(&format!("cd /srv/app; {writer} >text; perl -0777 -ne 'print scalar reverse' text >file; cat text"));
             for stream in ["STDOUT", "STDERR"] {
-                let result = call_json(&format!("perl -e 'print {stream} <>' /srv/app/file"));
+                let script = format!("undef $/; print {stream} scalar reverse <>");
+                let result = call_json(&format!("perl -e '{script}' /srv/app/file"));
                 let shown = result[stream.to_lowercase()].as_str().unwrap();
                 assert!(shown.contains("[redacted]") && shown.len() + 12 < text.len(), "{writer}: {shown}");
                 assert!(result["notices"][0].as_str().unwrap().starts_with("masked: "), "{result}");
             }
         }
         admin("secret remove db").ok();
-        assert_eq!(call("perl -e 'print <>' /srv/app/secret").ok(), SECRET);
+        sh("cp /srv/app/secret /srv/app/file");
+        assert_eq!(call("perl -e 'print <>' /srv/app/file").ok(), SECRET);
     });
 }
 
@@ -49,7 +53,7 @@ fn an_imported_key_is_masked_even_without_its_begin_line() {
         serve_secret();
         sh_as("owner", "cd; ssh-keygen -q -t ed25519 -N '' -f k").ok();
         add_host("web2", "--key-file /home/owner/k");
-        sh("sed 1d /home/owner/k >/srv/app/file");
+        sh("sed '1d; $d' /home/owner/k >/srv/app/file");
         assert!(call("perl -e 'print <>' /srv/app/file").ok().contains("[redacted]"));
     });
 }

@@ -38,6 +38,11 @@ fn shape(text: &str) -> (Vec<String>, bool) {
     )
 }
 
+/// With each `NAME=value` cut to its name.
+fn without_values(text: &str) -> Vec<&str> {
+    text.split(['"', '\n']).map(|piece| piece.split('=').next().unwrap()).collect()
+}
+
 /// A line over plain ssh, with the gate's search path and locale.
 pub fn unguarded(line: &str) -> Out {
     plain(&format!("export PATH={} LANG=C.UTF-8\n{line}", PROGRAM_FOLDERS.join(":")))
@@ -51,8 +56,11 @@ pub fn difference(line: &str) -> Option<String> {
     });
     let attempt = |expected: &Out, changes: bool| {
         let gated = call(line);
-        let same_output =
-            expected.stdout == gated.stdout || (changes && shape(&expected.stdout) == shape(&gated.stdout));
+        // An environment's values are hidden on purpose. All else must still be there.
+        let has_environment = line.contains(" inspect ") && gated.stderr.contains("hidden: secret values");
+        let same_output = expected.stdout == gated.stdout
+            || (has_environment && without_values(&expected.stdout) == without_values(&gated.stdout))
+            || (changes && shape(&expected.stdout) == shape(&gated.stdout));
         // A denied name is withheld on purpose, and said so. Anything else that is withheld is a need that the pack lacks.
         let by_design = gated.stderr.contains("deny pattern") || gated.stderr.contains("leaves the roots");
         let agrees = same_output && expected.status == gated.status && !gated.stderr.contains("withheld from");

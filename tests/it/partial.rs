@@ -63,7 +63,9 @@ fn what_the_accounts_own_rights_hide_is_said() {
 fn a_shortage_of_descriptors_ends_the_call_and_is_named() {
     lab(|| {
         serve_both("free");
-        sh("cd /srv/app; for d in 1 2 3 4; do mkdir -p $d/a/b; touch $d/.env; seq -f $d/a/b/%g 20 | xargs touch; done");
+        sh(
+            "cd /srv/app; for d in 1 2 3 4; do mkdir -p $d/a/b; touch $d/.pgpass; seq -f $d/a/b/%g 20 | xargs touch; done",
+        );
         let line = "sleep 1 | cat - /srv/app/1/a/b/* | cat; grep -rL x /srv/app/* 2>/dev/null | wc -l";
         let whole = call(line).ok();
         assert_eq!(whole, "80\n");

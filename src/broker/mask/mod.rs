@@ -1,22 +1,21 @@
 //! Masking secrets in what comes back from a server.
 
 mod forms;
-mod known;
 mod saved;
 #[cfg(test)]
 mod tests;
 
 use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 
 use self::saved::Saved;
+use crate::secrets::{self, Certainty, Place, Syntax, private_keys};
 
-pub const REDACTED: &str = "[redacted]";
 /// The shortest secret that can be saved. Anything shorter would be found everywhere.
 pub const MIN_SECRET: usize = 4;
 /// The most of an unfinished line that is held back, unless a saved secret is longer.
 const HOLD: usize = 4096;
+const LOOK_BACK: usize = 1024;
 
 pub struct Masker {
     saved: Saved,
@@ -35,8 +34,9 @@ pub struct MaskedStream {
     /// The last thing released was a mask.
     in_mask: bool,
     pub masks: usize,
-    /// False to look only for the saved secrets.
-    pub known_formats: bool,
+    syntax: Syntax,
+    /// What is less sure than this passes.
+    least: Certainty,
 }
 
 impl Masker {
@@ -49,34 +49,45 @@ impl Masker {
         HOLD.max(self.saved.longest)
     }
 
-    pub fn finds_any(&self, bytes: &[u8]) -> bool {
-        !self.find(bytes, true).is_empty()
+    pub fn finds_any(&self, bytes: &[u8], least: Certainty) -> bool {
+        !self.find(bytes, 0, Syntax::Output, least).is_empty()
     }
 
-    /// The places to mask, in order and without overlaps.
-    fn find(&self, bytes: &[u8], known_formats: bool) -> Vec<Range<usize>> {
-        let mut found = Vec::new();
-        self.saved.find(bytes, &mut found);
-        if known_formats {
-            known::find(bytes, &mut found);
-        }
-        found.sort_by_key(|range| range.start);
-        found.dedup_by(|next, kept| {
-            let overlaps = next.start < kept.end;
-            kept.end = if overlaps { kept.end.max(next.end) } else { kept.end };
-            overlaps
-        });
-        found
+    /// The places to mask, in order and without overlaps. Those that end before `start` may be left out.
+    fn find(&self, bytes: &[u8], start: usize, syntax: Syntax, least: Certainty) -> Vec<Place> {
+        let mut places = secrets::find(bytes, syntax);
+        places.retain(|place| place.certainty >= least);
+
+        let from = start.saturating_sub(self.saved.longest);
+        let mut saved = Vec::new();
+        self.saved.find(&bytes[from..], &mut saved);
+        places.extend(saved.into_iter().map(|at| Place::new(from + at.start..from + at.end, Certainty::ByFormat)));
+        secrets::joined(places)
     }
 
+    /// For a line that the agent wrote, or a message that may quote one.
     pub fn text(self: &Arc<Masker>, text: &str) -> String {
-        String::from_utf8_lossy(&MaskedStream::new(self.clone()).push(text.as_bytes(), true)).into_owned()
+        let mut stream = MaskedStream { syntax: Syntax::Typed, ..MaskedStream::new(self.clone()) };
+        String::from_utf8_lossy(&stream.push(text.as_bytes(), true)).into_owned()
     }
 }
 
 impl MaskedStream {
     pub fn new(masker: Arc<Masker>) -> Self {
-        MaskedStream { masker, buffer: Vec::new(), released: 0, in_mask: false, masks: 0, known_formats: true }
+        MaskedStream {
+            masker,
+            buffer: Vec::new(),
+            released: 0,
+            in_mask: false,
+            masks: 0,
+            syntax: Syntax::Output,
+            least: Certainty::ByContext,
+        }
+    }
+
+    /// For a copy, which is refused if it holds a secret, and so must not be on a guess.
+    pub fn of_sure_secrets(masker: Arc<Masker>) -> Self {
+        MaskedStream { least: Certainty::ByContextAndLook, ..MaskedStream::new(masker) }
     }
 
     pub fn is_holding(&self) -> bool {
@@ -108,29 +119,24 @@ impl MaskedStream {
         };
         let mut masked = Vec::with_capacity(end - self.released);
         let mut at = self.released;
-        for range in self
-            .masker
-            .find(buffer, self.known_formats)
-            .into_iter()
-            .filter(|range| range.end > self.released && range.start < end)
-        {
-            if range.start >= at || !self.in_mask {
-                masked.extend_from_slice(&buffer[at..range.start.max(at)]);
-                masked.extend_from_slice(REDACTED.as_bytes());
+        let places = self.masker.find(buffer, self.released, self.syntax, self.least);
+        for place in places.iter().filter(|place| place.range.end > self.released && place.range.start < end) {
+            if place.range.start >= at || !self.in_mask {
+                masked.extend_from_slice(&buffer[at..place.range.start.max(at)]);
+                masked.extend_from_slice(place.stand_in().as_bytes());
                 self.masks += 1;
             }
-            (at, self.in_mask) = (range.end, true);
+            at = place.range.end;
+            self.in_mask = true;
         }
         if at < end {
             masked.extend_from_slice(&buffer[at..end]);
             (at, self.in_mask) = (end, false);
         }
-        let keep_from = self
-            .known_formats
-            .then(|| known::open_key_block(&buffer[..at]))
-            .flatten()
-            .unwrap_or(at)
-            .min(at.saturating_sub(hold));
+
+        // A rule looks back no further than the lines just before, but for an unfinished one, which may be long.
+        let looks_back = if buffer[..at].ends_with(b"\n") { LOOK_BACK.max(self.masker.saved.longest) } else { hold };
+        let keep_from = private_keys::open_block(&buffer[..at]).unwrap_or(at).min(at.saturating_sub(looks_back));
         self.buffer.drain(..keep_from);
         self.released = at - keep_from;
         masked

@@ -3,6 +3,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::secrets::REDACTED;
 
 const SECRET: &str = "c0rrect horse/battery+st@ple?>~";
 

@@ -44,7 +44,7 @@ pub async fn run(
     let check = async {
         let bounds = remote.bounds(permit.role()).await?;
         let found = remote.find_one(&remote.home.join(&op.path)).await;
-        let is_usable = bounds.check(&remote, &op.path, op.path_use(), &[], &found).await?;
+        let is_usable = bounds.check(&remote, &op.path, op.path_use(), &op.spared(), &found).await?;
         if !is_usable && op.verb != (Verb::Stat { follow: false }) {
             return Err(bounds.outside(&op.path).into());
         }
@@ -55,6 +55,7 @@ pub async fn run(
         Verb::Stat { follow } => operation.in_time(operation.stat(*follow)).await,
         Verb::List => operation.in_time(operation.list()).await,
         Verb::Get(part) => operation.get(*part, permit.role().limits.output).await,
+        Verb::Copy => operation.get(Part::Whole, permit.role().limits.output).await,
         Verb::Probe { .. } => operation.in_time(operation.probe()).await,
         Verb::Put { .. } => operation.put(input).await,
     };

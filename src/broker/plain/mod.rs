@@ -26,9 +26,9 @@ use super::connect::Connection;
 use super::link::Link;
 use super::pipeline::changed_meanwhile;
 use super::transfer::wait_awake;
-use crate::line::Refusal;
+use crate::line::{Refusal, Streams};
 use crate::policy::resolve::{Resolution, resolve};
-use crate::policy::{Class, PathUse, Permit, Run, judge};
+use crate::policy::{Class, PathUse, Permit, Step, judge};
 use crate::wire::frame::{self, MAX_FRAME};
 use crate::wire::link::{Call, FromGate, Hello, ToGate, WINDOW};
 use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
@@ -47,18 +47,26 @@ pub struct Caller {
 /// Each call, and where its input goes until that ends.
 type Calls = RefCell<HashMap<CallId, (Rc<Caller>, Option<mpsc::UnboundedSender<Vec<u8>>>)>>;
 
-/// Refuses a command that only a sandbox makes safe.
-pub fn check_safe_unconfined(run: &Run) -> Result<(), Refusal> {
-    let reads_repository =
-        run.args.iter().map(|arg| arg.path).chain([run.cwd]).any(|path| path == Some(PathUse::Repository));
-    if run.template.takes_script()
-        || run.template.raw
-        || !run.inner.is_empty()
-        || run.follow_links
-        || reads_repository
-        || run.cwd == Some(PathUse::Tree)
-    {
-        return Err(only_confined(&run.typed));
+/// Refuses a line that only a sandbox, or hiding on the server, makes safe.
+pub fn check_safe_unconfined(permit: &Permit) -> Result<(), Refusal> {
+    for pipeline in &permit.script().pipelines {
+        for run in pipeline.commands.iter().filter_map(Step::run) {
+            let template = &run.template;
+            let reads_trees = !run.inner.is_empty() || run.follow_links || run.cwd == Some(PathUse::Tree);
+            if template.takes_script() || template.raw || reads_trees || run.reads_repository() {
+                return Err(only_confined(&run.typed));
+            }
+
+            if !template.credentials.is_empty() {
+                return Err(Refusal::new(&run.typed, "only a gate can give it its credential, and this host has none")
+                    .hint("an operator can install corvid-gate"));
+            }
+            let is_piped = pipeline.commands.len() > 1 || pipeline.commands[0].streams != Streams::default();
+            if template.prints.is_some() && is_piped {
+                return Err(Refusal::new(&run.typed, "it prints secrets, which only a gate can hide before a pipe")
+                    .hint("the same with no pipe or redirection; an operator can install corvid-gate"));
+            }
+        }
     }
     Ok(())
 }

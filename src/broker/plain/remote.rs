@@ -200,6 +200,7 @@ impl Remote {
 
 impl Server for &Remote {
     const MOST_FOLDERS_SEARCHED: usize = 1500;
+    const HAS_VIEWS: bool = false;
 
     fn home(&self) -> &Path {
         &self.home

@@ -15,13 +15,16 @@ use crate::line::{Pipeline, Refusal, Sink, Word, quote, quote_all};
 use crate::policy::resolve::Resolution;
 use crate::policy::server::{Found, Kind};
 use crate::policy::{
-    Action, Arg, Bounds, Builtin, Class, GlobBudget, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Permit, Step, Test,
+    Action, Arg, Bounds, Builtin, Class, GlobBudget, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Permit, Spared, Step, Test,
     extend_lexically, in_home,
 };
+use crate::secrets::REDACTED;
+use crate::secrets::stream::Hider;
 use crate::wire::{Ending, Outcome, Stream};
 
 /// The kernel takes 128 KiB for the one argument that sshd gives the shell. Past twice that, sshd drops the connection.
 const MAX_COMMAND: usize = 100_000;
+const MAX_HIDDEN: usize = 16 << 20;
 
 struct Shell<'a> {
     remote: &'a Remote,
@@ -94,7 +97,11 @@ impl<'a> Shell<'a> {
             return Err(Refusal::new(&steps[0].argv[0], reason).hint("a narrower pattern, or several calls").into());
         }
 
-        let status = self.exec(line, takes_input).await?;
+        // The pipeline's commands have seen all of it by now, so this stops only accidents.
+        let prints = steps.iter().filter_map(Step::run).find_map(|run| run.template.prints);
+        let hider = prints.map(|prints| prints.hider(self.permit.role().clone(), Vec::new()));
+
+        let status = self.exec(line, takes_input, hider).await?;
         self.ran = self.ran.max(steps.iter().map(Step::class).max());
         self.cwd = entered.filter(|_| status == 0).unwrap_or(self.cwd.clone());
         Ok(status)
@@ -129,16 +136,16 @@ impl<'a> Shell<'a> {
         match &step.action {
             Action::Run(run) => {
                 if let Some(path_use) = run.cwd {
-                    self.check(Some(step), ".", path_use, &run.template.sees).await?;
+                    self.check(Some(step), ".", path_use, &run.template.spared).await?;
                 }
                 words.push(run.program.clone());
-                let args = run.args.iter().map(|arg| self.words(Some(step), arg, &run.template.sees));
+                let args = run.args.iter().map(|arg| self.words(Some(step), arg, &run.template.spared));
                 words.extend(try_join_all(args).await?.concat());
             }
             Action::Builtin(Builtin::Echo(args)) => {
                 words.push("echo".into());
                 for arg in args {
-                    match self.words(None, arg, &[]).await {
+                    match self.words(None, arg, &Spared::NOTHING).await {
                         Err(_) if Builtin::echoes_as_text(&arg.word) => words.push(self.spelt(&arg.word)),
                         expanded => words.extend(expanded?),
                     }
@@ -148,7 +155,9 @@ impl<'a> Shell<'a> {
             Action::Builtin(Builtin::Test { negated, test }) => {
                 words.extend(["test".into()].into_iter().chain(negated.then(|| "!".into())));
                 words.extend(match test {
-                    Test::File(letter, arg) => [vec![format!("-{letter}")], self.words(None, arg, &[]).await?].concat(),
+                    Test::File(letter, arg) => {
+                        [vec![format!("-{letter}")], self.words(None, arg, &Spared::NOTHING).await?].concat()
+                    }
                     Test::NotEmpty(word) => vec!["-n".into(), text(word)],
                     Test::Compare(left, operator, right) => vec![text(left), operator.clone(), text(right)],
                 });
@@ -170,7 +179,7 @@ impl<'a> Shell<'a> {
         }
         let mut command = quote_all(&words);
         if let Some(input) = &step.streams.input {
-            command += &format!(" <{}", quote(&self.words(Some(step), &Arg::input(input), &[]).await?[0]));
+            command += &format!(" <{}", quote(&self.words(Some(step), &Arg::input(input), &Spared::NOTHING).await?[0]));
         }
         Ok(command + redirections(step.streams.stdout, step.streams.stderr))
     }
@@ -181,7 +190,7 @@ impl<'a> Shell<'a> {
     }
 
     /// With `step`, each path must be one that the operator was shown for it.
-    async fn words(&self, step: Option<&Step>, arg: &Arg, sees: &[String]) -> Result<Vec<String>, Ending> {
+    async fn words(&self, step: Option<&Step>, arg: &Arg, spared: &Spared) -> Result<Vec<String>, Ending> {
         let text = arg.word.with_status(self.status);
         let path_use = match arg.path_use() {
             None | Some(PathUse::Fixed) => return Ok(vec![text]),
@@ -192,7 +201,7 @@ impl<'a> Shell<'a> {
         self.notices.borrow_mut().extend(expansion.notices.into_iter().take(5));
 
         let paths: Vec<_> = expansion.paths.iter().map(|path| path.to_string_lossy()).collect();
-        let checked = try_join_all(paths.iter().map(|path| self.check(step, path, path_use, sees))).await?;
+        let checked = try_join_all(paths.iter().map(|path| self.check(step, path, path_use, spared))).await?;
         Ok(checked.iter().map(|path| format!("{}{path}", &text[..arg.path_at])).collect())
     }
 
@@ -202,11 +211,11 @@ impl<'a> Shell<'a> {
         step: Option<&Step>,
         typed: &str,
         path_use: PathUse,
-        sees: &[String],
+        spared: &Spared,
     ) -> Result<String, Ending> {
         let bounds = self.bounds().await?;
         let found = self.remote.find_one(&self.cwd.join(typed)).await;
-        let is_usable = bounds.check(&self.remote, typed, path_use, sees, &found).await?;
+        let is_usable = bounds.check(&self.remote, typed, path_use, spared, &found).await?;
         if let (Some(shown), Some(step)) = (&self.shown, step) {
             shown.check_shown(self.permit, step, &self.cwd, &found.real)?;
         }
@@ -237,7 +246,7 @@ impl<'a> Shell<'a> {
     async fn folder(&self, folder: Option<&Arg>) -> Result<PathBuf, Ending> {
         let Some(arg) = folder else { return Ok(self.remote.home.clone()) };
         let typed = match arg.word.glob {
-            Some(_) => self.words(None, arg, &[]).await?.remove(0).into(),
+            Some(_) => self.words(None, arg, &Spared::NOTHING).await?.remove(0).into(),
             None if arg.word.home => in_home(&self.remote.home, &arg.word.text),
             None => PathBuf::from(&arg.word.text),
         };
@@ -253,7 +262,7 @@ impl<'a> Shell<'a> {
         Ok(self.bounds.get_or_try_init(|| self.remote.bounds(self.permit.role())).await?)
     }
 
-    async fn exec(&self, line: String, takes_input: bool) -> Result<u8, Ending> {
+    async fn exec(&self, line: String, takes_input: bool, mut hider: Option<Hider>) -> Result<u8, Ending> {
         let (caller, mut status) = (self.caller, None);
         let (channel, _turn) = caller.in_time(self.remote.session()).await?;
         let (mut from, to) = channel.split();
@@ -279,11 +288,23 @@ impl<'a> Shell<'a> {
         let relay = async {
             while let Some(message) = from.wait().await {
                 match message {
-                    ChannelMsg::Data { data } => caller.output(Stream::Stdout, &data).await,
+                    ChannelMsg::Data { data } => match &mut hider {
+                        Some(hider) if hider.size() > MAX_HIDDEN => {
+                            return Err(Ending::new(Outcome::Truncated, "truncated: too much output to hide at once"));
+                        }
+                        Some(hider) => hider.push(&data),
+                        None => caller.output(Stream::Stdout, &data).await,
+                    },
                     ChannelMsg::ExtendedData { data, .. } => caller.output(Stream::Stderr, &data).await,
                     ChannelMsg::ExitStatus { exit_status } => status = Some(exit_status as u8),
                     ChannelMsg::ExitSignal { .. } => status = Some(255),
                     _ => {}
+                }
+            }
+            if let Some(hider) = &mut hider {
+                caller.output(Stream::Stdout, &hider.release_all()).await;
+                if hider.has_hidden() {
+                    self.notices.borrow_mut().push(format!("hidden: secret values are shown as {REDACTED}"));
                 }
             }
             status.ok_or_else(|| Ending::new(Outcome::Unknown, "the session ended with no exit status"))

@@ -146,12 +146,20 @@ impl Places {
         self.folder.join(identity::FILE_NAME)
     }
 
-    /// This program, the role, the signers and the server's identity.
-    fn add_files(&self, plan: &mut Plan, wanted: &Wanted) -> Result<(), String> {
+    /// This program, the role, the signers and the server's identity. A role that holds a secret is for its owner alone,
+    /// and for `group`.
+    fn add_files(&self, plan: &mut Plan, wanted: &Wanted, group: Option<&str>) -> Result<(), String> {
         let Some((role, text)) = &wanted.role else { return Ok(()) };
         let program = fs::read("/proc/self/exe").map_err(|error| format!("cannot read this program: {error}"))?;
         plan.write(&self.gate, program, 0o755)?;
-        plan.write(&self.role(&role.name), text.clone(), 0o644)?;
+
+        let role_file = self.role(&role.name);
+        match group {
+            _ if !role.holds_a_secret() => plan.write(&role_file, text.clone(), 0o644)?,
+            Some(group) => plan.write_for_group(&role_file, text.clone(), group)?,
+            None => plan.write(&role_file, text.clone(), 0o600)?,
+        };
+
         let before = plan::read(&self.signers())?.unwrap_or_default();
         let new = wanted.signers.iter().filter(|signer| !before.lines().any(|line| signer.is_in(line)));
         let lines: Vec<_> = before.lines().chain(new.map(|signer| signer.line.as_str())).collect();

@@ -31,7 +31,7 @@ pub fn run(wanted: &Wanted, account: &Account) -> Result<(), String> {
     let command = format!("{gate} --role {} --signers {}", role_file.display(), places.signers().display());
     plan.notes.extend(keys::check_unshared(&keys_file, &before, wanted)?);
     keys::check_retired(&before, wanted)?;
-    places.add_files(&mut plan, wanted)?;
+    places.add_files(&mut plan, wanted, None)?;
     plan.edit(&keys_file, keys::updated(&before, wanted, Some(&command)), None)?;
     plan.notes.push(
         "without root this is weaker: the account owns the gate, the role, the signers and the forced command, so any \

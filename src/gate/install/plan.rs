@@ -1,7 +1,7 @@
 //! Changes that are listed before any is made, and that are all taken back if the install cannot finish.
 
 use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
@@ -19,7 +19,7 @@ pub struct Plan {
 
 enum Step {
     Run { words: Vec<String>, undo: Vec<String> },
-    File(FileChange),
+    File(Box<FileChange>),
 }
 
 struct FileChange {
@@ -37,7 +37,12 @@ struct FileChange {
 struct Content {
     bytes: Vec<u8>,
     mode: u32,
+    /// The number or the name of a group that may read what others may not.
+    group: Option<String>,
 }
+
+/// The mode of a file that only root and one group may read.
+const FOR_GROUP: u32 = 0o640;
 
 impl Plan {
     pub fn run(&mut self, words: &[&str], undo: &[&str]) {
@@ -47,19 +52,24 @@ impl Plan {
 
     /// True if that changes the file.
     pub fn write(&mut self, path: &Path, bytes: impl Into<Vec<u8>>, mode: u32) -> Result<bool, String> {
-        self.change(path, None, |_| Some(Content { bytes: bytes.into(), mode }))
+        self.change(path, None, |_| Some(Content { bytes: bytes.into(), mode, group: None }))
+    }
+
+    /// A file that only root and this group may read. A group that an earlier step makes is given by its name.
+    pub fn write_for_group(&mut self, path: &Path, bytes: impl Into<Vec<u8>>, group: &str) -> Result<bool, String> {
+        self.change(path, None, |_| Some(Content { bytes: bytes.into(), mode: FOR_GROUP, group: Some(group.into()) }))
     }
 
     /// A file of our own, which is removed when it has nothing to say.
     pub fn keep(&mut self, path: &Path, text: String, mode: u32) -> Result<bool, String> {
-        self.change(path, None, |_| (!text.is_empty()).then(|| Content { bytes: text.into(), mode }))
+        self.change(path, None, |_| (!text.is_empty()).then(|| Content { bytes: text.into(), mode, group: None }))
     }
 
     /// Someone else's file, which keeps its mode.
     pub fn edit(&mut self, path: &Path, text: String, owner: Option<&Account>) -> Result<bool, String> {
         self.change(path, owner, |before| {
             let mode = before.map(|before| before.mode).or((!text.is_empty()).then_some(0o600))?;
-            Some(Content { bytes: text.into(), mode })
+            Some(Content { bytes: text.into(), mode, group: before.and_then(|before| before.group.clone()) })
         })
     }
 
@@ -77,13 +87,8 @@ impl Plan {
 
         let missing = path.ancestors().skip(1).take_while(|folder| !folder.exists());
         let new_folders = as_owner(owner, || missing.map(PathBuf::from).collect());
-        self.steps.push(Step::File(FileChange {
-            path: path.into(),
-            before,
-            after,
-            new_folders,
-            owner: owner.cloned(),
-        }));
+        let change = FileChange { path: path.into(), before, after, new_folders, owner: owner.cloned() };
+        self.steps.push(Step::File(change.into()));
         Ok(true)
     }
 
@@ -159,19 +164,35 @@ impl FileChange {
         let path = &self.path;
         let put = || match content {
             None => fs::remove_file(path),
-            Some(Content { bytes, mode }) => {
+            Some(Content { bytes, mode, .. }) => {
                 fs::create_dir_all(path.parent().unwrap_or(path))?;
+                // The new file takes the old one's mode, and neither may be open to more readers even for a moment.
+                if let Ok(old) = fs::metadata(path)
+                    && old.mode() & 0o777 & !mode != 0
+                {
+                    fs::set_permissions(path, fs::Permissions::from_mode(old.mode() & mode))?;
+                }
                 atomic::write(path, bytes, *mode)?;
                 fs::set_permissions(path, fs::Permissions::from_mode(*mode))
             }
         };
-        as_owner(self.owner.as_ref(), put).map_err(|error| format!("{}: {error}", path.display()))
+        as_owner(self.owner.as_ref(), put).map_err(|error| format!("{}: {error}", path.display()))?;
+
+        if self.owner.is_none()
+            && let Some(Content { group: Some(group), .. }) = content
+        {
+            output(&["chgrp", "--", group, &path.to_string_lossy()])?;
+        }
+        Ok(())
     }
 }
 
 impl Content {
     fn of(path: &Path) -> io::Result<Content> {
-        Ok(Content { bytes: fs::read(path)?, mode: fs::metadata(path)?.permissions().mode() & 0o777 })
+        let found = fs::metadata(path)?;
+        let mode = found.mode() & 0o777;
+        let group = (mode == FOR_GROUP).then(|| found.gid().to_string());
+        Ok(Content { bytes: fs::read(path)?, mode, group })
     }
 }
 
@@ -179,8 +200,8 @@ impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Step::Run { words, .. } => write!(f, "run {}", quote_all(words)),
-            Step::File(FileChange { path, after: None, .. }) => write!(f, "remove {}", path.display()),
-            Step::File(FileChange { path, .. }) => write!(f, "write {}", path.display()),
+            Step::File(change) if change.after.is_none() => write!(f, "remove {}", change.path.display()),
+            Step::File(change) => write!(f, "write {}", change.path.display()),
         }
     }
 }

@@ -158,7 +158,10 @@ impl Install<'_> {
         let (has_other_keys, own_keys) = self.update_own_keys()?;
         keys::check_retired(&format!("{before}\n{own_keys}"), wanted)?;
         self.prepare_account(has_other_keys)?;
-        self.places.add_files(&mut self.plan, wanted)?;
+        self.check_secret_is_unshared()?;
+        let group = self.account.as_ref().map_or(self.user.into(), |account| account.gid.to_string());
+        self.places.add_files(&mut self.plan, wanted, Some(&group))?;
+
         let mut after = keys::updated(before, wanted, Some(&self.command(role)));
         if wanted.password {
             let others = after.split_inclusive('\n').filter(|line| !line.starts_with(PASSWORD));
@@ -174,6 +177,35 @@ impl Install<'_> {
             return Err("give the login key with --key, or use --password".into());
         }
         Ok(after)
+    }
+
+    /// A role that holds a secret can be read by one account only, so writing it must not shut another out.
+    fn check_secret_is_unshared(&self) -> Result<(), String> {
+        let Some((role, _)) = &self.wanted.role else { return Ok(()) };
+
+        if role.holds_a_secret() && roles(&self.keys_of_others()?).contains(role.name.as_str()) {
+            return Err(format!(
+                "the role {} has a secret in `env`, and another account here has that role too: move the secret to \
+                 a file on the server, and name it under `credentials`",
+                role.name
+            ));
+        }
+        Ok(())
+    }
+
+    /// The keys files of every other account.
+    fn keys_of_others(&self) -> Result<String, String> {
+        let mut text = String::new();
+        for path in self.files_in("keys") {
+            if path != self.keys_file() {
+                text.extend(plan::read(&path)?);
+            }
+        }
+        Ok(text)
+    }
+
+    fn files_in(&self, folder: &str) -> impl Iterator<Item = PathBuf> {
+        fs::read_dir(self.places.folder.join(folder)).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
     /// Takes retired keys out of the files that the account itself can edit. Gives whether anyone else may log in by a
@@ -284,13 +316,9 @@ impl Install<'_> {
                 self.user
             ));
         }
-        let listed = |name| {
-            fs::read_dir(self.places.folder.join(name)).into_iter().flatten().flatten().map(|entry| entry.path())
-        };
-        let others = listed("keys").filter(|path| *path != self.keys_file()).map(|path| plan::read(&path));
-        let others: String = others.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+        let others = self.keys_of_others()?;
         let mut unused: Vec<_> = roles(before).difference(&roles(&others)).map(|role| self.places.role(role)).collect();
-        if !unused.is_empty() && listed("roles").all(|path| unused.contains(&path)) {
+        if !unused.is_empty() && self.files_in("roles").all(|path| unused.contains(&path)) {
             unused.extend([self.places.signers(), self.places.identity()]);
         }
         unused.iter().try_for_each(|path| self.plan.keep(path, String::new(), 0).map(drop))?;

@@ -13,9 +13,11 @@ use libc::EACCES;
 
 use super::Watch;
 use super::withheld::Remedy;
-use crate::gate::paths::{locate, locate_link};
-use crate::policy::Deny;
+use crate::gate::hiding::{Archives, Screen, Verdict};
+use crate::gate::paths::{locate, locate_link, open_plain_file};
 use crate::policy::server::REPOSITORY_SIGNS;
+use crate::policy::{Deny, Sight};
+use crate::secrets::Syntax;
 use crate::sys::{self, At, Change, Notification, Reply, Syscall};
 
 impl Watch<'_> {
@@ -104,27 +106,32 @@ impl Watch<'_> {
             }
             _ => None,
         };
-        Ok(found.map(|(doing, path)| format!("{doing} {}, which a deny pattern covers", path.display())))
+        Ok(found.map(|(doing, path)| {
+            format!("{doing} {}, which the role keeps from the agent in whole or part", path.display())
+        }))
     }
 
     /// A denied file, at or under `from`, that would not be denied at its new place.
     fn uncovered_by_move(&self, deny: &Deny, from: &Path, to: &Path) -> Option<PathBuf> {
-        let sees = &self.command.run.template.sees;
+        let spared = &self.command.run.template.spared;
         let mut pending = vec![(from.to_path_buf(), to.to_path_buf())];
 
         while let Some((from, to)) = pending.pop() {
-            if deny.covering(&to, sees).is_some() {
+            if deny.covering(&to, spared).is_some() {
                 continue;
             }
-            if self.denying(deny, &from).is_some() {
+            if self.denying(deny, &from).is_some() || loses_its_view(deny, &from, &to) {
                 return Some(from);
             }
             // A pattern of one name follows that name wherever its folder goes.
             if fs::symlink_metadata(&from).is_ok_and(|found| found.is_dir()) {
                 for entry in sys::read_dir(&from).into_iter().flatten().flatten() {
                     let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-                    if is_folder || deny.naming(&entry.path(), sees).is_some() {
-                        pending.push((entry.path(), to.join(entry.file_name())));
+                    let old = entry.path();
+                    let new = to.join(entry.file_name());
+                    if is_folder || deny.naming(&old, spared).is_some() || deny.syntax_of(&old) != deny.syntax_of(&new)
+                    {
+                        pending.push((old, new));
                     }
                 }
             }
@@ -151,7 +158,25 @@ impl Watch<'_> {
     }
 
     fn denying<'d>(&self, deny: &'d Deny, path: &Path) -> Option<&'d str> {
-        if self.may_write(path) { deny.covering(path, &self.command.run.template.sees) } else { None }
+        if self.may_write(path) { deny.covering(path, &self.command.run.template.spared) } else { None }
+    }
+}
+
+/// Whether the file has secret values that would not be hidden under its new name.
+fn loses_its_view(deny: &Deny, from: &Path, to: &Path) -> bool {
+    let Some(syntax) = deny.syntax_of(from) else { return false };
+    if deny.syntax_of(to).is_some_and(|new| new == syntax || new == Syntax::Environment) {
+        return false;
+    }
+
+    let screen = Screen { deny, sight: Sight::Views, archives: Archives::Passed, is_late: &|| false };
+    let examine = || match open_plain_file(&sys::open_path(None, from, false)?)? {
+        Some(file) => screen.examine(&file, from, Some(syntax)),
+        None => Ok(Verdict::Whole),
+    };
+    match examine() {
+        Ok(verdict) => !matches!(verdict, Verdict::Whole),
+        Err(error) => error.kind() != io::ErrorKind::NotFound,
     }
 }
 

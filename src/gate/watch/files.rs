@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
 
 use libc::{EACCES, EPERM};
@@ -15,9 +15,9 @@ use nix::unistd::{AccessFlags, faccessat, linkat};
 
 use super::Watch;
 use super::withheld::{Remedy, Weight};
-use crate::gate::paths::{check, locate, locate_link, open_for_reading};
+use crate::gate::paths::{locate, locate_link};
 use crate::gate::script::Shell;
-use crate::policy::{Class, PathUse};
+use crate::policy::Class;
 use crate::sys::{self, Access, At, Change, Moving, Notification, Reply};
 
 /// A name in a folder that the command may write. The folder is held open, so the name cannot be led elsewhere.
@@ -33,8 +33,8 @@ impl Watch<'_> {
             if let Ok(path) = path
                 && flags & libc::O_PATH == 0
             {
-                if let Some(file) = self.successor(shell, &path, asked.thread) {
-                    return Ok(Reply::Give { file: file.into(), close_on_exec: flags & libc::O_CLOEXEC != 0 });
+                if let Some(reply) = self.open_guarded(shell, &path, flags, asked.thread)? {
+                    return Ok(reply);
                 }
                 self.note_if_unreadable(&path, flags, asked.thread)?;
             }
@@ -50,22 +50,8 @@ impl Watch<'_> {
         Ok(self.write(path.map(|path| locate(None, &path).1), writes || flags & libc::O_TRUNC == 0))
     }
 
-    /// The file that has taken the name of one of the command's arguments, as a log's does when it is rotated.
-    /// Landlock's rule is on the old file, so the gate judges the new one as it did the old, and opens it.
-    fn successor(&self, shell: &Shell, path: &Path, thread: i32) -> Option<File> {
-        let typed = path.strip_prefix(format!("/proc/{thread}/cwd")).unwrap_or(path);
-        let granted = self.command.named.get(typed)?;
-        let now = fs::metadata(path).ok()?;
-        if *granted == Some((now.dev(), now.ino())) {
-            return None;
-        }
-
-        let checked = check(shell.roots(), &shell.cwd, typed, PathUse::Read, &self.command.run.template.sees).ok()?;
-        open_for_reading(&checked.file?, &checked.real).ok()
-    }
-
     fn note_if_unreadable(&mut self, path: &Path, flags: i32, thread: i32) -> io::Result<()> {
-        if self.is_plainly_granted(path, thread) {
+        if self.landlock_abi == 0 || self.is_plainly_granted(path, thread) {
             return Ok(());
         }
         let Ok(file) = sys::open_path(None, path, true) else { return Ok(()) };
@@ -78,7 +64,9 @@ impl Watch<'_> {
             && !real.starts_with(format!("/proc/{thread}"))
             && !real.starts_with(format!("/proc/{}", std::process::id()))
             && account_may(&real, AccessFlags::R_OK);
-        if is_withheld {
+        // find opens the folder that it starts in, only to come back to it.
+        let is_way_back = self.command.reach.walks && path == Path::new(&format!("/proc/{thread}/cwd"));
+        if is_withheld && !is_way_back {
             // gzip, for one, tries to open its file's folder. Libraries look for settings with these flags.
             let is_a_try = (is_folder && sandbox.grants_file_in(&real)) || flags == libc::O_RDONLY | libc::O_CLOEXEC;
             let weight = if is_a_try { self.weight_of_a_try() } else { Weight::Always };

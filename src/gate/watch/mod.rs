@@ -5,6 +5,7 @@
 
 mod denied;
 mod files;
+mod guarded;
 mod sockets;
 mod withheld;
 
@@ -16,13 +17,15 @@ use std::sync::Arc;
 use libc::{EACCES, EPERM};
 use nix::unistd::{Pid, getpgid};
 
+use self::guarded::Views;
 use self::sockets::HeldSockets;
 use self::withheld::{Remedy, Weight, Withheld};
+use super::operands::Reach;
 use super::paths::{locate, locate_link};
 use super::prepare::Prepared;
 use super::script::Shell;
 use crate::policy::Class;
-use crate::sys::{self, Access, Account, Listener, Notification, Reply, Syscall};
+use crate::sys::{self, Access, Account, Listener, Memories, Notification, Reply, Syscall};
 
 pub struct Watch<'a> {
     listener: Arc<Listener>,
@@ -36,6 +39,8 @@ pub struct Watch<'a> {
     processes: u64,
     socket_pairs: u32,
     sockets: HeldSockets,
+    views: Views,
+    memories: Memories,
     withheld: Vec<Withheld>,
 }
 
@@ -51,12 +56,17 @@ impl<'a> Watch<'a> {
             processes: 1,
             socket_pairs: 0,
             sockets: HeldSockets::default(),
+            views: Views::default(),
+            memories: Memories::default(),
             withheld: Vec::new(),
         }
     }
 
     pub fn answer(&mut self, shell: &Shell) {
         let Some(asked) = self.listener.receive() else { return };
+        if self.is_plain_open_in_a_walk(&asked) {
+            return self.listener.reply(&asked, Reply::Continue);
+        }
 
         // Whatever the gate looks up or does for a command, it does with the rights of that command's account.
         let account = self.command.account;
@@ -65,6 +75,26 @@ impl<'a> Watch<'a> {
             Ok(None) => {}
             Err(error) => self.listener.reply(&asked, failure(&error)),
         }
+    }
+
+    /// The quick answer to most of a walk's opens, which Landlock then judges.
+    fn is_plain_open_in_a_walk(&mut self, asked: &Notification) -> bool {
+        let Reach { guard, walks, is_screened_ahead, .. } = &self.command.reach;
+        let at = match asked.call {
+            Syscall::Open { at, flags } if flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) == 0 => at,
+            Syscall::Exec(_) => {
+                self.memories = Memories::default();
+                return false;
+            }
+            _ => return false,
+        };
+
+        let is_in_tree = !guard.has_areas() || (*is_screened_ahead && at.fd != libc::AT_FDCWD);
+        if !walks || !is_in_tree || self.command.run.template.class > Class::Read {
+            return false;
+        }
+        let account = self.command.account;
+        self.memories.last_name(asked, at, account).is_some_and(|name| !guard.knows_name(&name))
     }
 
     /// None if a thread will reply.

@@ -1,0 +1,71 @@
+//! The files that one command may read only through the gate. Landlock has no rule for them.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::secrets::Syntax;
+
+#[derive(Default)]
+pub struct Guard {
+    /// By resolved path.
+    files: HashMap<PathBuf, Claim<'static>>,
+    /// The last names by which the command may ask for those files.
+    names: HashSet<OsString>,
+    /// Resolved folders, each of whose files is judged when it is opened.
+    areas: Vec<PathBuf>,
+    /// Links in an area may lead anywhere in the roots.
+    pub follows_links: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Claim<'a> {
+    /// The role allows it, and it has secret values in this syntax.
+    Viewed(Syntax),
+    /// Its caller has been told why.
+    Closed,
+    /// It lies in this area, and has not been judged.
+    Within(&'a Path),
+}
+
+impl Guard {
+    pub fn add_file(&mut self, real: PathBuf, claim: Claim<'static>) {
+        self.add_name(&real);
+        self.files.insert(real, claim);
+    }
+
+    /// A path that may lead to a guarded file.
+    pub fn add_name(&mut self, path: &Path) {
+        self.names.extend(path.file_name().map(OsString::from));
+    }
+
+    pub fn add_area(&mut self, real: PathBuf) {
+        // A path that could not be followed is empty, and would hold every file.
+        if real.is_absolute() {
+            self.areas.push(real);
+        }
+    }
+
+    pub fn has_areas(&self) -> bool {
+        !self.areas.is_empty()
+    }
+
+    /// Whether the command's opens must be passed to the gate. A file that is merely closed needs that only where a
+    /// rule for a whole folder, such as a system folder, would open it.
+    pub fn must_watch(&self, is_granted: impl Fn(&Path) -> bool) -> bool {
+        let needs_it = |(real, claim): (&PathBuf, &Claim)| !matches!(claim, Claim::Closed) || is_granted(real);
+        self.has_areas() || self.files.iter().any(needs_it)
+    }
+
+    pub fn knows_name(&self, name: &OsStr) -> bool {
+        self.names.contains(name)
+    }
+
+    pub fn claim(&self, real: &Path) -> Option<Claim<'_>> {
+        let within = || {
+            let areas = self.areas.iter().filter(|area| real.starts_with(area));
+            areas.max_by_key(|area| area.as_os_str().len()).map(|area| Claim::Within(area))
+        };
+        self.files.get(real).copied().or_else(within)
+    }
+}
