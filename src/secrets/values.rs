@@ -219,10 +219,16 @@ pub fn is_encoded_key(value: &[u8]) -> bool {
         && value.iter().all(|&byte| is_word(byte) || b"+/=-".contains(&byte))
         && has(u8::is_ascii_uppercase)
         && has(u8::is_ascii_lowercase)
-        && has(u8::is_ascii_digit)
-        && changes(value) * 3 >= value.len()
+        && (is_padded_key(value) || (has(u8::is_ascii_digit) && changes(value) * 3 >= value.len()))
         && is_random(value)
         && ![&b"AAAA"[..], b"MII", b"pk_"].iter().any(|start| value.starts_with(start))
+}
+
+/// 16, 32 or 64 bytes in base64. Its length and padding give it away where its letters, by chance, do not.
+fn is_padded_key(value: &[u8]) -> bool {
+    let padding = value.iter().rev().take_while(|&&byte| byte == b'=').count();
+    let is_base64 = value[..value.len() - padding].iter().all(|&byte| is_word(byte) || b"+/-".contains(&byte));
+    is_base64 && matches!((value.len(), padding), (24 | 88, 2) | (44, 1))
 }
 
 /// Made by a machine: hex, or a run in which letters of either case, digits and signs keep taking turns.
@@ -235,7 +241,7 @@ pub fn is_random(value: &[u8]) -> bool {
 
     let is_hex = value.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-');
     let has_letter = value.iter().any(u8::is_ascii_alphabetic);
-    has_letter && ((is_hex && value.len() >= 16) || changes(value) * 4 >= value.len())
+    has_letter && ((is_hex && value.len() >= 16) || is_padded_key(value) || changes(value) * 4 >= value.len())
 }
 
 /// How often the kind of character changes. What parts words, and the step from a capital to the rest, do not count.

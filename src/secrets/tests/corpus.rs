@@ -81,3 +81,8 @@ fn so_are_those_of_the_cases_that_were_held_out() {
         include_str!("../../../tests/cases/secrets/clean-held-out.jsonl"),
     );
 }
+
+#[test]
+fn so_are_the_secrets_that_were_written_afterwards() {
+    check(include_str!("../../../tests/cases/secrets/secrets-fresh.jsonl"), "");
+}
