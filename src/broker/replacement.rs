@@ -28,6 +28,8 @@ impl Replacement {
         if found != self.count || found == 0 {
             let hint = if find.contains(REDACTED) && !old.contains(REDACTED) {
                 "text that has no masked value in it"
+            } else if found == 0 && old.contains(REDACTED) {
+                "read the file, and copy the text exactly: a hidden value is matched as [redacted]"
             } else if found == 0 {
                 "read the file, and copy the text exactly"
             } else {

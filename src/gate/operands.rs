@@ -157,6 +157,8 @@ impl<'a, 'line> Operands<'a, 'line> {
         };
 
         match verdict {
+            // A script has its view under any name.
+            Verdict::View(_) if is_writer && syntax.is_none() => {}
             Verdict::View(view) if is_writer => self.reach.secret_sources.push((real.clone(), view.syntax)),
             Verdict::View(view) => {
                 self.reach.guard.add_file(real, Claim::Viewed(view.syntax));

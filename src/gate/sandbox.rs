@@ -33,12 +33,14 @@ pub struct Sandbox {
     pub ruleset: Option<Ruleset>,
     /// The grants by name, for telling the caller what was withheld. Landlock does the enforcing.
     granted: Vec<(PathBuf, Access)>,
+    /// The programs that the role itself names. A script among them must read itself as it is.
+    pub programs: Vec<PathBuf>,
 }
 
 impl Sandbox {
     pub fn new(landlock_abi: u8, needs: &Needs) -> io::Result<Sandbox> {
         let ruleset = (landlock_abi > 0).then(|| Ruleset::new(landlock_abi, needs.network, needs.signals));
-        Ok(Sandbox { ruleset: ruleset.transpose()?, granted: Vec::new() })
+        Ok(Sandbox { ruleset: ruleset.transpose()?, ..Sandbox::default() })
     }
 
     /// With `guard`, the files of the system's folders are opened by the gate, which holds them to `deny`.
@@ -114,6 +116,7 @@ impl Sandbox {
         for program in [program].into_iter().chain(&interpreters) {
             self.allow_file(&program.file, false, Access::Execute)?;
             self.note(program.real.clone(), Access::Execute);
+            self.programs.push(program.real.clone());
 
             let Some(store) = program.store() else { continue };
             self.allow_named(Path::new(store), Access::Read)?;

@@ -317,7 +317,8 @@ impl<'a> Shell<'a> {
         let mut filters = Vec::new();
         let mut filtered = |sink: &OwnedFd, prints: Option<Prints>| match prints {
             Some(prints) if !std::ptr::eq(sink, null) => {
-                let hider = prints.hider(self.permit.role().clone(), prepared.credentials.clone());
+                let hider =
+                    prints.hider(self.permit.role().clone(), prepared.run.syntax_named(), prepared.credentials.clone());
                 let (filter, writer) = Filter::start(hider, sink)?;
                 filters.push(filter);
                 Ok(writer)
@@ -376,8 +377,9 @@ fn notice_of_views(viewed: BTreeSet<PathBuf>) -> Option<String> {
     }
 
     let names = names.join(", ");
-    let notice =
-        format!("hidden: secret values were read as {REDACTED} in {names}; a size, checksum or match is of that view");
+    let notice = format!(
+        "hidden: secret values were read as {REDACTED} in {names}; a size, checksum, match or difference is of that view"
+    );
     (!viewed.is_empty()).then_some(notice)
 }
 

@@ -23,7 +23,7 @@ const DEFAULTS: &[&str] = &[
 ];
 
 /// Closed like the others, but to what is given a view of them.
-const ENV_FILES: &[&str] = &[".env", ".env.*", "*.env", ".envrc"];
+pub(super) const ENV_FILES: &[&str] = &[".env", ".env.*", "*.env", ".envrc"];
 
 /// What, by every convention, holds no secret. A file with a private key in it is closed all the same.
 const DEFAULT_EXCEPTIONS: &[&str] = &[

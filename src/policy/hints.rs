@@ -11,8 +11,12 @@ use crate::line::{Refusal, Word, quote};
 const PROPOSE: &str = "corvid-ssh --list HOST shows what is allowed, and corvid-ssh --propose asks for more";
 
 pub fn denied(path: &str, pattern: &str) -> Refusal {
-    Refusal::new(path, format!("the deny pattern `{pattern}` covers it, since such files tend to hold secrets"))
-        .hint("ls -l or stat, which show it without its content; an operator can name it in deny_except")
+    let refusal =
+        Refusal::new(path, format!("the deny pattern `{pattern}` covers it, since such files tend to hold secrets"));
+    if super::deny::ENV_FILES.contains(&pattern) {
+        return refusal.hint("ls -l or stat; through a gate, cat or --read shows it with its values hidden");
+    }
+    refusal.hint("ls -l or stat, which show it without its content; an operator can name it in deny_except")
 }
 
 pub fn not_a_command() -> Refusal {
@@ -195,6 +199,7 @@ fn advice(role: &Role, program: &str, words: &[Word]) -> Option<&'static str> {
         parts.next().is_some_and(|names| names.split('|').any(|name| name == program))
             && parts.all(|choices| choices.split('|').any(is_typed))
     };
-    let all = role.packs.iter().flat_map(|pack| &pack.contents().instead);
+    let names_own_pack = |advice: &str| role.packs.iter().any(|pack| advice.contains(&format!("pack `{}`", pack.name)));
+    let all = role.packs.iter().flat_map(|pack| &pack.contents().instead).filter(|(_, advice)| !names_own_pack(advice));
     all.filter(|(key, _)| applies(key)).max_by_key(|(key, _)| key.split(' ').count()).map(|(_, advice)| advice.as_str())
 }

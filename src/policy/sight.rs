@@ -73,21 +73,30 @@ impl Run {
         template.prints.or(reaches_further.then_some(Prints::Report))
     }
 
+    /// The syntax of the file that an argument names, as `FILE` or `REVISION:FILE`.
+    pub fn syntax_named(&self) -> Option<Syntax> {
+        let mut names =
+            self.args.iter().filter(|arg| arg.path.is_none()).filter_map(|arg| arg.word.text.rsplit(':').next());
+        names.find_map(|name| Syntax::of(&Path::new("/").join(name)))
+    }
+
     pub fn reads_repository(&self) -> bool {
         self.args.iter().map(|arg| arg.path).chain([self.cwd]).any(|path| path == Some(PathUse::Repository))
     }
 }
 
 impl Prints {
-    /// `known` are values that the command was given, which are hidden wherever they stand.
-    pub fn hider(self, role: Arc<Role>, known: Vec<Vec<u8>>) -> Hider {
+    /// `known` are values that the command was given, which are hidden wherever they stand. `named` is from
+    /// [`Run::syntax_named`].
+    pub fn hider(self, role: Arc<Role>, named: Option<Syntax>, known: Vec<Vec<u8>>) -> Hider {
         let find = move |text: &[u8]| {
             let is_closed = |path: &Path| role.deny.covering(path, &Spared::ENV_FILES).is_some();
             let mut places = match self {
                 Prints::Report => secrets::find(text, Syntax::Report),
                 Prints::Settings => secrets::find(text, Syntax::Settings),
                 Prints::Environment => secrets::find(text, Syntax::Environment),
-                Prints::Git | Prints::Blame => secrets::git::find(text, is_closed),
+                Prints::Git => secrets::git::find(text, named, is_closed),
+                Prints::Blame => secrets::git::find_in_blame(text, named),
                 Prints::Matches => secrets::git::find_in_matches(text, is_closed),
             };
             places.extend(known.iter().flat_map(|value| secrets::find_value(text, value)));

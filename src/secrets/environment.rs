@@ -187,5 +187,13 @@ pub(super) fn is_shown(text: &[u8], name: &Range<usize>, value: &Range<usize>) -
     value.is_empty()
         || values::is_switch(value)
         || is_expansion
+        || (is_plain && is_origin(value))
         || (is_plain && names::is_harmless_variable(&text[name.clone()]))
+}
+
+/// A web address with no path, where a token could stand.
+fn is_origin(value: &[u8]) -> bool {
+    let Some(rest) = value.strip_prefix(b"https://").or(value.strip_prefix(b"http://")) else { return false };
+    let host = rest.strip_suffix(b"/").unwrap_or(rest);
+    !host.contains(&b'/') && !host.split(|&byte| byte == b'.').any(values::is_random)
 }

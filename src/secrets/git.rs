@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use memchr::memmem;
 
 use super::text::{self, is_word, run_end, run_start};
-use super::{Place, Syntax, environment};
+use super::{Place, Syntax, environment, values};
 
 /// How far into a line of `git grep` its file's name is looked for.
 const MAX_NAME: usize = 4096;
 
-/// `is_closed` says whether the role keeps a file of this name from the agent.
-pub fn find(text: &[u8], is_closed: impl Fn(&Path) -> bool) -> Vec<Place> {
+/// `is_closed` says whether the role keeps a file of this name from the agent. `named` is the syntax of the file that
+/// git was asked for, which it prints with no header.
+pub fn find(text: &[u8], named: Option<Syntax>, is_closed: impl Fn(&Path) -> bool) -> Vec<Place> {
     let mut found = Vec::new();
     let mut start = 0;
 
@@ -23,7 +24,7 @@ pub fn find(text: &[u8], is_closed: impl Fn(&Path) -> bool) -> Vec<Place> {
             .map_or(text.len(), |line| line.start);
         let part = &text[start..end];
 
-        let mut places = find_in_part(part, &is_closed);
+        let mut places = find_in_part(part, named, &is_closed);
         for place in &mut places {
             place.range = start + place.range.start..start + place.range.end;
         }
@@ -43,9 +44,7 @@ pub fn find_in_matches(text: &[u8], is_closed: impl Fn(&Path) -> bool) -> Vec<Pl
             if is_closed(&name) {
                 found.push(Place::by_context(content));
             } else if let Some(syntax) = Syntax::of(&name) {
-                for place in super::find(&text[content.clone()], syntax) {
-                    found.push(Place::by_context(content.start + place.range.start..content.start + place.range.end));
-                }
+                find_in_excerpt(text, &[content], syntax, &mut found);
             }
         }
     }
@@ -107,7 +106,7 @@ pub fn starts_part(line: &[u8]) -> bool {
     }
 }
 
-fn find_in_part(part: &[u8], is_closed: &impl Fn(&Path) -> bool) -> Vec<Place> {
+fn find_in_part(part: &[u8], named: Option<Syntax>, is_closed: &impl Fn(&Path) -> bool) -> Vec<Place> {
     let names = files_of(&part[..text::line_end(part, 0)]);
     let syntaxes: Vec<_> = names.iter().map(|name| Syntax::of(Path::new(name))).collect();
     let is_env = syntaxes.contains(&Some(Syntax::Environment));
@@ -116,11 +115,98 @@ fn find_in_part(part: &[u8], is_closed: &impl Fn(&Path) -> bool) -> Vec<Place> {
         return find_in_hunks(part, is_env);
     }
 
-    let mut found = super::find(part, syntaxes.into_iter().flatten().next().unwrap_or(Syntax::Output));
+    let mut found = super::find(part, Syntax::Output);
     if names.is_empty() {
         find_variables(part, &mut found);
     }
+
+    if let Some(syntax) = syntaxes.into_iter().flatten().next() {
+        for sign in [b'-', b'+'] {
+            find_in_excerpt(part, &side_of(part, sign), syntax, &mut found);
+        }
+    } else if let Some(syntax) = named
+        && names.is_empty()
+    {
+        found.extend(super::find(part, syntax));
+    }
     found
+}
+
+/// In lines of `git blame`, each of which has its text after a bracket, or in the porcelain form after a tab.
+pub fn find_in_blame(text: &[u8], named: Option<Syntax>) -> Vec<Place> {
+    let mut contents = Vec::new();
+    for line in text::lines(text, 0..text.len()) {
+        let bytes = &text[line.clone()];
+        let ends_label = |three: &[u8]| three[0].is_ascii_digit() && three[1..] == *b") ";
+        if bytes.starts_with(b"\t") {
+            contents.push(line.start + 1..line.end);
+        } else if let Some(at) = bytes.windows(3).position(ends_label) {
+            contents.push(line.start + at + 3..line.end);
+        }
+    }
+
+    let mut found = super::find(text, Syntax::Output);
+    find_variables(text, &mut found);
+    if let Some(syntax) = named {
+        find_in_excerpt(text, &contents, syntax, &mut found);
+    }
+    super::joined(found)
+}
+
+/// The lines of the old file or of the new one, without their signs.
+fn side_of(part: &[u8], sign: u8) -> Vec<Range<usize>> {
+    let first_hunk = memmem::find(part, b"@@").unwrap_or(part.len());
+    let mut contents = Vec::new();
+
+    for line in text::lines(part, first_hunk..part.len()) {
+        match part[line.clone()] {
+            [first, ..] if first == b' ' || first == sign => contents.push(line.start + 1..line.end),
+            [b'+' | b'-', ..] => {}
+            // A hunk's header, or a form of difference that has no signs.
+            _ => contents.push(line),
+        }
+    }
+    contents
+}
+
+/// In some `lines` of a file, as if they stood together.
+fn find_in_excerpt(text: &[u8], lines: &[Range<usize>], syntax: Syntax, found: &mut Vec<Place>) {
+    let mut excerpt = Vec::new();
+    let mut starts = Vec::new();
+    for line in lines {
+        starts.push(excerpt.len());
+        excerpt.extend_from_slice(&text[line.clone()]);
+        excerpt.push(b'\n');
+        found.extend(lone_value(text, line.clone()));
+    }
+
+    for place in super::find(&excerpt, syntax) {
+        let first = starts.partition_point(|&start| start <= place.range.start) - 1;
+        for (line, &start) in lines.iter().zip(&starts).skip(first) {
+            if start >= place.range.end {
+                break;
+            }
+            let from = line.start + place.range.start.saturating_sub(start);
+            let to = line.end.min(line.start + place.range.end - start);
+            if from < to {
+                found.push(Place::by_context(text::trimmed(text, from..to)));
+            }
+        }
+    }
+    found.retain(|place| !place.range.is_empty());
+}
+
+/// A line that is only a value, and could be a password. Its name is on a line that git may have left out.
+fn lone_value(text: &[u8], line: Range<usize>) -> Option<Place> {
+    let is_lead = |byte: u8| text::is_space(byte) || text::is_quote(byte) || byte == b'-';
+    let is_tail = |byte: u8| text::is_space(byte) || text::is_quote(byte) || byte == b',';
+    let start = run_end(&text[..line.end], line.start, is_lead);
+    let end = run_start(text, line.end, is_tail).max(start);
+
+    let value = &text[start..end];
+    let has_structure = value.iter().any(|byte| b":=/.<([{ ".contains(byte));
+    let is_secret = values::is_encoded_key(value) || (values::is_unusual(value) && !has_structure);
+    is_secret.then(|| Place::by_context(start..end))
 }
 
 /// The names in `diff --git a/OLD b/NEW`, each from a root. A name with spaces gives several guesses.

@@ -28,7 +28,7 @@ impl Unmergeable {
                 format!(
                     "line {line} of the new text holds {REDACTED}, which stands for a value that you were not shown"
                 ),
-                "leave such a line exactly as it is, or remove it, or write all of it anew; --edit changes the others",
+                "leave such a line exactly as it is, remove it, or give it a new secret; only an operator can change a part of it and keep the old one",
             ),
             Unmergeable::Ambiguous(line) => (
                 format!("line {line} of the new text could be any of several hidden values"),

@@ -54,6 +54,13 @@ const WORDS_OF_SETTINGS: &[&str] =
     &["conf", "credential", "database", "db", "env", "gitlab", "local", "parameters", "prod", "secret", "settings"];
 const FOLDERS_OF_SETTINGS: &[&str] = &["conf", "config", "configs", "environments", "initializers", "settings"];
 
+const FOLDERS_OF_TRANSLATIONS: &[&str] = &["i18n", "lang", "locale", "locales", "translations"];
+const STAGES: &[&str] = &["dev", "development", "live", "local", "prod", "production", "stage", "staging", "test"];
+
+/// The scripts here are the distribution's, and hold no secret of this server's.
+const FOLDERS_OF_PACKAGES: &[&str] =
+    &["/bin", "/lib", "/nix", "/sbin", "/snap", "/usr/bin", "/usr/lib", "/usr/libexec", "/usr/sbin", "/usr/share"];
+
 const ENDINGS_OF_SECRETS: &[&str] = &[
     "-passwd",
     ".cookie",
@@ -93,7 +100,22 @@ impl Syntax {
         if folder.starts_with("/var/log") || folder.ends_with("/log") || folder.ends_with("/logs") {
             return None;
         }
+        // There `forgot_password` names a sentence.
+        if folder.rsplit('/').take(2).any(|name| FOLDERS_OF_TRANSLATIONS.contains(&name)) {
+            return None;
+        }
         with_originals(name).find_map(|name| of_name(folder, name)).or_else(|| of_folder(folder))
+    }
+
+    /// For a file whose name says nothing: a script is known by its first line, in `head`.
+    pub fn of_script(path: &Path, head: &[u8]) -> Option<Syntax> {
+        let first_line = head.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+        if FOLDERS_OF_PACKAGES.iter().any(|folder| path.starts_with(folder)) {
+            return None;
+        }
+
+        let is_shell = first_line.split(u8::is_ascii_whitespace).any(|word| word.ends_with(b"sh"));
+        Some(if is_shell { Syntax::Shell } else { Syntax::Code })
     }
 
     /// Whether the text is a whole file of settings, where what stands under a secret's name is one.
@@ -103,7 +125,8 @@ impl Syntax {
 }
 
 fn is_env_name(name: &str) -> bool {
-    name.ends_with(".env") || name.starts_with(".env.") || name == ".envrc" || name == ".flaskenv"
+    let is_of_a_stage = name.strip_prefix("env.").is_some_and(|stage| STAGES.contains(&stage));
+    is_of_a_stage || name.ends_with(".env") || name.starts_with(".env.") || name == ".envrc" || name == ".flaskenv"
 }
 
 /// `env`, `db_password.txt` or `sasl_passwd`, unless it is a program or a part of one.
@@ -133,8 +156,10 @@ fn of_name(folder: &str, name: &str) -> Option<Syntax> {
         return Some(Syntax::Code);
     }
 
-    let lies_as_settings =
-        || folder.starts_with("/etc/") || folder.rsplit('/').take(2).any(|name| FOLDERS_OF_SETTINGS.contains(&name));
+    let lies_as_settings = || {
+        folder.starts_with("/etc/")
+            || folder.rsplit('/').take(2).flat_map(with_originals).any(|name| FOLDERS_OF_SETTINGS.contains(&name))
+    };
     let is_named_as_settings = || WORDS_OF_SETTINGS.iter().any(|word| stem.contains(word));
     (CODE_ENDINGS.contains(&ending) && (is_named_as_settings() || lies_as_settings())).then_some(Syntax::Code)
 }

@@ -87,7 +87,7 @@ fn every_way_to_a_settings_file_gives_its_view() {
 
         assert_eq!(call("grep -n pool /srv/app/config/database.yml").ok(), "4:  pool: 5\n");
         assert_eq!(call("jq -r .user /srv/app/auth.json").ok(), "shop\n");
-        assert!(call("sha256sum /srv/app/.env").stderr.contains("checksum or match is of that view"));
+        assert!(call("sha256sum /srv/app/.env").stderr.contains("checksum, match or difference is of that view"));
     });
 }
 
@@ -176,6 +176,28 @@ fn deny_holds_for_copies_other_cases_system_folders_and_needs() {
         assert_eq!(call("cat -u /srv/other/note").ok(), "open\n");
         assert_kept_back("cat -u /srv/other/site.key", SECRET).fails(1, "site.key");
         assert_eq!(assert_kept_back("cat -u /srv/other/app.yml", SECRET).ok(), "password: [redacted]\n");
+    });
+}
+
+#[test]
+fn a_script_has_a_view_by_its_first_line_and_compiled_settings_are_closed() {
+    lab(|| {
+        let own = "[commands.backup]\nrun = '/usr/local/bin/backup'\nclass = 'read'\n";
+        serve(&format!("{INSPECT}{own}"));
+        sh("mount -t tmpfs -o mode=755 lab /usr/local/bin");
+        let script = format!("#!/bin/sh\nPGPASSWORD={SECRET}\necho ${{#PGPASSWORD}}\n");
+        fs::write("/usr/local/bin/backup", script).unwrap();
+        sh("chmod 755 /usr/local/bin/backup");
+
+        let cut = assert_kept_back("grep ^PGPASS /usr/local/bin/backup | cut -d= -f2", SECRET);
+        assert_eq!(cut.ok(), "[redacted]\n");
+        // The role's own script still runs with its real text.
+        assert_eq!(call("/usr/local/bin/backup").ok(), "14\n");
+
+        plant("/srv/app/settings.py", &format!("SECRET_KEY = '{SECRET}'\n"));
+        sh("python3 -m compileall -q /srv/app");
+        assert_kept_back("strings /srv/app/__pycache__/*.pyc", SECRET).fails(126, "compiled from settings");
+        assert_kept_back("grep -ra plum /srv/app", SECRET).fails(2, "compiled from settings");
     });
 }
 

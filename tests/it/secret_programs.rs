@@ -123,7 +123,8 @@ fn git_shows_a_tracked_env_file_only_as_its_view() {
     lab(|| {
         serve_fixtures("packs = ['inspect', 'git-content']\nread = ['/srv/app']\n");
         plain(&format!(
-            "cd /srv/app; echo COLOUR=old-{SECRET} >.env; echo {SECRET} >site.key; git add .
+            "cd /srv/app; echo COLOUR=old-{SECRET} >.env; echo {SECRET} >site.key
+            printf 'password: >-\\n  {SECRET}\\n' >mail.yml; git add .
             git -c user.name=a -c user.email=a@example.invalid commit -qm more
             printf 'PORT=80\\nCOLOUR={SECRET}\\n' >.env; git remote add origin https://shop:{SECRET}@example.invalid/shop"
         ))
@@ -138,6 +139,8 @@ fn git_shows_a_tracked_env_file_only_as_its_view() {
             "grep plum",
             "grep -n -B1 plum HEAD",
             "blame site.key",
+            "blame mail.yml",
+            "show HEAD:mail.yml",
             "blame .env",
             "diff --word-diff",
         ] {

@@ -99,7 +99,7 @@ impl<'a> Shell<'a> {
 
         // The pipeline's commands have seen all of it by now, so this stops only accidents.
         let prints = steps.iter().filter_map(Step::run).find_map(|run| run.template.prints);
-        let hider = prints.map(|prints| prints.hider(self.permit.role().clone(), Vec::new()));
+        let hider = prints.map(|prints| prints.hider(self.permit.role().clone(), None, Vec::new()));
 
         let status = self.exec(line, takes_input, hider).await?;
         self.ran = self.ran.max(steps.iter().map(Step::class).max());

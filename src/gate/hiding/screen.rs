@@ -4,11 +4,12 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
+use crate::gate::paths::open_plain_file;
 use crate::line::Refusal;
 use crate::policy::{Deny, Sight, Spared};
 use crate::secrets::archive::Packing;
@@ -105,6 +106,11 @@ impl Screen<'_> {
         let count = file.read_at(&mut head, 0)?;
         head.truncate(count);
 
+        let syntax = syntax.or_else(|| Syntax::of_script(real, &head));
+        if self.is_compiled_from_secrets(real) {
+            return Ok(Verdict::Closed(Closed::NoView("compiled from settings")));
+        }
+
         let verdict = match Packing::of(&head) {
             Some(Packing::Unreadable) | None if count < HEAD => {
                 return self.judge(head, &mut io::empty(), real, syntax);
@@ -117,6 +123,18 @@ impl Screen<'_> {
         };
         file.rewind()?;
         Ok(verdict)
+    }
+
+    /// Python keeps the strings of `settings.py` in `__pycache__/settings.cpython-313.pyc`.
+    fn is_compiled_from_secrets(&self, real: &Path) -> bool {
+        let Some(source) = python_source_of(real) else { return false };
+        let Some(syntax) = self.deny.syntax_of(&source) else { return false };
+
+        let examine = || match open_plain_file(&sys::open_path(None, &source, true)?)? {
+            Some(file) => self.examine(&file, &source, Some(syntax)),
+            None => Ok(Verdict::Whole),
+        };
+        !matches!(examine(), Ok(Verdict::Whole))
     }
 
     /// Judges what is no archive that we can read. Its content is `head` and then `rest`.
@@ -158,6 +176,13 @@ impl Screen<'_> {
         }
         Ok(Verdict::View(View { real, shown, syntax }))
     }
+}
+
+fn python_source_of(compiled: &Path) -> Option<PathBuf> {
+    let (module, _) = compiled.file_name()?.to_str()?.strip_suffix("pyc")?.split_once('.')?;
+    let folder = compiled.parent()?;
+    let folder = if folder.ends_with("__pycache__") { folder.parent()? } else { folder };
+    Some(folder.join(format!("{module}.py")))
 }
 
 impl View {

@@ -62,7 +62,7 @@ impl Watch<'_> {
             let what = format!("reading {}, a named pipe or a device", real.display());
             return Ok(Some(self.note(what, Remedy::Nothing, Weight::Always, EACCES)));
         }
-        if !found.is_file() || !is_here || is_unfollowed {
+        if !found.is_file() || !is_here || is_unfollowed || self.command.sandbox.programs.contains(&real) {
             return Ok(None);
         }
 

@@ -4,6 +4,7 @@
 //! and this file decides how much the value must look like a secret.
 
 mod extent;
+mod fallback;
 mod joint;
 mod markup;
 mod nested;
@@ -125,7 +126,14 @@ impl Site<'_> {
 
         let Some(value) = self.value(joint, start) else { return };
         let value = self.without_scheme(value);
-        found.extend(self.judge(&value, self.evidence_needed(joint, &value)));
+        let place = self.judge(&value, self.evidence_needed(joint, &value));
+
+        let is_assignment = matches!(joint, Joint::Equals | Joint::Colon | Joint::Glued);
+        let is_expression = place.is_none() && !value.is_literal && is_assignment;
+        if is_expression && self.weight == Weight::Secret && self.syntax.is_of_settings() {
+            self.find_fallbacks(start, found);
+        }
+        found.extend(place);
     }
 
     fn judge(&self, value: &Value, needed: Evidence) -> Option<Place> {

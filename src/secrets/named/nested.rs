@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Site;
 use super::joint::{Joint, Lead};
-use crate::secrets::names::Weight;
+use crate::secrets::names::{self, Weight};
 use crate::secrets::text::{self, Quote, is_space, run_end};
 use crate::secrets::{Place, Syntax, values};
 
@@ -13,7 +13,8 @@ const MAX_BRACKETED: usize = 4096;
 impl Site<'_> {
     /// False if what starts at `start` is one plain value.
     pub(super) fn find_nested(&self, joint: Joint, start: usize, found: &mut Vec<Place>) -> bool {
-        if !matches!(joint, Joint::Colon | Joint::Equals) {
+        let is_keyword_argument = joint == Joint::Glued && self.syntax == Syntax::Code && self.opens_brackets(start);
+        if !matches!(joint, Joint::Colon | Joint::Equals) && !is_keyword_argument {
             return false;
         }
         let is_searched = self.syntax.is_of_settings() || self.syntax == Syntax::Report;
@@ -67,7 +68,7 @@ impl Site<'_> {
 
             let is_key = matches!(text.get(run_end(text, at, is_space)), Some(b':' | b'='));
             let value = &text[string.clone()];
-            if !is_key && !values::is_harmless(value) && ((is_one_value && depth == 1) || values::is_random(value)) {
+            if !is_key && !values::is_harmless(value) && ((is_one_value && depth == 1) || self.is_secret_item(value)) {
                 found.push(Place::by_context(string));
             }
         }
@@ -92,11 +93,22 @@ impl Site<'_> {
         }
 
         for line in text::lines(text, block) {
+            let has_own_name = text[line.clone()].windows(2).any(|pair| pair == b": ");
             let scalar = scalar_of(text, line);
-            if values::is_random(&text[scalar.clone()]) && !values::is_harmless(&text[scalar.clone()]) {
+            let value = &text[scalar.clone()];
+
+            let is_secret = if has_own_name { values::is_random(value) } else { self.is_secret_item(value) };
+            if is_secret && !values::is_harmless(value) {
                 found.push(Place::by_context(scalar));
             }
         }
+    }
+
+    /// An item of a list may only name a secret, as under Compose's `secrets`.
+    fn is_secret_item(&self, item: &[u8]) -> bool {
+        let lists_secrets = ["api", "auth", "pass", "secret", "token"].iter().any(|word| self.name_holds(word));
+        let is_a_name = names::weigh(item).is_some() || item.iter().any(|byte| b"/.:".contains(byte));
+        values::is_random(item) || (lists_secrets && values::is_unusual(item) && !is_a_name)
     }
 }
 

@@ -121,7 +121,10 @@ proptest! {
     fn any_text_keeps_its_lines_and_an_edit_that_changes_nothing_restores_it(text in text()) {
         let text = text.as_bytes();
         private_keys::is_held_in(text);
-        prop_assert_eq!(newlines(&replaced(text, 0, &git::find(text, |_| false))), newlines(text));
+        let named = Some(Syntax::Settings);
+        for places in [git::find(text, named, |_| false), git::find_in_blame(text, named), git::find_in_matches(text, |_| false)] {
+            prop_assert_eq!(newlines(&replaced(text, 0, &places)), newlines(text));
+        }
 
         for syntax in SYNTAXES {
             let Some(shown) = view(text, syntax) else { continue };

@@ -49,6 +49,23 @@ fn an_env_file_shows_its_names_switches_and_a_few_harmless_values() {
 }
 
 #[test]
+fn a_fallback_in_code_and_an_item_of_a_list_are_hidden() {
+    check(
+        Syntax::Code,
+        &[
+            "password: process.env.DB_PASSWORD || '«tulip»', host: process.env.HOST || 'db',",
+            "secret: env.SESSION ?? \"«tulip»\"",
+            "SECRET_KEY = config(\"KEY\", default=\"«tulip»\")\nMAIL_PASSWORD = os.getenv(\"MAIL\") or \"«tulip»\"",
+            "password = settings.get(\"db\", \"login\")",
+            "es = Client(http_auth=(\"elastic\", \"«tulip11x»\"))",
+            "{\"apiKeys\":[\"«tulip65x»\",\"«tulip66x»\"]}",
+        ],
+    );
+    check(Syntax::Settings, &["password: <%= ENV.fetch(\"DB\") { \"«tulip»\" } %>\n", "api_keys:\n  - «tulip68x»\n"]);
+    check(Syntax::Environment, &["DB_POOL=5\nAPP_URL=https://shop.example.org\nPING_URL=«https://example.org/a1b2»\n"]);
+}
+
+#[test]
 fn a_table_of_packages_hides_nothing() {
     check(Syntax::Report, &["base-passwd\t\t\tinstall\n", "base-passwd\t3.6.1\npasswd\t1:4.13+dfsg1-1+deb12u1\n"]);
 }
@@ -165,24 +182,30 @@ fn a_difference_is_hidden_as_its_file_would_be() {
         "commit 1\n\ndiff --git a/.env b/.env\n--- a/.env\n+++ b/.env\n@@ -4 +4 @@ «A=b»\n-key=«old»\n+PORT=1\n\
          diff --git a/.pgpass b/.pgpass\n@@ -1 +1 @@\n+«db:5432:*:a:pw»\n\
          diff --git a/Makefile b/Makefile\n@@ -1 +1 @@\n+CC=gcc\n\
-         diff --git a/a.yml b/a.yml\n@@ -1 +1 @@\n+  password: «two words»\n\
+         diff --git a/a.yml b/a.yml\n@@ -1 +1 @@\n+  password: «two words»\n token: >-\n-  «old»\n+  «new»\n@@ -9 +9 @@\n+  - «tulip7x»\n\
          commit 2\n.env:3:STRIPE=«abc»\nOTHER=«def»\n",
     );
-    let places = git::find(text.as_bytes(), |path| path.ends_with(".pgpass"));
+    let places = git::find(text.as_bytes(), None, |path| path.ends_with(".pgpass"));
     assert_eq!(String::from_utf8(replaced(text.as_bytes(), 0, &places)).unwrap(), wanted);
 }
 
 #[test]
 fn a_file_has_a_view_by_its_name_in_any_case_and_as_a_copy() {
     let cases = [
-        (Some(Syntax::Environment), "/a/.env /a/.ENV.local /a/prod.env /a/.env~ /a/env.bak /a/env /a/env.gz /a/#.env#"),
+        (
+            Some(Syntax::Environment),
+            "/a/.env /a/.ENV.local /a/prod.env /a/.env~ /a/env.bak /a/env.production /a/env /a/env.gz /a/#.env#",
+        ),
         (
             Some(Syntax::Settings),
             "/a/a.yml /a/A.YAML.bak2 /a/a.conf.2026-01-02 /etc/fstab /a/.msmtprc /a/a.ini.dpkg-old",
         ),
         (Some(Syntax::Code), "/a/a.json /a/settings.py /a/config/app.php /a/ecosystem.config.js"),
         (Some(Syntax::Shell), "/etc/cron.d/a /var/spool/cron/crontabs/a /a/deploy.sh"),
-        (None, "/usr/bin/env /a/server.js /a/notes.txt /var/log/app/app.json /a/environment.md"),
+        (
+            None,
+            "/usr/bin/env /a/server.js /a/notes.txt /var/log/app/app.json /a/environment.md /a/config/locales/en.yml",
+        ),
     ];
     for (syntax, paths) in cases {
         for path in paths.split(' ') {
