@@ -24,13 +24,19 @@ fn main() -> Result<(), Failure> {
 /// Cargo can give one program linker arguments, but not `crt-static`, and `cargo install` reads none of a project's own
 /// settings. So these two find, ahead of each shared library of the system's, a linker script that names the static ones.
 fn link_statically() -> Result<(), Failure> {
-    let is_static_already = env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
+    let is_static_already =
+        env::var("CARGO_CFG_TARGET_FEATURE").is_ok_and(|features| features.contains("crt-static"));
     if is_static_already || env::var("CARGO_CFG_TARGET_ENV")? != "gnu" {
         return Ok(());
     }
 
     let linker = env::var("RUSTC_LINKER").unwrap_or("cc".into());
-    let libc = String::from_utf8(Command::new(linker).arg("-print-file-name=libc.a").output()?.stdout)?;
+    let libc = String::from_utf8(
+        Command::new(linker)
+            .arg("-print-file-name=libc.a")
+            .output()?
+            .stdout,
+    )?;
     if !Path::new(libc.trim()).is_absolute() {
         println!(
             "cargo::warning=there is no static C library (libc6-dev, glibc-static), so the gate suits fewer servers"
@@ -41,9 +47,15 @@ fn link_statically() -> Result<(), Failure> {
     let folder = Path::new(&env::var("OUT_DIR")?).join("static");
     fs::create_dir_all(&folder)?;
     for library in SYSTEM_LIBRARIES {
-        fs::write(folder.join(format!("lib{library}.so")), "GROUP(-l:libc.a -l:libm.a -l:libgcc_eh.a -l:libgcc.a)\n")?;
+        fs::write(
+            folder.join(format!("lib{library}.so")),
+            "GROUP(-l:libc.a -l:libm.a -l:libgcc_eh.a -l:libgcc.a)\n",
+        )?;
     }
-    for (program, arguments) in [("corvid-gate", &["-static-pie"][..]), ("corvid-ssh", &["-static", "-no-pie"])] {
+    for (program, arguments) in [
+        ("corvid-gate", &["-static-pie"][..]),
+        ("corvid-ssh", &["-static", "-no-pie"]),
+    ] {
         println!("cargo::rustc-link-arg-bin={program}=-L{}", folder.display());
         for argument in arguments {
             println!("cargo::rustc-link-arg-bin={program}={argument}");
@@ -57,40 +69,76 @@ fn embed_packs() -> Result<(), Failure> {
     for folder in ["inspect", "extra"] {
         println!("cargo::rerun-if-changed=policy/{folder}");
         let entries = fs::read_dir(Path::new("policy").join(folder))?;
-        let paths = entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<BTreeSet<_>>>()?;
-        for path in paths.iter().filter(|path| path.extension().is_some_and(|extension| extension == "toml")) {
+        let paths = entries
+            .map(|entry| Ok(entry?.path()))
+            .collect::<std::io::Result<BTreeSet<_>>>()?;
+        for path in paths.iter().filter(|path| {
+            path.extension()
+                .is_some_and(|extension| extension == "toml")
+        }) {
             let text = fs::read_to_string(path)?;
             let programs = by_program(&text);
-            write!(parts, "static PARTS_{count}: [(&str, &str, OnceLock<Contents>); {}] = [", programs.len())?;
-            programs.iter().try_for_each(|(name, part)| writeln!(parts, "({name:?}, {part:?}, OnceLock::new()),"))?;
+            write!(
+                parts,
+                "static PARTS_{count}: [(&str, &str, OnceLock<Contents>); {}] = [",
+                programs.len()
+            )?;
+            programs.iter().try_for_each(|(name, part)| {
+                writeln!(parts, "({name:?}, {part:?}, OnceLock::new()),")
+            })?;
             parts += "];\n";
             let (name, in_inspect) = (path.file_stem().unwrap_or_default(), folder == "inspect");
-            write!(packs, "Pack {{ name: {name:?}, in_inspect: {in_inspect}, text: {text:?}, ")?;
-            writeln!(packs, "parsed: OnceLock::new(), programs: &PARTS_{count} }},")?;
+            write!(
+                packs,
+                "Pack {{ name: {name:?}, in_inspect: {in_inspect}, text: {text:?}, "
+            )?;
+            writeln!(
+                packs,
+                "parsed: OnceLock::new(), programs: &PARTS_{count} }},"
+            )?;
             count += 1;
         }
     }
     let code = format!("{parts}pub static PACKS: [Pack; {count}] = [{packs}];");
-    Ok(fs::write(Path::new(&env::var("OUT_DIR")?).join("packs.rs"), code)?)
+    Ok(fs::write(
+        Path::new(&env::var("OUT_DIR")?).join("packs.rs"),
+        code,
+    )?)
 }
 
 /// For each program, a pack of just its tables and those that they are `like`.
 fn by_program(pack: &str) -> BTreeMap<&str, String> {
-    let tables: BTreeMap<_, _> = pack.split(TABLE).skip(1).filter_map(|table| table.split_once(']')).collect();
+    let tables: BTreeMap<_, _> = pack
+        .split(TABLE)
+        .skip(1)
+        .filter_map(|table| table.split_once(']'))
+        .collect();
     let mut wanted: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (&name, table) in &tables {
-        let programs = value(table, "run").and_then(|run| run.split(' ').find(|&word| word != "sudo"));
-        let lineage = std::iter::successors(Some(name), |name| value(tables.get(name)?, "like")).take(tables.len());
+        let programs =
+            value(table, "run").and_then(|run| run.split(' ').find(|&word| word != "sudo"));
+        let lineage = std::iter::successors(Some(name), |name| value(tables.get(name)?, "like"))
+            .take(tables.len());
         for program in programs.unwrap_or_default().split('|') {
             wanted.entry(program).or_default().extend(lineage.clone());
         }
     }
     let part = |names: BTreeSet<&str>| {
-        names.iter().fold("about = ''".into(), |part, name| format!("{part}{TABLE}{name}]{}", tables[name]))
+        names.iter().fold("about = ''".into(), |part, name| {
+            format!("{part}{TABLE}{name}]{}", tables[name])
+        })
     };
-    wanted.into_iter().map(|(program, names)| (program, part(names))).collect()
+    wanted
+        .into_iter()
+        .map(|(program, names)| (program, part(names)))
+        .collect()
 }
 
 fn value<'a>(table: &'a str, key: &str) -> Option<&'a str> {
-    table.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(" = \"")?.split('"').next())
+    table.lines().find_map(|line| {
+        line.strip_prefix(key)?
+            .strip_prefix(" = \"")?
+            .split('"')
+            .next()
+    })
 }

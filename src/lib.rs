@@ -1,6 +1,7 @@
 //! corvid-ssh: an AI agent's only SSH entry point.
 //!
-//! The four programs use `line`, `policy`, `secrets`, `wire` and `sys`, and never each other.
+//! The four programs are `client`, `broker`, `admin` and `gate`. They use `core`, `os` and `local`,
+//! and never each other. `install` is a part of the gate's program that no forced command reaches.
 
 #[cfg(feature = "client")]
 pub mod admin;
@@ -8,9 +9,9 @@ pub mod admin;
 pub mod broker;
 #[cfg(feature = "client")]
 pub mod client;
+pub mod core;
 pub mod gate;
-pub mod line;
-pub mod policy;
-pub mod secrets;
-pub mod sys;
-pub mod wire;
+pub mod install;
+#[cfg(feature = "client")]
+pub mod local;
+pub mod os;

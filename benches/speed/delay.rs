@@ -11,7 +11,11 @@ pub fn start(port: u16, one_way_ms: u64) {
     thread::spawn(move || {
         for near in listener.incoming().flatten() {
             let far = TcpStream::connect("127.0.0.1:22").unwrap();
-            relay(near.try_clone().unwrap(), far.try_clone().unwrap(), one_way_ms);
+            relay(
+                near.try_clone().unwrap(),
+                far.try_clone().unwrap(),
+                one_way_ms,
+            );
             relay(far, near, one_way_ms);
         }
     });
@@ -23,7 +27,10 @@ fn relay(mut from: TcpStream, mut to: TcpStream, delay_ms: u64) {
     thread::spawn(move || {
         let mut buffer = vec![0; 256 * 1024];
         while let Ok(count @ 1..) = from.read(&mut buffer) {
-            let _ = sender.send((Instant::now() + Duration::from_millis(delay_ms), buffer[..count].to_vec()));
+            let _ = sender.send((
+                Instant::now() + Duration::from_millis(delay_ms),
+                buffer[..count].to_vec(),
+            ));
         }
     });
     thread::spawn(move || {

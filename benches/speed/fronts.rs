@@ -17,31 +17,49 @@ impl Server {
     /// The server, and the milliseconds until it had answered `initialize`.
     fn start(command: &mut Command) -> (Server, f64) {
         let began = Instant::now();
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let from = BufReader::new(child.stdout.take().unwrap());
         let mut server = Server(child, from, 0);
         let client = json!({"name": "bench", "version": "1"});
-        server.ask("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}));
+        server.ask(
+            "initialize",
+            json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}),
+        );
         let elapsed = measure::since(began);
         server.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         (server, elapsed)
     }
 
     fn send(&mut self, message: Value) {
-        self.0.stdin.as_mut().unwrap().write_all(format!("{message}\n").as_bytes()).unwrap();
+        self.0
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{message}\n").as_bytes())
+            .unwrap();
     }
 
     fn ask(&mut self, method: &str, params: Value) -> Value {
         self.2 += 1;
         self.send(json!({"jsonrpc": "2.0", "id": self.2, "method": method, "params": params}));
-        let mut messages = (&mut self.1).lines().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        let mut messages = (&mut self.1)
+            .lines()
+            .map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
         messages.find(|message| message["id"] == self.2).unwrap()
     }
 
     fn time(&mut self, tool: &str, arguments: Value) -> f64 {
         let began = Instant::now();
         let answer = self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
-        assert!(answer["result"].is_object() && answer["result"]["isError"] != true, "{answer}");
+        assert!(
+            answer["result"].is_object() && answer["result"]["isError"] != true,
+            "{answer}"
+        );
         measure::since(began)
     }
 }
@@ -54,13 +72,33 @@ impl Drop for Server {
 
 pub fn mcp() {
     let mut peer = Command::new("/run/lab/node");
-    peer.args(["--import", &format!("{TOOLS}/nodelay.js"), &format!("{TOOLS}/node_modules/ssh-mcp/build/index.js")]);
-    peer.args(["--host=127.0.0.1", "--user=deploy", "--key=/run/lab/plain", "--group=dev", "--disableApproval"]);
+    peer.args([
+        "--import",
+        &format!("{TOOLS}/nodelay.js"),
+        &format!("{TOOLS}/node_modules/ssh-mcp/build/index.js"),
+    ]);
+    peer.args([
+        "--host=127.0.0.1",
+        "--user=deploy",
+        "--key=/run/lab/plain",
+        "--group=dev",
+        "--disableApproval",
+    ]);
     let mut own = ours(&["--mcp"]);
-    let (theirs, mine) = (0..9).map(|_| (Server::start(&mut peer).1, Server::start(&mut own).1)).unzip();
-    report("an MCP server's start, against ssh-mcp", median_of(theirs), median_of(mine));
+    let (theirs, mine) = (0..9)
+        .map(|_| (Server::start(&mut peer).1, Server::start(&mut own).1))
+        .unzip();
+    report(
+        "an MCP server's start, against ssh-mcp",
+        median_of(theirs),
+        median_of(mine),
+    );
     let (mut peer, mut own) = (Server::start(&mut peer).0, Server::start(&mut own).0);
-    for line in ["uname", "tail -n 20 /var/log/nginx/error.log", "head -n 150 /var/log/nginx/access.log"] {
+    for line in [
+        "uname",
+        "tail -n 20 /var/log/nginx/error.log",
+        "head -n 150 /var/log/nginx/access.log",
+    ] {
         let round = |_| {
             (
                 peer.time("read-command", json!({"command": line})),
@@ -68,9 +106,14 @@ pub fn mcp() {
             )
         };
         let (theirs, mine) = (0..500).map(round).unzip();
-        report(&format!("`{line}` over MCP, against ssh-mcp"), median_of(theirs), median_of(mine));
+        report(
+            &format!("`{line}` over MCP, against ssh-mcp"),
+            median_of(theirs),
+            median_of(mine),
+        );
     }
-    let [theirs, mine] = [&peer, &own].map(|server| memory(server.0.id() as i32, "VmRSS") as f64 / 1024.0);
+    let [theirs, mine] =
+        [&peer, &own].map(|server| memory(server.0.id() as i32, "VmRSS") as f64 / 1024.0);
     println!("| an MCP server's memory after those calls | {theirs:.1} MiB | {mine:.1} MiB | |");
 }
 
@@ -97,7 +140,10 @@ pub fn proxy() {
         &mut ssh("plain", line),
         &mut through("/usr/bin/ssh", ["web1", line]),
     );
-    for (name, words) in [("get", ["HOST:/srv/data/40M", "/tmp/copy"]), ("put", ["/tmp/40M", "HOST:/srv/data/copy"])] {
+    for (name, words) in [
+        ("get", ["HOST:/srv/data/40M", "/tmp/copy"]),
+        ("put", ["/tmp/40M", "HOST:/srv/data/copy"]),
+    ] {
         let on = |host| words.map(|word| word.replace("HOST", host));
         let (mut direct, [from, to]) = (Command::new("/usr/bin/scp"), on("web1"));
         direct.args(on("plain"));
@@ -110,16 +156,37 @@ pub fn proxy() {
     }
     let clone = |way: &str, host: &str| {
         let mut command = Command::new("/bin/sh");
-        command.env("CORVID_SSH_HOME", HOME).env("GIT_SSH_COMMAND", way);
-        command.args(["-c", &format!("rm -rf /tmp/clone; git clone {host}:/srv/app /tmp/clone")]);
+        command
+            .env("CORVID_SSH_HOME", HOME)
+            .env("GIT_SSH_COMMAND", way);
+        command.args([
+            "-c",
+            &format!("rm -rf /tmp/clone; git clone {host}:/srv/app /tmp/clone"),
+        ]);
         command
     };
-    compare("git clone of a small repository", 30, &mut clone("ssh", "plain"), &mut clone("corvid-ssh", "web1"));
+    compare(
+        "git clone of a small repository",
+        30,
+        &mut clone("ssh", "plain"),
+        &mut clone("corvid-ssh", "web1"),
+    );
     let pull = |way: &str, host: &str| {
         let mut command = Command::new("/usr/bin/rsync");
-        command.env("CORVID_SSH_HOME", HOME).args(["-aIW", "-e", way, &format!("{host}:/srv/data/40M"), "/tmp/copy"]);
+        command.env("CORVID_SSH_HOME", HOME).args([
+            "-aIW",
+            "-e",
+            way,
+            &format!("{host}:/srv/data/40M"),
+            "/tmp/copy",
+        ]);
         command
     };
-    compare("rsync's pull of 40 MiB", 5, &mut pull("ssh", "plain"), &mut pull("corvid-ssh", "web1"));
+    compare(
+        "rsync's pull of 40 MiB",
+        5,
+        &mut pull("ssh", "plain"),
+        &mut pull("corvid-ssh", "web1"),
+    );
     sh("rm -r /tmp/{40M,copy,clone} /srv/data/*");
 }

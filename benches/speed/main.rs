@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use corvid::broker::mask::{MaskedStream, Masker};
-use corvid::policy::{Role, Source, judge};
+use corvid::core::policy::{Role, Source, judge};
 
 use self::lab::*;
 use self::measure::{compare, median_of};
@@ -40,7 +40,8 @@ class = "write"
 confine = "none"
 "#;
 
-const PROFILE_TEXT: &str = "[agents.bench]\nuser = 'root'\nhosts = ['*']\nmax_upload = '1GiB'\n[agents.bot]";
+const PROFILE_TEXT: &str =
+    "[agents.bench]\nuser = 'root'\nhosts = ['*']\nmax_upload = '1GiB'\n[agents.bot]";
 
 const ROWS: &[(&str, fn())] = &[
     ("warm", warm),
@@ -64,15 +65,23 @@ const ROWS: &[(&str, fn())] = &[
 ];
 
 fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
     if !is_inside() {
         std::process::exit(enter().args(wanted).status().unwrap().code().unwrap_or(1));
     }
     sh("bash /run/lab/fixtures.sh; install -d -o deploy /srv/data");
-    sh(&format!("echo 'deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy' >/etc/sudoers.d/corvid"));
+    sh(&format!(
+        "echo 'deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy' >/etc/sudoers.d/corvid"
+    ));
     serve_with(TEXT, "--safety free");
     configure("safety", "waive_admin = true\nsafety");
-    admin_command("secret add db --env S").env("S", "a saved secret, so that masking has work").run().ok();
+    admin_command("secret add db --env S")
+        .env("S", "a saved secret, so that masking has work")
+        .run()
+        .ok();
     delay::start(2250, 25);
     add_host_at("far", "deploy@127.0.0.1:2250", "--safety free");
     append(
@@ -96,30 +105,54 @@ fn ours(arguments: &[&str]) -> Command {
     static PROFILE: std::sync::Once = std::sync::Once::new();
     PROFILE.call_once(|| configure("[agents.bot]", PROFILE_TEXT));
     let mut command = Command::new("/usr/bin/corvid-ssh");
-    command.env("CORVID_SSH_HOME", HOME).current_dir("/tmp").args(arguments);
+    command
+        .env("CORVID_SSH_HOME", HOME)
+        .current_dir("/tmp")
+        .args(arguments);
     command
 }
 
 fn warm() {
     measure::time(&mut ours(&["--list"]));
-    println!("| an idle broker | | {:.1} MiB | |", memory(pids("-x corvid-broker")[0], "VmRSS") as f64 / 1024.0);
+    println!(
+        "| an idle broker | | {:.1} MiB | |",
+        memory(pids("-x corvid-broker")[0], "VmRSS") as f64 / 1024.0
+    );
     let lines = [
         ("one small command (`uname`)", "uname"),
         ("`uptime`, which itself takes 1.6 ms", "uptime"),
         ("one of the role's own templates", "basename read"),
         ("a file's last lines", "tail -n 20 /var/log/nginx/error.log"),
-        ("a three-stage pipeline", "grep 502 /var/log/nginx/access.log | cut -d' ' -f1 | sort -u"),
+        (
+            "a three-stage pipeline",
+            "grep 502 /var/log/nginx/access.log | cut -d' ' -f1 | sort -u",
+        ),
         ("a signed write", "basename write"),
     ];
     for (name, line) in lines {
-        compare(&format!("{name}, loopback"), 300, &mut ssh("plain", line), &mut ours(&["web1", line]));
+        compare(
+            &format!("{name}, loopback"),
+            300,
+            &mut ssh("plain", line),
+            &mut ours(&["web1", line]),
+        );
     }
     sh("echo 'deploy ALL=(root) NOPASSWD: /usr/bin/uptime' >>/etc/sudoers.d/corvid");
-    compare("a read under sudo, loopback", 100, &mut ssh("plain", "sudo uptime"), &mut ours(&["web1", "sudo uptime"]));
+    compare(
+        "a read under sudo, loopback",
+        100,
+        &mut ssh("plain", "sudo uptime"),
+        &mut ours(&["web1", "sudo uptime"]),
+    );
 }
 
 fn distant() {
-    compare("one small command, 50 ms", 20, &mut ssh("far", "uptime"), &mut ours(&["far", "uptime"]));
+    compare(
+        "one small command, 50 ms",
+        20,
+        &mut ssh("far", "uptime"),
+        &mut ours(&["far", "uptime"]),
+    );
 }
 
 fn first() {
@@ -132,19 +165,37 @@ fn first() {
         theirs.push(measure::time(&mut cold));
         mine.push(measure::time(&mut ours(&["web1", "uptime"])));
     }
-    measure::report("first command, against cold ssh", median_of(theirs), median_of(mine));
+    measure::report(
+        "first command, against cold ssh",
+        median_of(theirs),
+        median_of(mine),
+    );
 }
 
 fn parallel() {
     let began = Instant::now();
-    let children: Vec<_> = (0..200).map(|_| ours(&["web1", "sleep 1"]).start()).collect();
-    let failed = children.into_iter().map(finish).filter(|out| out.status != 0).count();
-    println!("| 200 one-second commands at once | | {:.2} s, {failed} fail | |", began.elapsed().as_secs_f64());
+    let children: Vec<_> = (0..200)
+        .map(|_| ours(&["web1", "sleep 1"]).start())
+        .collect();
+    let failed = children
+        .into_iter()
+        .map(finish)
+        .filter(|out| out.status != 0)
+        .count();
+    println!(
+        "| 200 one-second commands at once | | {:.2} s, {failed} fail | |",
+        began.elapsed().as_secs_f64()
+    );
 }
 
 fn bulk() {
     sh("cd /srv/data; head -c 64M /dev/urandom >64; for n in $(seq 8); do cat 64; done >512");
-    compare("64 MiB of output, 50 ms", 3, &mut ssh("far", "cat /srv/data/64"), &mut ours(&["far", "cat /srv/data/64"]));
+    compare(
+        "64 MiB of output, 50 ms",
+        3,
+        &mut ssh("far", "cat /srv/data/64"),
+        &mut ours(&["far", "cat /srv/data/64"]),
+    );
     compare(
         "512 MiB of output, loopback",
         5,
@@ -170,7 +221,11 @@ fn files() {
         ("put", "512M", "plain", 3),
     ];
     for (verb, size, alias, rounds) in rows {
-        let (host, distance) = if alias == "far" { ("far", "50 ms") } else { ("web1", "loopback") };
+        let (host, distance) = if alias == "far" {
+            ("far", "50 ms")
+        } else {
+            ("web1", "loopback")
+        };
         let (local, remote) = (format!("/tmp/{size}"), format!("/srv/data/{size}"));
         let (from, to, mut theirs) = match verb {
             "put" => (&local, &remote, scp(&local, &format!("{alias}:{remote}"))),
@@ -196,14 +251,30 @@ fn files() {
         ]));
         format!("{} MiB", memory(broker, "VmHWM") / 1024)
     };
-    println!("| the broker's peak memory in a get of 64 and 512 MiB | | {}, {} | |", peak("64M"), peak("512M"));
-    let small = || median_of((0..15).map(|_| measure::time(&mut ours(&["far", "uname"]))).collect());
+    println!(
+        "| the broker's peak memory in a get of 64 and 512 MiB | | {}, {} | |",
+        peak("64M"),
+        peak("512M")
+    );
+    let small = || {
+        median_of(
+            (0..15)
+                .map(|_| measure::time(&mut ours(&["far", "uname"])))
+                .collect(),
+        )
+    };
     let usual = small();
-    for words in [["--get", "far", "/srv/data/512M", "/tmp/copy"], ["--put", "far", "/tmp/64M", "/srv/data/copy"]] {
+    for words in [
+        ["--get", "far", "/srv/data/512M", "/tmp/copy"],
+        ["--put", "far", "/tmp/64M", "/srv/data/copy"],
+    ] {
         let transfer = ours(&words).start();
         std::thread::sleep(std::time::Duration::from_millis(400));
         measure::report(
-            &format!("a command during a large {}, against its usual time, 50 ms", &words[0][2..]),
+            &format!(
+                "a command during a large {}, against its usual time, 50 ms",
+                &words[0][2..]
+            ),
             usual,
             small(),
         );
@@ -214,7 +285,13 @@ fn files() {
 
 fn fleet() {
     let key = admin("credential add fleet").ok();
-    append(KEYS, &format!("restrict,command=\"{FORCED}\" {}\n", key.lines().last().unwrap()));
+    append(
+        KEYS,
+        &format!(
+            "restrict,command=\"{FORCED}\" {}\n",
+            key.lines().last().unwrap()
+        ),
+    );
     configure("[agents.bot]", &(hosts_toml(100) + "[agents.bot]"));
     let each = "ssh -o ControlPath=/run/lab/many-{} plain uname";
     sh(&format!("seq 100 | xargs -P 2 -I{{}} {each}"));
@@ -241,8 +318,11 @@ fn without_gate() {
 }
 
 fn confinement() {
-    let times =
-        measure::interleave(1000, &mut ours(&["web1", "basename none"]), &mut ours(&["web1", "basename write"]));
+    let times = measure::interleave(
+        1000,
+        &mut ours(&["web1", "basename none"]),
+        &mut ours(&["web1", "basename write"]),
+    );
     println!(
         "| confinement, against the same call with none | {:.2} ms | {:.2} ms | adds {:.2} ms |",
         times.0,
@@ -259,11 +339,22 @@ fn tree() {
             .unwrap();
     }
     let line = "grep -rc needle /srv/data/tree | tail -1";
-    compare("grep -r over 100,000 files, against unconfined", 7, &mut ssh("plain", line), &mut ours(&["web1", line]));
+    compare(
+        "grep -r over 100,000 files, against unconfined",
+        7,
+        &mut ssh("plain", line),
+        &mut ours(&["web1", line]),
+    );
 
     let additions = [
-        ("the same with 50 views", "for folder in *; do echo 'password: plum-83' >$folder/app.yml; done"),
-        ("the same with a view in each of 2,000 folders", "for folder in */*; do echo A=plum-83 >$folder/.env; done"),
+        (
+            "the same with 50 views",
+            "for folder in *; do echo 'password: plum-83' >$folder/app.yml; done",
+        ),
+        (
+            "the same with a view in each of 2,000 folders",
+            "for folder in */*/; do echo A=plum-83 >$folder/.env; done",
+        ),
     ];
     for (name, addition) in additions {
         sh(&format!("cd /srv/data/tree; {addition}"));
@@ -287,13 +378,23 @@ fn authprogs() {
     let run = format!(
         "PYTHONPATH={TOOLS}/python /usr/bin/python3 {TOOLS}/python/bin/authprogs --run --configfile /run/lab/rules.yml"
     );
-    sh("ssh-keygen -q -t ed25519 -N '' -f /run/lab/peer; echo '- allow: [{command: uptime}]' >/run/lab/rules.yml");
-    append(KEYS, &format!("restrict,command=\"{run}\" {}", read("/run/lab/peer.pub")));
+    sh(
+        "ssh-keygen -q -t ed25519 -N '' -f /run/lab/peer; echo '- allow: [{command: uptime}]' >/run/lab/rules.yml",
+    );
+    append(
+        KEYS,
+        &format!("restrict,command=\"{run}\" {}", read("/run/lab/peer.pub")),
+    );
     append(
         "/etc/ssh/ssh_config",
         "Host peer\nHostName 127.0.0.1\nUser deploy\nIdentityFile /run/lab/peer\nControlMaster auto\nControlPath /run/lab/peer.control\nControlPersist yes\n",
     );
-    compare("one-shot `uptime`, against authprogs", 50, &mut ssh("peer", "uptime"), &mut ssh("stolen", "uptime"));
+    compare(
+        "one-shot `uptime`, against authprogs",
+        50,
+        &mut ssh("peer", "uptime"),
+        &mut ssh("stolen", "uptime"),
+    );
 }
 
 fn judging() {
@@ -307,21 +408,43 @@ fn judging() {
         median_of((0..200).map(|_| once()).collect())
     };
     let lines = json_lines(include_str!("../../tests/cases/ordinary.jsonl"));
-    let times: Vec<_> = lines.iter().map(|case| time(case["command"].as_str().unwrap())).collect();
+    let times: Vec<_> = lines
+        .iter()
+        .map(|case| time(case["command"].as_str().unwrap()))
+        .collect();
     let worst = times.iter().copied().fold(0.0, f64::max);
-    println!("| judging a sample line | | median {:.1} µs, worst {worst:.1} µs | |", median_of(times));
-    let [short, long] = [200, 2000].map(|count| time(&format!("grep -n x{}", " /var/log/a".repeat(count))));
-    println!("| judging 200 and 2,000 words | | {short:.0} µs, {long:.0} µs | {:.1}x for 10x |", long / short);
+    println!(
+        "| judging a sample line | | median {:.1} µs, worst {worst:.1} µs | |",
+        median_of(times)
+    );
+    let [short, long] =
+        [200, 2000].map(|count| time(&format!("grep -n x{}", " /var/log/a".repeat(count))));
+    println!(
+        "| judging 200 and 2,000 words | | {short:.0} µs, {long:.0} µs | {:.1}x for 10x |",
+        long / short
+    );
 }
 
 fn masking() {
-    let secrets =
-        (0..100).map(|n| format!("{:x}-secret-{n}", 0x9e37_79b9_7f4a_7c15u64.wrapping_mul(n + 1)).into_bytes());
+    let secrets = (0..100).map(|n| {
+        format!(
+            "{:x}-secret-{n}",
+            0x9e37_79b9_7f4a_7c15u64.wrapping_mul(n + 1)
+        )
+        .into_bytes()
+    });
     let masker = Arc::new(Masker::new(secrets.collect()).unwrap());
     let logs = sh("cat /var/log/nginx/*.log /var/lib/dpkg/status");
-    for (name, text) in [("log text", logs), ("base64", sh("head -c 8M /dev/urandom | base64"))] {
+    for (name, text) in [
+        ("log text", logs),
+        ("base64", sh("head -c 8M /dev/urandom | base64")),
+    ] {
         let (mut stream, began) = (MaskedStream::new(masker.clone()), Instant::now());
-        let pieces = text.as_bytes().chunks(corvid::wire::CHUNK).cycle().take(8000);
+        let pieces = text
+            .as_bytes()
+            .chunks(corvid::core::wire::CHUNK)
+            .cycle()
+            .take(8000);
         let bytes: usize = pieces.map(|piece| stream.push(piece, false).len()).sum();
         println!(
             "| masking {name}, 100 saved secrets | | {:.0} MB/s | |",

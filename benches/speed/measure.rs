@@ -6,7 +6,12 @@ use std::time::Instant;
 /// Milliseconds from the start of a process to its exit.
 pub fn time(command: &mut Command) -> f64 {
     let began = Instant::now();
-    let status = command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status().unwrap();
+    let status = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .status()
+        .unwrap();
     let elapsed = since(began);
     assert!(status.success(), "{command:?}: {status}");
     elapsed
@@ -29,9 +34,23 @@ pub fn compare(work: &str, rounds: usize, baseline: &mut Command, ours: &mut Com
 }
 
 pub fn report(work: &str, baseline: f64, ours: f64) {
-    let (ratio, way) = if ours <= baseline { (baseline / ours, "faster") } else { (ours / baseline, "the time") };
-    let shown = |time: f64| if time < 100.0 { format!("{time:.2} ms") } else { format!("{time:.0} ms") };
-    println!("| {work} | {} | {} | {ratio:.2}x {way} |", shown(baseline), shown(ours));
+    let (ratio, way) = if ours <= baseline {
+        (baseline / ours, "faster")
+    } else {
+        (ours / baseline, "the time")
+    };
+    let shown = |time: f64| {
+        if time < 100.0 {
+            format!("{time:.2} ms")
+        } else {
+            format!("{time:.0} ms")
+        }
+    };
+    println!(
+        "| {work} | {} | {} | {ratio:.2}x {way} |",
+        shown(baseline),
+        shown(ours)
+    );
 }
 
 pub fn median_of(mut values: Vec<f64>) -> f64 {

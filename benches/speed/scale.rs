@@ -4,8 +4,8 @@ use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::process::Command;
 
-use corvid::wire::agent::{Ask, Destination, Patience, Request, VERSION};
-use corvid::wire::frame;
+use corvid::core::wire::agent::{Ask, Destination, Patience, Request, VERSION};
+use corvid::core::wire::frame;
 
 use crate::lab::*;
 use crate::measure::{median_of, time};
@@ -17,37 +17,67 @@ fn median(command: &mut Command) -> f64 {
 
 fn print(names: &[&str], sizes: &str, [small, large]: [Vec<f64>; 2]) {
     for ((name, small), large) in names.iter().zip(small).zip(large) {
-        println!("| {name}, {sizes} | {small:.1} ms | {large:.1} ms | {:.1}x for 10x |", large / small);
+        println!(
+            "| {name}, {sizes} | {small:.1} ms | {large:.1} ms | {:.1}x for 10x |",
+            large / small
+        );
     }
 }
 
 /// Every `corvid-admin` command's time includes deriving the key from the passphrase.
 pub fn hosts() {
     time(&mut ours(&["--list"]));
-    let (path, pin) = (format!("{HOME}/corvid.toml"), fingerprint("/run/lab/host.pub"));
+    let (path, pin) = (
+        format!("{HOME}/corvid.toml"),
+        fingerprint("/run/lab/host.pub"),
+    );
     let base = read(&path);
     let times = [500, 5000].map(|count| {
-        let hosts = hosts_toml(count).replace("credential = 'fleet'\n", "").replace("[hosts.h", "[hosts.own");
+        let hosts = hosts_toml(count)
+            .replace("credential = 'fleet'\n", "")
+            .replace("[hosts.h", "[hosts.own");
         std::fs::write(&path, format!("{base}{hosts}")).unwrap();
         let times = vec![
             time(&mut admin_command("apply --yes")),
-            time(&mut admin_command(&format!("host add one a@b --host-key {pin}"))),
+            time(&mut admin_command(&format!(
+                "host add one a@b --host-key {pin}"
+            ))),
             median(&mut admin_command("host list")),
             median(&mut ours(&["--list"])),
-            median_of((0..50).map(|_| time(&mut ours(&["web1", "uname"]))).collect()),
+            median_of(
+                (0..50)
+                    .map(|_| time(&mut ours(&["web1", "uname"])))
+                    .collect(),
+            ),
         ];
         std::fs::write(&path, &base).unwrap();
         admin("apply --yes").ok();
         times
     });
-    print(&["`apply`", "`host add`", "`host list`", "`--list`", "a small command"], "500 and 5,000 hosts", times);
-    println!("| `status`, which is little but that derivation | | {:.0} ms | |", median(&mut admin_command("status")));
+    print(
+        &[
+            "`apply`",
+            "`host add`",
+            "`host list`",
+            "`--list`",
+            "a small command",
+        ],
+        "500 and 5,000 hosts",
+        times,
+    );
+    println!(
+        "| `status`, which is little but that derivation | | {:.0} ms | |",
+        median(&mut admin_command("status"))
+    );
 }
 
 /// The records are the broker's own, of refused calls, which are the quickest to make and among the longest.
 fn add_records(count: usize) {
     for number in 0..count {
-        let to = Destination { host: ["web1", "far"][number % 2].into(), ..Destination::default() };
+        let to = Destination {
+            host: ["web1", "far"][number % 2].into(),
+            ..Destination::default()
+        };
         let ask = Ask::Run {
             to,
             line: format!("deploy-{number} --now /srv/app"),
@@ -56,7 +86,17 @@ fn add_records(count: usize) {
         };
         let mut stream = UnixStream::connect(format!("{HOME}/agent/broker.sock")).unwrap();
         stream
-            .write_all(&[frame::encode(&VERSION), frame::encode(&Request { token: None, task: None, ask })].concat())
+            .write_all(
+                &[
+                    frame::encode(&VERSION),
+                    frame::encode(&Request {
+                        token: None,
+                        task: None,
+                        ask,
+                    }),
+                ]
+                .concat(),
+            )
             .unwrap();
         stream.read_to_end(&mut Vec::new()).unwrap();
     }
@@ -76,9 +116,19 @@ pub fn audit() {
             "audit --last 20",
             "audit verify",
         ];
-        let routes = ["GET /audit", "GET /audit?before=500", "GET /audit?search=no-such-text", "GET /audit/summary"];
-        let times = commands.map(|words| median(&mut admin_command(words))).into_iter().chain([first]);
-        let times = times.chain(routes.map(|route| median(&mut ui.curl(route)))).collect();
+        let routes = [
+            "GET /audit",
+            "GET /audit?before=500",
+            "GET /audit?search=no-such-text",
+            "GET /audit/summary",
+        ];
+        let times = commands
+            .map(|words| median(&mut admin_command(words)))
+            .into_iter()
+            .chain([first]);
+        let times = times
+            .chain(routes.map(|route| median(&mut ui.curl(route))))
+            .collect();
         broker_memory.push(memory(pids("-x corvid-broker")[0], "VmRSS") / 1024);
         ui_memory.push(memory(ui.pid, "VmRSS") / 1024);
         times

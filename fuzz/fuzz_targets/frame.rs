@@ -1,8 +1,8 @@
 //! Any bytes are an error, or messages that encode and read back the same.
 #![no_main]
 
-use corvid::wire::frame::{MAX_FRAME, encode, read};
-use corvid::wire::link::{FromGate, ToGate};
+use corvid::core::wire::frame::{MAX_FRAME, encode, read};
+use corvid::core::wire::link::{FromGate, ToGate};
 
 macro_rules! read_all {
     ($message:ty, $bytes:expr) => {{

@@ -1,7 +1,7 @@
 //! A line is refused in three lines, or its words survive being quoted and parsed again.
 #![no_main]
 
-use corvid::line::{parse, quote_all};
+use corvid::core::line::{parse, quote_all};
 
 libfuzzer_sys::fuzz_target!(|line: &str| match parse(line) {
     Err(refusal) => assert!(refusal.to_string().lines().count() <= 3),

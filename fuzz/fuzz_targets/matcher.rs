@@ -3,7 +3,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use corvid::policy::{Class, Role, Source, judge};
+use corvid::core::policy::{Class, Role, Source, judge};
 
 static ROLE: LazyLock<Arc<Role>> =
     LazyLock::new(|| Role::parse("fuzz", Source::new("fuzz", "packs = ['inspect']")).unwrap().into());

@@ -1,7 +1,7 @@
 //! An agent's proposal is compiled in the broker, so any text must load or be explained.
 #![no_main]
 
-use corvid::policy::{Role, Source};
+use corvid::core::policy::{Role, Source};
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     if let Err(error) = Role::parse("fuzz", Source::new("fuzz", text)) {

@@ -7,16 +7,18 @@ use super::broker::Broker;
 use super::cli::GrantCommand;
 use super::keys;
 use super::terminal::{self, say, show};
-use crate::line::visible;
-use crate::sys::log_line;
-use crate::wire::CallId;
-use crate::wire::home::Home;
-use crate::wire::operator::{Failure, Grant, Pending, Request};
+use crate::core::line::visible;
+use crate::core::wire::CallId;
+use crate::core::wire::operator::{Failure, Grant, Pending, Request};
+use crate::local::home::Home;
+use crate::os::log_line;
 
 const CONSOLE_GRANT: Duration = Duration::from_secs(15 * 60);
 
 pub fn pending(home: &Home, json: bool) -> Result<(), Failure> {
-    let (_, calls): (u64, Vec<Pending>) = Broker::running(home)?.ask(&Request::Pending { changed_since: None })?;
+    let (_, calls): (u64, Vec<Pending>) = Broker::running(home)?.ask(&Request::Pending {
+        changed_since: None,
+    })?;
     match &calls[..] {
         _ if json => terminal::json(&calls),
         [] => say("nothing is waiting"),
@@ -24,9 +26,15 @@ pub fn pending(home: &Home, json: bool) -> Result<(), Failure> {
     }
 }
 
-pub fn approve(broker: &mut Broker, id: CallId, grant_for: Option<Duration>) -> Result<(), Failure> {
-    let grants: Vec<Grant> =
-        broker.ask(&Request::Approve { id, grant_seconds: grant_for.map(|time| time.as_secs()) })?;
+pub fn approve(
+    broker: &mut Broker,
+    id: CallId,
+    grant_for: Option<Duration>,
+) -> Result<(), Failure> {
+    let grants: Vec<Grant> = broker.ask(&Request::Approve {
+        id,
+        grant_seconds: grant_for.map(|time| time.as_secs()),
+    })?;
     say(format!("approved {id}"))?;
     if grant_for.is_some() && grants.is_empty() {
         return say("no grant was made: its template has approval = true, and asks every time");
@@ -42,14 +50,17 @@ pub fn deny(broker: &mut Broker, id: CallId, reason: Option<String>) -> Result<(
 pub fn grant(home: &Home, command: GrantCommand) -> Result<(), Failure> {
     let mut broker = Broker::running(home)?;
     match command {
-        GrantCommand::Add { host, template, duration, agent } => {
-            show_grants(&broker.ask::<Vec<_>>(&Request::GrantAdd {
-                host,
-                template,
-                profile: agent,
-                seconds: duration.as_secs(),
-            })?)
-        }
+        GrantCommand::Add {
+            host,
+            template,
+            duration,
+            agent,
+        } => show_grants(&broker.ask::<Vec<_>>(&Request::GrantAdd {
+            host,
+            template,
+            profile: agent,
+            seconds: duration.as_secs(),
+        })?),
         GrantCommand::List { json } => match broker.ask::<Vec<Grant>>(&Request::GrantList)? {
             grants if json => terminal::json(&grants),
             grants if grants.is_empty() => say("no grants are in force"),
@@ -61,13 +72,16 @@ pub fn grant(home: &Home, command: GrantCommand) -> Result<(), Failure> {
 
 pub fn watch(home: &Home) -> Result<(), Failure> {
     if !terminal::is_interactive() {
-        return Err("watch needs a terminal: in a script, use `pending --json` and `approve`".into());
+        return Err(
+            "watch needs a terminal: in a script, use `pending --json` and `approve`".into(),
+        );
     }
     let broker = &mut Broker::running(home)?;
     let (mut skipped, mut changed_since) = (HashSet::new(), None);
     say("watching for calls; Ctrl-C ends this")?;
     loop {
-        let (revision, calls): (u64, Vec<Pending>) = broker.ask(&Request::Pending { changed_since })?;
+        let (revision, calls): (u64, Vec<Pending>) =
+            broker.ask(&Request::Pending { changed_since })?;
         let next = calls.iter().find(|call| !skipped.contains(&call.id));
         changed_since = next.is_none().then_some(revision);
         let Some(call) = next else { continue };
@@ -97,9 +111,18 @@ pub fn watch(home: &Home) -> Result<(), Failure> {
 
 /// The argv is shown as JSON, so that where each word starts and ends is beyond doubt.
 fn describe(call: &Pending) -> Result<(), Failure> {
-    let Pending { id, profile, host, class, .. } = call;
+    let Pending {
+        id,
+        profile,
+        host,
+        class,
+        ..
+    } = call;
     let (task, left) = (
-        call.task.as_ref().map(|task| format!(", task {}", log_line(task))).unwrap_or_default(),
+        call.task
+            .as_ref()
+            .map(|task| format!(", task {}", log_line(task)))
+            .unwrap_or_default(),
         minutes(call.expires_in),
     );
     let mut lines = vec![
@@ -117,14 +140,26 @@ fn describe(call: &Pending) -> Result<(), Failure> {
 }
 
 fn show_grants(grants: &[Grant]) -> Result<(), Failure> {
-    grants.iter().try_for_each(|Grant { id, host, template, only, profile, expires_in }| {
-        let only = only.as_ref().map(|only| format!(", only for {}", visible(only))).unwrap_or_default();
-        say(format!(
-            "grant {id}: {template} on {host} for {}, {} left{only}",
-            profile.as_deref().unwrap_or("every profile"),
-            minutes(*expires_in)
-        ))
-    })
+    grants.iter().try_for_each(
+        |Grant {
+             id,
+             host,
+             template,
+             only,
+             profile,
+             expires_in,
+         }| {
+            let only = only
+                .as_ref()
+                .map(|only| format!(", only for {}", visible(only)))
+                .unwrap_or_default();
+            say(format!(
+                "grant {id}: {template} on {host} for {}, {} left{only}",
+                profile.as_deref().unwrap_or("every profile"),
+                minutes(*expires_in)
+            ))
+        },
+    )
 }
 
 fn minutes(seconds: u64) -> humantime::FormattedDuration {

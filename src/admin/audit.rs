@@ -13,12 +13,12 @@ use super::cli::{AuditArguments, AuditCommand, Format};
 use super::filter::Filter;
 use super::terminal::output_failed;
 use super::verify;
-use crate::line::visible;
-use crate::sys::log_line;
-use crate::wire::Outcome;
-use crate::wire::audit::{self, Event, Record};
-use crate::wire::home::Home;
-use crate::wire::operator::Failure;
+use crate::core::line::visible;
+use crate::core::wire::Outcome;
+use crate::core::wire::audit::{Event, Record};
+use crate::core::wire::operator::Failure;
+use crate::local::home::Home;
+use crate::os::log_line;
 
 const COLUMNS: &str = "seq time event id profile task host line template class decision approved_by outcome exit reason \
     confinement stdin_bytes stdout_bytes stderr_bytes duration_ms";
@@ -28,9 +28,21 @@ pub fn run(home: &Home, arguments: AuditArguments) -> Result<(), Failure> {
         Some(AuditCommand::Verify { from }) => verify::run(home, *from),
         Some(AuditCommand::Reconcile { host }) => super::reconcile::run(home, host),
         None => {
-            let output =
-                Output::new(if arguments.json { Format::Jsonl } else { arguments.format }, io::stdout().lock())?;
-            list(home, &arguments.filter, output, arguments.last, arguments.follow)
+            let output = Output::new(
+                if arguments.json {
+                    Format::Jsonl
+                } else {
+                    arguments.format
+                },
+                io::stdout().lock(),
+            )?;
+            list(
+                home,
+                &arguments.filter,
+                output,
+                arguments.last,
+                arguments.follow,
+            )
         }
     }
 }
@@ -46,13 +58,14 @@ impl Lines {
     /// Starts at the first whole line of the log's last `bytes`. True if that is the whole log.
     fn from_end(home: &Home, mut bytes: u64) -> io::Result<(Lines, bool)> {
         let mut read = HashMap::new();
-        for path in audit::files(&home.state)?.iter().rev() {
+        for path in crate::local::audit_log::files(&home.state)?.iter().rev() {
             let mut file = BufReader::new(File::open(path)?);
             let found = file.get_ref().metadata()?;
             let mut offset = found.len().saturating_sub(bytes);
             bytes = bytes.saturating_sub(found.len());
             if offset > 0 {
-                offset = file.seek(io::SeekFrom::Start(offset - 1))? + file.skip_until(b'\n')? as u64;
+                offset =
+                    file.seek(io::SeekFrom::Start(offset - 1))? + file.skip_until(b'\n')? as u64;
             }
             read.insert(found.ino(), offset);
         }
@@ -66,9 +79,13 @@ impl Lines {
     ) -> Result<(), Failure> {
         let unreadable = |error| unreadable(home, error);
         let mut line = Vec::new();
-        for path in audit::files(&home.state).map_err(unreadable)? {
-            let mut file = BufReader::with_capacity(1 << 20, File::open(&path).map_err(unreadable)?);
-            let offset = self.read.entry(file.get_ref().metadata()?.ino()).or_default();
+        for path in crate::local::audit_log::files(&home.state).map_err(unreadable)? {
+            let mut file =
+                BufReader::with_capacity(1 << 20, File::open(&path).map_err(unreadable)?);
+            let offset = self
+                .read
+                .entry(file.get_ref().metadata()?.ino())
+                .or_default();
             file.seek(io::SeekFrom::Start(*offset))?;
             while file.read_until(b'\n', &mut line)? > 0
                 && let Some(whole) = line.strip_suffix(b"\n")
@@ -110,7 +127,10 @@ impl Lines {
 }
 
 fn unreadable(home: &Home, error: io::Error) -> String {
-    format!("cannot read the audit log in {}: {error}", home.state.display())
+    format!(
+        "cannot read the audit log in {}: {error}",
+        home.state.display()
+    )
 }
 
 /// One row for each call: its `end` line, or its last line if it has not ended.
@@ -121,7 +141,13 @@ fn rows(
     mut each: impl FnMut(Record) -> Result<(), Failure>,
 ) -> Result<(), Failure> {
     let (sieve, mut unfinished) = (filter.sieve_of_rows(), HashMap::new());
-    let mut keep = |record| if filter.matches(&record) { each(record) } else { Ok(()) };
+    let mut keep = |record| {
+        if filter.matches(&record) {
+            each(record)
+        } else {
+            Ok(())
+        }
+    };
     lines.records(
         home,
         |line| sieve.passes(line),
@@ -134,15 +160,21 @@ fn rows(
             Ok(())
         },
     )?;
-    let unfinished: BTreeMap<_, _> = unfinished.into_values().map(|record| (record.seq, record)).collect();
-    unfinished.into_values().try_for_each(|record| keep(as_row(record)))
+    let unfinished: BTreeMap<_, _> = unfinished
+        .into_values()
+        .map(|record| (record.seq, record))
+        .collect();
+    unfinished
+        .into_values()
+        .try_for_each(|record| keep(as_row(record)))
 }
 
 /// The newest `count` rows, from no more of the log than it takes to find them.
 fn newest(home: &Home, filter: &Filter, count: usize) -> Result<(Lines, Vec<Record>), Failure> {
     let mut bytes = 1 << 20;
     loop {
-        let (mut lines, is_whole) = Lines::from_end(home, bytes).map_err(|error| unreadable(home, error))?;
+        let (mut lines, is_whole) =
+            Lines::from_end(home, bytes).map_err(|error| unreadable(home, error))?;
         let mut newest = BTreeMap::new();
         rows(home, &mut lines, filter, |record| {
             newest.insert((record.seq, record.time.clone()), record);
@@ -174,7 +206,10 @@ pub fn list(
         rows(home, &mut lines, filter, |record| output.write(&record))?;
     }
     let sieve = filter.sieve_of_rows();
-    let (passes, wanted) = (|line: &[u8]| sieve.passes(line), |record: &Record| filter.matches(record));
+    let (passes, wanted) = (
+        |line: &[u8]| sieve.passes(line),
+        |record: &Record| filter.matches(record),
+    );
     loop {
         output.to.flush().map_err(output_failed)?;
         if !follow {
@@ -182,14 +217,23 @@ pub fn list(
         }
         std::thread::sleep(Duration::from_millis(200));
         lines.records(home, passes, |record| {
-            if record.event != Event::Start && wanted(&record) { output.write(&record) } else { Ok(()) }
+            if record.event != Event::Start && wanted(&record) {
+                output.write(&record)
+            } else {
+                Ok(())
+            }
         })?;
     }
 }
 
 /// A call that has started and has no end on record shows as unknown.
 pub fn as_row(record: Record) -> Record {
-    Record { outcome: record.outcome.or((record.event == Event::Start).then_some(Outcome::Unknown)), ..record }
+    Record {
+        outcome: record
+            .outcome
+            .or((record.event == Event::Start).then_some(Outcome::Unknown)),
+        ..record
+    }
 }
 
 pub struct Output<W: Write> {
@@ -199,7 +243,10 @@ pub struct Output<W: Write> {
 
 impl<W: Write> Output<W> {
     pub fn new(format: Format, to: W) -> Result<Self, Failure> {
-        let mut output = Output { format, to: BufWriter::with_capacity(1 << 16, to) };
+        let mut output = Output {
+            format,
+            to: BufWriter::with_capacity(1 << 16, to),
+        };
         if format == Format::Csv {
             output.csv(COLUMNS.split(' ').map(String::from))?;
         }
@@ -219,23 +266,47 @@ impl<W: Write> Output<W> {
     }
 
     fn csv(&mut self, cells: impl Iterator<Item = String>) -> Result<(), Failure> {
-        let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+        let mut writer = csv::WriterBuilder::new()
+            .quote_style(csv::QuoteStyle::NonNumeric)
+            .from_writer(Vec::new());
         writer.write_record(cells)?;
-        self.to.write_all(&writer.into_inner()?).map_err(output_failed)
+        self.to
+            .write_all(&writer.into_inner()?)
+            .map_err(output_failed)
     }
 }
 
 fn row(record: &Record) -> String {
-    let Record { time, profile, line, .. } = record;
+    let Record {
+        time,
+        profile,
+        line,
+        ..
+    } = record;
     let Some(id) = record.id else {
         return format!(
             "{time} operator {profile}: {line}{}",
-            record.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default()
+            record
+                .reason
+                .as_ref()
+                .map(|reason| format!(" ({reason})"))
+                .unwrap_or_default()
         );
     };
-    let (host, outcome) = (record.host.as_deref().unwrap_or("-"), record.outcome.unwrap_or(Outcome::Unknown));
-    let exit = record.exit.filter(|_| outcome == Outcome::Done).map(|exit| format!(" {exit}")).unwrap_or_default();
-    let by = record.approved_by.as_ref().map(|by| format!(", approved by {by}")).unwrap_or_default();
+    let (host, outcome) = (
+        record.host.as_deref().unwrap_or("-"),
+        record.outcome.unwrap_or(Outcome::Unknown),
+    );
+    let exit = record
+        .exit
+        .filter(|_| outcome == Outcome::Done)
+        .map(|exit| format!(" {exit}"))
+        .unwrap_or_default();
+    let by = record
+        .approved_by
+        .as_ref()
+        .map(|by| format!(", approved by {by}"))
+        .unwrap_or_default();
     format!("{time} {id} {profile} on {host} [{outcome}{exit}{by}] {line}")
 }
 
@@ -244,7 +315,11 @@ fn cell(value: &Value) -> String {
     let text = match value {
         Value::Null => return String::new(),
         Value::String(text) => visible(text).into_owned(),
-        Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
+        Value::Array(items) => items
+            .iter()
+            .filter_map(Value::as_str)
+            .collect::<Vec<_>>()
+            .join(" "),
         number => return number.to_string(),
     };
     if text.trim_start().starts_with(['=', '+', '-', '@']) || text.parse::<f64>().is_ok() {

@@ -11,11 +11,11 @@ use serde_bytes::ByteBuf;
 use zeroize::Zeroizing;
 
 use super::system;
-use crate::sys::{self, Locked};
-use crate::wire::frame;
-use crate::wire::home::Home;
-use crate::wire::operator::{Failure, Request};
-use crate::wire::session::{Greeting, Kdf, MAX_MESSAGE, Session, VERSION};
+use crate::core::wire::frame;
+use crate::core::wire::operator::{Failure, Request};
+use crate::core::wire::session::{Greeting, Kdf, MAX_MESSAGE, Session, VERSION};
+use crate::local::home::Home;
+use crate::os::{self, Locked};
 
 pub struct Broker {
     stream: BufReader<UnixStream>,
@@ -50,7 +50,10 @@ impl Broker {
 
     pub fn lasting(home: &Home) -> Result<(Broker, Proof), Failure> {
         let (stream, greeting) = Broker::connect(home)?;
-        let proof = Proof(greeting.kdf.clone(), greeting.kdf.master(&system::passphrase(home)?)?);
+        let proof = Proof(
+            greeting.kdf.clone(),
+            greeting.kdf.master(&system::passphrase(home)?)?,
+        );
         Ok((Broker::prove(stream, &greeting, &proof.1, None)?, proof))
     }
 
@@ -64,7 +67,13 @@ impl Broker {
 
     /// Between requests the broker sends nothing, unless it has closed the session.
     pub fn is_open(&self) -> bool {
-        poll(&mut [PollFd::new(self.stream.get_ref().as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(0)
+        poll(
+            &mut [PollFd::new(
+                self.stream.get_ref().as_fd(),
+                PollFlags::POLLIN,
+            )],
+            PollTimeout::ZERO,
+        ) == Ok(0)
     }
 
     fn connect(home: &Home) -> Result<(BufReader<UnixStream>, Greeting), Failure> {
@@ -74,7 +83,10 @@ impl Broker {
                 ErrorKind::PermissionDenied => "run this with sudo, or as the broker's account",
                 _ => "start it with `corvid-admin start`",
             };
-            format!("the broker is not running, or not for you, at {} ({error}): {next}", path.display())
+            format!(
+                "the broker is not running, or not for you, at {} ({error}): {next}",
+                path.display()
+            )
         };
         let mut stream = BufReader::new(UnixStream::connect(&path).map_err(absent)?);
         let greeting = frame::read(&mut stream, 256)?.ok_or("the broker closed the connection")?;
@@ -83,12 +95,21 @@ impl Broker {
 
     /// A stopped broker stays stopped for agents: the one that is started here listens on no socket.
     pub fn reach(home: &Home) -> Result<Broker, Failure> {
-        if is_running(home) { Broker::running(home) } else { Broker::spawn(home, Spawn::Once, &passphrase(home)?) }
+        if is_running(home) {
+            Broker::running(home)
+        } else {
+            Broker::spawn(home, Spawn::Once, &passphrase(home)?)
+        }
     }
 
     pub fn spawn(home: &Home, how: Spawn, passphrase: &str) -> Result<Broker, Failure> {
         let (stream, greeting, child) = launch(home, how, passphrase)?;
-        Broker::prove(stream, &greeting, &greeting.kdf.master(passphrase)?, Some(child))
+        Broker::prove(
+            stream,
+            &greeting,
+            &greeting.kdf.master(passphrase)?,
+            Some(child),
+        )
     }
 
     fn prove(
@@ -101,7 +122,7 @@ impl Broker {
             let theirs = greeting.version;
             return Err(format!("the running broker speaks protocol {theirs} and this program {VERSION}: end it with SIGTERM, and start it again").into());
         }
-        let challenge = sys::random();
+        let challenge = os::random();
         let mut session = Session::new(master, &greeting.challenge, &challenge, false)?;
         frame::write(stream.get_mut(), &(challenge, session.seal(&())?))?;
         match frame::read::<ByteBuf>(&mut stream, 256)? {
@@ -116,8 +137,11 @@ impl Broker {
 
     pub fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Result<T, Failure> {
         frame::write(self.stream.get_mut(), &self.session.seal(request)?)?;
-        let lost = "the broker closed the session: see `corvid-admin status` for where things stand";
-        self.session.open::<Result<T, Failure>>(&frame::read::<ByteBuf>(&mut self.stream, MAX_MESSAGE)?.ok_or(lost)?)?
+        let lost =
+            "the broker closed the session: see `corvid-admin status` for where things stand";
+        self.session.open::<Result<T, Failure>>(
+            &frame::read::<ByteBuf>(&mut self.stream, MAX_MESSAGE)?.ok_or(lost)?,
+        )?
     }
 }
 
@@ -132,7 +156,11 @@ impl Drop for Broker {
 fn passphrase(home: &Home) -> Result<Zeroizing<String>, Failure> {
     match home.vault().try_exists() {
         Ok(true) => system::passphrase(home),
-        Ok(false) => Err(format!("there is no vault at {}: run `corvid-admin init`", home.vault().display()).into()),
+        Ok(false) => Err(format!(
+            "there is no vault at {}: run `corvid-admin init`",
+            home.vault().display()
+        )
+        .into()),
         Err(error) => Err(format!(
             "cannot reach {} ({error}): run this with sudo, or as the broker's account",
             home.vault().display()
@@ -142,7 +170,11 @@ fn passphrase(home: &Home) -> Result<Zeroizing<String>, Failure> {
 }
 
 /// Starts the broker that is installed beside this program, and hands it the passphrase over a private socket pair.
-fn launch(home: &Home, how: Spawn, passphrase: &str) -> Result<(BufReader<UnixStream>, Greeting, Child), Failure> {
+fn launch(
+    home: &Home,
+    how: Spawn,
+    passphrase: &str,
+) -> Result<(BufReader<UnixStream>, Greeting, Child), Failure> {
     let (mut ours, theirs) = UnixStream::pair()?;
     let program = std::env::current_exe()?.with_file_name("corvid-broker");
     let mut command = Command::new(&program);
@@ -152,21 +184,33 @@ fn launch(home: &Home, how: Spawn, passphrase: &str) -> Result<(BufReader<UnixSt
         .args((how == Spawn::Create).then_some(format!("--create={}", system::invoker()?.name)));
     // The operator's environment may hold passwords, and the broker outlives this command.
     let kept = ["HOME", "PATH", "XDG_CONFIG_HOME", "XDG_STATE_HOME"];
-    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| kept.iter().any(|kept| name == kept)));
+    command
+        .env_clear()
+        .envs(std::env::vars_os().filter(|(name, _)| kept.iter().any(|kept| name == kept)));
     command.envs(
         std::env::var_os("CORVID_SSH_HOME")
             .filter(|value| !value.is_empty())
             .map(|_| ("CORVID_SSH_HOME", &home.config)),
     );
     system::as_broker(home, &mut command)?;
-    command.current_dir("/").stdin(OwnedFd::from(theirs)).stdout(Stdio::null());
-    let mut child = command.spawn().map_err(|error| format!("cannot run {}: {error}", program.display()))?;
+    command
+        .current_dir("/")
+        .stdin(OwnedFd::from(theirs))
+        .stdout(Stdio::null());
+    let mut child = command
+        .spawn()
+        .map_err(|error| format!("cannot run {}: {error}", program.display()))?;
     drop(command);
     // If it has already failed, it has said why on stderr.
     let _ = ours.write_all(Zeroizing::new(format!("{passphrase}\n")).as_bytes());
     let mut stream = BufReader::new(ours);
     match frame::read(&mut stream, 256) {
         Ok(Some(greeting)) => Ok((stream, greeting, child)),
-        _ => Err(if child.wait()?.code() == Some(1) { "" } else { "the broker died as it started" }.into()),
+        _ => Err(if child.wait()?.code() == Some(1) {
+            ""
+        } else {
+            "the broker died as it started"
+        }
+        .into()),
     }
 }

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::policy::{Class, parse_duration};
-use crate::wire::CallId;
-use crate::wire::operator::Safety;
+use crate::core::policy::{Class, parse_duration};
+use crate::core::wire::CallId;
+use crate::core::wire::operator::Safety;
 
 /// Sets up and controls corvid-ssh.
 ///

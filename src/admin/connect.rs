@@ -8,9 +8,9 @@ use toml_edit::{Array, DocumentMut, InlineTable, Item, Table};
 
 use super::cli::Client;
 use super::terminal::say;
-use crate::sys::atomic;
-use crate::wire::home::{self, read_file};
-use crate::wire::operator::Failure;
+use crate::core::wire::operator::Failure;
+use crate::local::home::{self, read_file};
+use crate::os::atomic;
 
 const NAME: &str = "corvid-ssh";
 const NOTE: &str = include_str!("agent-note.md");
@@ -28,11 +28,18 @@ pub fn run(client: Client, write: bool) -> Result<(), Failure> {
     let program = program.to_string_lossy();
     let variable = broker_variable()?;
     let variable = variable.as_ref().map(|(name, path)| (*name, path.as_str()));
-    let next_step =
-        if client == Client::Codex { CODEX_TRUST } else { "restart the agent, and allow the server if it asks" };
+    let next_step = if client == Client::Codex {
+        CODEX_TRUST
+    } else {
+        "restart the agent, and allow the server if it asks"
+    };
 
     let with_server = |text: &str| {
-        let merged = if client == Client::Codex { in_toml } else { in_json }(text, &program, variable);
+        let merged = if client == Client::Codex {
+            in_toml
+        } else {
+            in_json
+        }(text, &program, variable);
         merged.map_err(|error| format!("{settings} was left as it is, since it cannot be read ({error}): add the lines that `connect` prints without --write"))
     };
     if !write {
@@ -64,23 +71,45 @@ fn broker_variable() -> Result<Option<(&'static str, String)>, String> {
 }
 
 /// A file's new text, with the line endings that it had. None if nothing changes.
-fn edited(path: &str, edit: impl Fn(&str) -> Result<String, String>) -> Result<Option<(&str, String)>, Failure> {
+fn edited(
+    path: &str,
+    edit: impl Fn(&str) -> Result<String, String>,
+) -> Result<Option<(&str, String)>, Failure> {
     // An agent has written this folder, and its links could lead to any file of the operator's.
     let full = env::current_dir()?.join(path);
-    let nearest =
-        full.ancestors().find(|place| place.symlink_metadata().is_ok()).and_then(|place| place.canonicalize().ok());
-    if !nearest.is_some_and(|real| env::current_dir().is_ok_and(|project| real.starts_with(project))) {
+    let nearest = full
+        .ancestors()
+        .find(|place| place.symlink_metadata().is_ok())
+        .and_then(|place| place.canonicalize().ok());
+    if !nearest
+        .is_some_and(|real| env::current_dir().is_ok_and(|project| real.starts_with(project)))
+    {
         return Err(format!("{path} leads out of this folder, so nothing was written").into());
     }
     let saved = read_file(Path::new(path))?.unwrap_or_default();
     let before = saved.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let after = Some(edit(&before)?).filter(|after| *after != before);
-    Ok(after.map(|after| (path, if saved.contains("\r\n") { after.replace('\n', "\r\n") } else { after })))
+    Ok(after.map(|after| {
+        (
+            path,
+            if saved.contains("\r\n") {
+                after.replace('\n', "\r\n")
+            } else {
+                after
+            },
+        )
+    }))
 }
 
 fn with_note(text: &str) -> Result<String, String> {
     Ok(match text.trim_end() {
-        _ if NOTE.lines().next().is_some_and(|heading| text.contains(heading)) => text.into(),
+        _ if NOTE
+            .lines()
+            .next()
+            .is_some_and(|heading| text.contains(heading)) =>
+        {
+            text.into()
+        }
         "" => NOTE.into(),
         text => format!("{text}\n\n{NOTE}"),
     })
@@ -98,31 +127,59 @@ fn in_json(text: &str, program: &str, variable: Option<(&str, &str)>) -> Result<
         let place = ["mcpServers", NAME]
             .iter()
             .chain(keys)
-            .try_fold(&mut settings, |within, key| Some(within.as_object_mut()?.entry(*key).or_insert(json!({}))));
-        place.map(|place| *place = value).ok_or("a value is not the object that it should be")
+            .try_fold(&mut settings, |within, key| {
+                Some(within.as_object_mut()?.entry(*key).or_insert(json!({})))
+            });
+        place
+            .map(|place| *place = value)
+            .ok_or("a value is not the object that it should be")
     };
     set(&["command"], json!(program))?;
     if let Some((name, value)) = variable {
         set(&["env", name], json!(value))?;
     }
-    if before["mcpServers"][NAME]["args"].as_array().is_none_or(|args| !args.contains(&json!("--mcp"))) {
+    if before["mcpServers"][NAME]["args"]
+        .as_array()
+        .is_none_or(|args| !args.contains(&json!("--mcp")))
+    {
         set(&["args"], json!(["--mcp"]))?;
     }
-    Ok(if settings == before { text.into() } else { format!("{settings:#}\n") })
+    Ok(if settings == before {
+        text.into()
+    } else {
+        format!("{settings:#}\n")
+    })
 }
 
 fn in_toml(text: &str, program: &str, variable: Option<(&str, &str)>) -> Result<String, String> {
-    let mut document = text.parse::<DocumentMut>().map_err(|error| error.message().to_string())?;
+    let mut document = text
+        .parse::<DocumentMut>()
+        .map_err(|error| error.message().to_string())?;
     let mut implicit = Table::new();
     implicit.set_implicit(true);
-    let servers = document.entry("mcp_servers").or_insert(Item::Table(implicit)).as_table_like_mut();
-    let server = servers.and_then(|servers| servers.entry(NAME).or_insert(toml_edit::table()).as_table_like_mut());
+    let servers = document
+        .entry("mcp_servers")
+        .or_insert(Item::Table(implicit))
+        .as_table_like_mut();
+    let server = servers.and_then(|servers| {
+        servers
+            .entry(NAME)
+            .or_insert(toml_edit::table())
+            .as_table_like_mut()
+    });
     let server = server.ok_or("mcp_servers is not a table of tables")?;
     server.insert("command", program.into());
-    server.entry("args").or_insert(Array::from_iter(["--mcp"]).into());
+    server
+        .entry("args")
+        .or_insert(Array::from_iter(["--mcp"]).into());
     if let Some((name, value)) = variable {
-        let variables = server.entry("env").or_insert(InlineTable::new().into()).as_table_like_mut();
-        variables.ok_or("env is not a table")?.insert(name, value.into());
+        let variables = server
+            .entry("env")
+            .or_insert(InlineTable::new().into())
+            .as_table_like_mut();
+        variables
+            .ok_or("env is not a table")?
+            .insert(name, value.into());
     }
     Ok(document.to_string())
 }

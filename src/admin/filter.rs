@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::cli::named;
-use crate::policy::{Class, parse_duration};
-use crate::wire::audit::{Decision, Record};
-use crate::wire::{CallId, Outcome};
+use crate::core::policy::{Class, parse_duration};
+use crate::core::wire::audit::{Decision, Record};
+use crate::core::wire::{CallId, Outcome};
 
 #[derive(Args, Deserialize, JsonSchema)]
 pub struct Filter {
@@ -51,12 +51,22 @@ impl Filter {
         fn is<T: PartialEq>(wanted: &Option<T>, value: &Option<T>) -> bool {
             wanted.is_none() || wanted == value
         }
-        let mut texts = [&record.line].into_iter().chain(&record.reason).chain(&record.task);
-        self.host
+        let mut texts = [&record.line]
+            .into_iter()
+            .chain(&record.reason)
+            .chain(&record.task);
+        self.host.as_ref().is_none_or(|wanted| {
+            record
+                .host
+                .as_ref()
+                .is_some_and(|host| host.eq_ignore_ascii_case(wanted))
+        }) && self
+            .profile
             .as_ref()
-            .is_none_or(|wanted| record.host.as_ref().is_some_and(|host| host.eq_ignore_ascii_case(wanted)))
-            && self.profile.as_ref().is_none_or(|wanted| *wanted == record.profile)
-            && (is(&self.task, &record.task) && is(&self.id, &record.id) && is(&self.class, &record.class))
+            .is_none_or(|wanted| *wanted == record.profile)
+            && (is(&self.task, &record.task)
+                && is(&self.id, &record.id)
+                && is(&self.class, &record.class))
             && (is(&self.decision, &record.decision) && is(&self.outcome, &record.outcome))
             && self.covers(&record.time)
             && self
@@ -68,16 +78,23 @@ impl Filter {
 
     /// By what is the same in all of a call's records, so that they pass or fail together.
     fn sieve_of_calls(&self) -> Sieve {
-        let texts = [&self.host, &self.profile, &self.task, &self.search].into_iter().flatten();
+        let texts = [&self.host, &self.profile, &self.task, &self.search]
+            .into_iter()
+            .flatten();
         // Other characters may be escaped in the line, or have a case that only Unicode knows.
         let plain = texts.filter_map(|text| {
-            text.split(|c: char| !(' '..='~').contains(&c) || "\"\\".contains(c)).max_by_key(|part| part.len())
+            text.split(|c: char| !(' '..='~').contains(&c) || "\"\\".contains(c))
+                .max_by_key(|part| part.len())
         });
         let patterns = plain
             .map(|part| format!("(?i-u){}", regex::escape(part)))
             .chain(field("id", self.id))
             .chain(field("class", self.class));
-        Sieve(patterns.filter_map(|pattern| Regex::new(&pattern).ok()).collect())
+        Sieve(
+            patterns
+                .filter_map(|pattern| Regex::new(&pattern).ok())
+                .collect(),
+        )
     }
 
     /// The narrowest by which a call that has ended cannot seem unfinished.
@@ -91,19 +108,30 @@ impl Filter {
     /// By all that is asked of one record.
     pub fn sieve_of_records(&self) -> Sieve {
         let outcome = self.outcome.filter(|&outcome| outcome != Outcome::Unknown);
-        let more = field("decision", self.decision).into_iter().chain(field("outcome", outcome));
-        Sieve(more.filter_map(|pattern| Regex::new(&pattern).ok()).chain(self.sieve_of_calls().0).collect())
+        let more = field("decision", self.decision)
+            .into_iter()
+            .chain(field("outcome", outcome));
+        Sieve(
+            more.filter_map(|pattern| Regex::new(&pattern).ok())
+                .chain(self.sieve_of_calls().0)
+                .collect(),
+        )
     }
 
     /// Whether a record of this time is among those wanted.
     pub fn covers(&self, time: &str) -> bool {
-        self.since.as_ref().is_none_or(|Time(since)| time >= &**since)
-            && self.until.as_ref().is_none_or(|Time(until)| time < &**until)
+        self.since
+            .as_ref()
+            .is_none_or(|Time(since)| time >= &**since)
+            && self
+                .until
+                .as_ref()
+                .is_none_or(|Time(until)| time < &**until)
     }
 }
 
 fn field(key: &str, value: Option<impl Serialize>) -> Option<String> {
-    value.map(|value| regex::escape(&format!("\"{key}\":{}", crate::sys::log_line(&value))))
+    value.map(|value| regex::escape(&format!("\"{key}\":{}", crate::os::log_line(&value))))
 }
 
 impl Sieve {
@@ -116,7 +144,10 @@ impl std::str::FromStr for Time {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Time, String> {
-        let whole = format!("{text}{}", "0000-00-00T00:00:00".get(text.len()..).unwrap_or_default());
+        let whole = format!(
+            "{text}{}",
+            "0000-00-00T00:00:00".get(text.len()..).unwrap_or_default()
+        );
         let time = humantime::parse_rfc3339_weak(&whole)
             .ok()
             .or_else(|| SystemTime::now().checked_sub(parse_duration(text).ok()?));

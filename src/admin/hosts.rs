@@ -5,22 +5,50 @@ use std::process::Command;
 use std::{fs, io};
 
 use super::broker::Broker;
-use super::cli::{CredentialArguments, CredentialCommand, HostCommand, PinArguments, SettingArguments};
+use super::cli::{
+    CredentialArguments, CredentialCommand, HostCommand, PinArguments, SettingArguments,
+};
 use super::terminal::{self, say, show};
-use crate::wire::home::Home;
-use crate::wire::operator::{Credential, Done, Failure, HostSettings, HostView, Request};
+use crate::core::wire::operator::{Credential, Done, Failure, HostSettings, HostView, Request};
+use crate::local::home::Home;
 
 pub fn run(home: &Home, command: HostCommand) -> Result<(), Failure> {
     let broker = &mut Broker::reach(home)?;
     match command {
-        HostCommand::Add { name, destination, pin, settings, credential } => {
+        HostCommand::Add {
+            name,
+            destination,
+            pin,
+            settings,
+            credential,
+        } => {
             let (user, address, port) = parse_destination(&destination)?;
             let user = user.ok_or("name the account on the server: USER@ADDRESS")?;
-            let host_key = Some(choose_pin(broker, pin, (&address, port.unwrap_or(22), settings.jump.clone()), true)?);
-            let settings = HostSettings { user: Some(user), address: Some(address), port, host_key, ..settings.into() };
-            change(broker, HostSettings { credential: credential.read()?, ..settings }, |settings, confirmed_role| {
-                Request::HostAdd { name: name.clone(), settings, confirmed_role }
-            })
+            let host_key = Some(choose_pin(
+                broker,
+                pin,
+                (&address, port.unwrap_or(22), settings.jump.clone()),
+                true,
+            )?);
+            let settings = HostSettings {
+                user: Some(user),
+                address: Some(address),
+                port,
+                host_key,
+                ..settings.into()
+            };
+            change(
+                broker,
+                HostSettings {
+                    credential: credential.read()?,
+                    ..settings
+                },
+                |settings, confirmed_role| Request::HostAdd {
+                    name: name.clone(),
+                    settings,
+                    confirmed_role,
+                },
+            )
         }
         HostCommand::Set {
             name,
@@ -34,39 +62,94 @@ pub fn run(home: &Home, command: HostCommand) -> Result<(), Failure> {
             settings,
             credential,
         } => {
-            let parsed = destination.map(|text| parse_destination(&text)).transpose()?;
-            let (user, address, port) =
-                parsed.map_or((user, address, port), |(user, address, port)| (user, Some(address), port));
+            let parsed = destination
+                .map(|text| parse_destination(&text))
+                .transpose()?;
+            let (user, address, port) = parsed
+                .map_or((user, address, port), |(user, address, port)| {
+                    (user, Some(address), port)
+                });
             let disabled = (disable || enable).then_some(disable);
-            let settings = HostSettings { user, address, port, withdraw_from: no_agent, disabled, ..settings.into() };
-            change(broker, HostSettings { credential: credential.read()?, ..settings }, |settings, confirmed_role| {
-                Request::HostSet { name: name.clone(), settings, confirmed_role }
-            })
+            let settings = HostSettings {
+                user,
+                address,
+                port,
+                withdraw_from: no_agent,
+                disabled,
+                ..settings.into()
+            };
+            change(
+                broker,
+                HostSettings {
+                    credential: credential.read()?,
+                    ..settings
+                },
+                |settings, confirmed_role| Request::HostSet {
+                    name: name.clone(),
+                    settings,
+                    confirmed_role,
+                },
+            )
         }
-        HostCommand::Repin { name, pin, mut credential } => {
+        HostCommand::Repin {
+            name,
+            pin,
+            mut credential,
+        } => {
             let host = find(broker, &name)?;
             say(format!("pinned until now: {}", host.host_key))?;
-            let host_key = Some(choose_pin(broker, pin, (&host.info.address, host.info.port, host.jump), false)?);
+            let host_key = Some(choose_pin(
+                broker,
+                pin,
+                (&host.info.address, host.info.port, host.jump),
+                false,
+            )?);
             if !credential.is_given() {
-                credential.keep_credential = terminal::confirm("Use the same credential with the new key?")?;
+                credential.keep_credential =
+                    terminal::confirm("Use the same credential with the new key?")?;
             }
-            let settings = HostSettings { host_key, ..HostSettings::default() };
-            change(broker, HostSettings { credential: credential.read()?, ..settings }, |settings, confirmed_role| {
-                Request::HostSet { name: name.clone(), settings, confirmed_role }
-            })
+            let settings = HostSettings {
+                host_key,
+                ..HostSettings::default()
+            };
+            change(
+                broker,
+                HostSettings {
+                    credential: credential.read()?,
+                    ..settings
+                },
+                |settings, confirmed_role| Request::HostSet {
+                    name: name.clone(),
+                    settings,
+                    confirmed_role,
+                },
+            )
         }
-        HostCommand::Import { names, config, with_keys, settings, credential } => {
-            let settings = HostSettings { credential: credential.read()?, ..settings.into() };
+        HostCommand::Import {
+            names,
+            config,
+            with_keys,
+            settings,
+            credential,
+        } => {
+            let settings = HostSettings {
+                credential: credential.read()?,
+                ..settings.into()
+            };
             super::import::run(broker, names, config, with_keys, settings)
         }
-        HostCommand::List { json: true } => terminal::json(&broker.ask::<Vec<HostView>>(&Request::HostList)?),
-        HostCommand::List { json: false } => table(&broker.ask::<Vec<HostView>>(&Request::HostList)?),
+        HostCommand::List { json: true } => {
+            terminal::json(&broker.ask::<Vec<HostView>>(&Request::HostList)?)
+        }
+        HostCommand::List { json: false } => {
+            table(&broker.ask::<Vec<HostView>>(&Request::HostList)?)
+        }
         HostCommand::Remove { name } => show(broker.ask(&Request::HostRemove { name })?),
         HostCommand::Test { name } => show(broker.ask(&Request::HostTest { name })?),
         HostCommand::Rotate { name, route } => super::enrol::rotate(broker, &name, &route),
-        HostCommand::Key { name } => {
-            say(find(broker, &name)?.public_key.ok_or_else(|| format!("{name} logs in with a password"))?)
-        }
+        HostCommand::Key { name } => say(find(broker, &name)?
+            .public_key
+            .ok_or_else(|| format!("{name} logs in with a password"))?),
     }
 }
 
@@ -74,15 +157,21 @@ pub fn credential(home: &Home, command: CredentialCommand) -> Result<(), Failure
     let broker = &mut Broker::reach(home)?;
     match command {
         CredentialCommand::Add { name, credential } => {
-            let settings = HostSettings { credential: credential.read()?, ..HostSettings::default() };
+            let settings = HostSettings {
+                credential: credential.read()?,
+                ..HostSettings::default()
+            };
             change(broker, settings, |settings, _| Request::CredentialAdd {
                 name: name.clone(),
                 credential: settings.credential.unwrap_or(Credential::Generate),
             })
         }
-        CredentialCommand::Remove { name } => show(broker.ask(&Request::CredentialRemove { name })?),
+        CredentialCommand::Remove { name } => {
+            show(broker.ask(&Request::CredentialRemove { name })?)
+        }
         CredentialCommand::List => {
-            let saved: std::collections::BTreeMap<String, Option<String>> = broker.ask(&Request::CredentialList)?;
+            let saved: std::collections::BTreeMap<String, Option<String>> =
+                broker.ask(&Request::CredentialList)?;
             terminal::table(
                 &saved
                     .into_iter()
@@ -102,7 +191,14 @@ pub fn table(hosts: &[HostView]) -> Result<(), Failure> {
         let state = match (host.disabled, host.connected, host.role_drift) {
             (true, ..) => "disabled".into(),
             (_, connected, _) if info.plain => {
-                format!("no gate, {}", if connected { "connected" } else { "not connected" })
+                format!(
+                    "no gate, {}",
+                    if connected {
+                        "connected"
+                    } else {
+                        "not connected"
+                    }
+                )
             }
             (_, true, Some(true)) => "linked, but the server's role differs".into(),
             (_, true, _) => format!("linked, Landlock ABI {abi}"),
@@ -120,20 +216,40 @@ pub fn table(hosts: &[HostView]) -> Result<(), Failure> {
             state,
         ]
     };
-    let heading =
-        ["HOST", "ADDRESS", "ROLE", "SAFETY", "CREDENTIAL", "AGENTS", "TAGS", "STATE"].map(String::from).to_vec();
-    terminal::table(&[heading].into_iter().chain(hosts.iter().map(row)).collect::<Vec<_>>())
+    let heading = [
+        "HOST",
+        "ADDRESS",
+        "ROLE",
+        "SAFETY",
+        "CREDENTIAL",
+        "AGENTS",
+        "TAGS",
+        "STATE",
+    ]
+    .map(String::from)
+    .to_vec();
+    terminal::table(
+        &[heading]
+            .into_iter()
+            .chain(hosts.iter().map(row))
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// The hosts that `targets` names, or all.
 pub fn select(broker: &mut Broker, targets: Option<&str>) -> Result<Vec<HostView>, Failure> {
     let mut hosts: Vec<HostView> = broker.ask(&Request::HostList)?;
-    let Some(targets) = targets.map(|targets| targets.split(',').map(str::trim)) else { return Ok(hosts) };
+    let Some(targets) = targets.map(|targets| targets.split(',').map(str::trim)) else {
+        return Ok(hosts);
+    };
     let names = |target: &str, HostView { info, .. }: &HostView| match target.strip_prefix("tag:") {
         Some(wanted) => info.tags.iter().any(|tag| tag.eq_ignore_ascii_case(wanted)),
         None => target == "all" || info.name.eq_ignore_ascii_case(target),
     };
-    if let Some(target) = targets.clone().find(|target| !hosts.iter().any(|host| names(target, host))) {
+    if let Some(target) = targets
+        .clone()
+        .find(|target| !hosts.iter().any(|host| names(target, host)))
+    {
         return Err(format!("there is no host `{target}`: see corvid-admin host list").into());
     }
     hosts.retain(|host| targets.clone().any(|target| names(target, host)));
@@ -145,7 +261,9 @@ pub fn find(broker: &mut Broker, name: &str) -> Result<HostView, Failure> {
 }
 
 pub fn among(hosts: Vec<HostView>, name: &str) -> Result<HostView, Failure> {
-    let found = hosts.into_iter().find(|host| host.info.name.eq_ignore_ascii_case(name));
+    let found = hosts
+        .into_iter()
+        .find(|host| host.info.name.eq_ignore_ascii_case(name));
     Ok(found.ok_or_else(|| format!("there is no host `{name}`: see corvid-admin host list"))?)
 }
 
@@ -157,21 +275,38 @@ pub fn change(
 ) -> Result<(), Failure> {
     let mut confirmed = None;
     loop {
-        match (broker.ask::<Done>(&request(settings.clone(), confirmed.clone())), &mut settings.credential) {
+        match (
+            broker.ask::<Done>(&request(settings.clone(), confirmed.clone())),
+            &mut settings.credential,
+        ) {
             (Err(Failure::KeyNeedsPassphrase), Some(Credential::Key { passphrase, .. }))
                 if terminal::is_interactive() =>
             {
                 *passphrase = Some(terminal::secret(None, "The key's passphrase: ")?);
             }
-            (Ok(Done { messages, confirm: Some(digest) }), _) if confirmed.is_none() => {
+            (
+                Ok(Done {
+                    messages,
+                    confirm: Some(digest),
+                }),
+                _,
+            ) if confirmed.is_none() => {
                 messages.into_iter().try_for_each(say)?;
-                if terminal::is_interactive() && !terminal::confirm("This role is new. Apply it?")? {
+                if terminal::is_interactive() && !terminal::confirm("This role is new. Apply it?")?
+                {
                     return Err("nothing was changed".into());
                 }
                 confirmed = Some(digest);
             }
-            (Ok(Done { confirm: Some(_), .. }), _) => {
-                return Err("the role's file changed after it was shown, so nothing was changed".into());
+            (
+                Ok(Done {
+                    confirm: Some(_), ..
+                }),
+                _,
+            ) => {
+                return Err(
+                    "the role's file changed after it was shown, so nothing was changed".into(),
+                );
             }
             (done, _) => return show(done?),
         }
@@ -180,13 +315,24 @@ pub fn change(
 
 pub fn parse_destination(text: &str) -> Result<(Option<String>, String, Option<u16>), Failure> {
     let text = text.strip_prefix("ssh://").unwrap_or(text);
-    let (user, place) = text.rsplit_once('@').map_or((None, text), |(user, place)| (Some(user.into()), place));
-    let split = place.rsplit_once(':').filter(|(address, _)| !address.contains(':') || address.ends_with(']'));
+    let (user, place) = text
+        .rsplit_once('@')
+        .map_or((None, text), |(user, place)| (Some(user.into()), place));
+    let split = place
+        .rsplit_once(':')
+        .filter(|(address, _)| !address.contains(':') || address.ends_with(']'));
     let (address, port) = split.map_or((place, None), |(address, port)| (address, Some(port)));
     let port = port
-        .map(|port| port.parse().map_err(|_| format!("`{port}` is not a port: write USER@ADDRESS:PORT")))
+        .map(|port| {
+            port.parse()
+                .map_err(|_| format!("`{port}` is not a port: write USER@ADDRESS:PORT"))
+        })
         .transpose()?;
-    Ok((user, address.trim_matches(['[', ']']).to_ascii_lowercase(), port))
+    Ok((
+        user,
+        address.trim_matches(['[', ']']).to_ascii_lowercase(),
+        port,
+    ))
 }
 
 /// A key is never trusted just because the server showed it.
@@ -200,43 +346,86 @@ fn choose_pin(
         return Ok(given);
     }
     let invoker = super::system::invoker()?;
-    let home = std::env::home_dir().filter(|_| invoker.uid == nix::unistd::geteuid().as_raw()).unwrap_or(invoker.home);
-    let file =
-        pin.known_hosts.clone().or(Some(home.join(".ssh/known_hosts")).filter(|file| try_own_file && file.exists()));
+    let home = std::env::home_dir()
+        .filter(|_| invoker.uid == nix::unistd::geteuid().as_raw())
+        .unwrap_or(invoker.home);
+    let file = pin
+        .known_hosts
+        .clone()
+        .or(Some(home.join(".ssh/known_hosts")).filter(|file| try_own_file && file.exists()));
     if let Some(file) = file {
         match known_key(&file, address, port)? {
-            Some(key) => return say(format!("the host key is taken from {}", file.display())).map(|()| key),
+            Some(key) => {
+                return say(format!("the host key is taken from {}", file.display())).map(|()| key);
+            }
             None if pin.known_hosts.is_some() => {
-                return Err(format!("{} has no usable key for {address} port {port}", file.display()).into());
+                return Err(format!(
+                    "{} has no usable key for {address} port {port}",
+                    file.display()
+                )
+                .into());
             }
             None => {}
         }
     }
-    let presented: String =
-        broker.ask(&Request::Probe { address: address.into(), port, jump: jump.filter(|jump| !jump.is_empty()) })?;
+    let presented: String = broker.ask(&Request::Probe {
+        address: address.into(),
+        port,
+        jump: jump.filter(|jump| !jump.is_empty()),
+    })?;
     let check = "compare it with what `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key.pub` prints on the server";
     if !terminal::is_interactive() {
-        return Err(format!("{address} presents {presented}: {check}, then give it with --host-key").into());
+        return Err(format!(
+            "{address} presents {presented}: {check}, then give it with --host-key"
+        )
+        .into());
     }
     say(format!("{address} presents {presented}\n{check}"))?;
-    if terminal::confirm("Pin this key?")? { Ok(presented) } else { Err("nothing was changed".into()) }
+    if terminal::confirm("Pin this key?")? {
+        Ok(presented)
+    } else {
+        Err("nothing was changed".into())
+    }
 }
 
 /// ssh-keygen does the look-up, so that hashed names, patterns and markers mean what they mean to ssh.
 pub fn known_key(file: &Path, address: &str, port: u16) -> Result<Option<String>, Failure> {
-    let name = if port == 22 { address.into() } else { format!("[{address}]:{port}") };
-    let text = fs::read_to_string(file).map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    let name = if port == 22 {
+        address.into()
+    } else {
+        format!("[{address}]:{port}")
+    };
+    let text = fs::read_to_string(file)
+        .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
     let (input, mut feed) = io::pipe()?;
-    std::thread::spawn(move || io::Write::write_all(&mut feed, text.trim_start_matches('\u{feff}').as_bytes()));
-    let found = Command::new("ssh-keygen").args(["-F", &name, "-f", "/dev/stdin"]).stdin(input).output();
-    let found =
-        found.map_err(|error| format!("cannot run ssh-keygen to read {} ({error}): use --host-key", file.display()))?;
+    std::thread::spawn(move || {
+        io::Write::write_all(&mut feed, text.trim_start_matches('\u{feff}').as_bytes())
+    });
+    let found = Command::new("ssh-keygen")
+        .args(["-F", &name, "-f", "/dev/stdin"])
+        .stdin(input)
+        .output();
+    let found = found.map_err(|error| {
+        format!(
+            "cannot run ssh-keygen to read {} ({error}): use --host-key",
+            file.display()
+        )
+    })?;
     let found = String::from_utf8_lossy(&found.stdout);
-    let lines: Vec<Vec<_>> = found.lines().map(|line| line.split_whitespace().collect()).collect();
-    let is_revoked = |key| lines.iter().any(|words| words.first() == Some(&"@revoked") && words.contains(&key));
+    let lines: Vec<Vec<_>> = found
+        .lines()
+        .map(|line| line.split_whitespace().collect())
+        .collect();
+    let is_revoked = |key| {
+        lines
+            .iter()
+            .any(|words| words.first() == Some(&"@revoked") && words.contains(&key))
+    };
     let usable = lines.iter().filter_map(|words| match words[..] {
         [names, kind, key, ..] if !names.starts_with(['#', '@']) && !is_revoked(key) => Some((
-            ["ssh-ed25519", "ecdsa-sha2-", "ssh-rsa"].iter().position(|known| kind.starts_with(known))?,
+            ["ssh-ed25519", "ecdsa-sha2-", "ssh-rsa"]
+                .iter()
+                .position(|known| kind.starts_with(known))?,
             format!("{kind} {key}"),
         )),
         _ => None,
@@ -246,9 +435,25 @@ pub fn known_key(file: &Path, address: &str, port: u16) -> Result<Option<String>
 
 impl From<SettingArguments> for HostSettings {
     fn from(
-        SettingArguments { role, agent, label, tag, safety, plain, gated, jump, allow, class, read, write }: SettingArguments,
+        SettingArguments {
+            role,
+            agent,
+            label,
+            tag,
+            safety,
+            plain,
+            gated,
+            jump,
+            allow,
+            class,
+            read,
+            write,
+        }: SettingArguments,
     ) -> Self {
-        let allow = allow.into_iter().map(|template| (template, class)).collect();
+        let allow = allow
+            .into_iter()
+            .map(|template| (template, class))
+            .collect();
         let tags = tag.map(|tags| tags.into_iter().filter(|tag| !tag.is_empty()).collect());
         HostSettings {
             role,
@@ -283,8 +488,13 @@ impl CredentialArguments {
             } else {
                 fs::File::open(path).and_then(terminal::read_limited)
             };
-            let text = text.map_err(|error| format!("cannot read {}: {error}", path.display()))?.into();
-            let passphrase = self.key_passphrase_env.map(|name| terminal::secret(Some(&name), "")).transpose()?;
+            let text = text
+                .map_err(|error| format!("cannot read {}: {error}", path.display()))?
+                .into();
+            let passphrase = self
+                .key_passphrase_env
+                .map(|name| terminal::secret(Some(&name), ""))
+                .transpose()?;
             return Ok(Some(Credential::Key { text, passphrase }));
         }
         if self.ask_password || self.password_env.is_some() {

@@ -8,7 +8,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::termios::{LocalFlags, SetArg, tcgetattr, tcsetattr};
 
 use super::terminal::say;
-use crate::wire::operator::Failure;
+use crate::core::wire::operator::Failure;
 
 /// The keyboard must be still for this long after a question appears, and after a key that approves.
 const QUIET: Duration = Duration::from_millis(300);
@@ -19,7 +19,8 @@ pub fn read(keys: &[u8], approving: &[u8]) -> Result<u8, Failure> {
     let stdin = io::stdin();
     let cooked = tcgetattr(&stdin)?;
     let mut raw = cooked.clone();
-    raw.local_flags.remove(LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG);
+    raw.local_flags
+        .remove(LocalFlags::ICANON | LocalFlags::ECHO | LocalFlags::ISIG);
 
     tcsetattr(&stdin, SetArg::TCSANOW, &raw)?;
     let key = deliberate_key(&stdin, keys, approving);
@@ -62,7 +63,10 @@ fn goes_on_typing(stdin: &Stdin) -> bool {
 
 fn is_typing(stdin: &Stdin) -> bool {
     let patience = PollTimeout::try_from(QUIET).unwrap_or(PollTimeout::MAX);
-    poll(&mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)], patience) != Ok(0)
+    poll(
+        &mut [PollFd::new(stdin.as_fd(), PollFlags::POLLIN)],
+        patience,
+    ) != Ok(0)
 }
 
 /// None at Ctrl-C, Ctrl-D or the end of input.

@@ -13,16 +13,31 @@ use std::{env, io};
 use nix::fcntl::{FcntlArg, FdFlag, fcntl};
 
 use super::exposure::{self, unique};
-use crate::sys::{self, Account};
-use crate::wire::home::{Home, variable};
-use crate::wire::operator::Failure;
-use crate::wire::session::PASSPHRASE_FILE;
+use crate::core::wire::operator::Failure;
+use crate::local::home::{Home, variable};
+use crate::local::passphrase::PASSPHRASE_FILE;
+use crate::os::{self, Account};
 
-const SECRET_VARIABLES: [&str; 4] = ["SSH_AUTH_SOCK", "SSH_AGENT_PID", PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE];
+const SECRET_VARIABLES: [&str; 4] = [
+    "SSH_AUTH_SOCK",
+    "SSH_AGENT_PID",
+    PASSPHRASE_FILE,
+    super::NEW_PASSPHRASE_FILE,
+];
 
 /// A /dev of its own has no other terminal in it, whose typing the agent could read.
-const BASE: [&str; 10] =
-    ["--dev-bind", "/", "/", "--dev", "/dev", "--unshare-pid", "--proc", "/proc", "--cap-drop", "ALL"];
+const BASE: [&str; 10] = [
+    "--dev-bind",
+    "/",
+    "/",
+    "--dev",
+    "/dev",
+    "--unshare-pid",
+    "--proc",
+    "/proc",
+    "--cap-drop",
+    "ALL",
+];
 
 /// The packages put it in place where AppArmor asks for one.
 const APPARMOR_PROFILE: &str = include_str!("../../packaging/apparmor");
@@ -47,10 +62,21 @@ pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
         bwrap.arg("--dev-bind-try").args([&device, &device]);
     }
     for path in &hidden {
-        bwrap.args(if path.is_dir() { &["--tmpfs"][..] } else { &["--ro-bind", "/dev/null"] }).arg(path);
+        bwrap
+            .args(if path.is_dir() {
+                &["--tmpfs"][..]
+            } else {
+                &["--ro-bind", "/dev/null"]
+            })
+            .arg(path);
     }
     // That folder's being there is how corvid-ssh knows to use this broker, and not the system's.
-    bwrap.args(home.state.canonicalize().iter().flat_map(|state| [Path::new("--dir"), state]));
+    bwrap.args(
+        home.state
+            .canonicalize()
+            .iter()
+            .flat_map(|state| [Path::new("--dir"), state]),
+    );
     // Made now if the broker has never run, so that it can be started later.
     let _ = DirBuilder::new().mode(0o755).create(home.agent_folder());
     if let Ok(folder) = home.agent_folder().canonicalize() {
@@ -58,23 +84,37 @@ pub fn run(home: &Home, command: &[OsString]) -> Result<(), Failure> {
     }
     // scp and sftp start ssh by its full path, so the program itself is covered.
     let ours = env::current_exe()?.with_file_name("corvid-ssh");
-    let folders =
-        env::split_paths(&env::var_os("PATH").unwrap_or_default()).chain(["/usr/bin".into()]).collect::<Vec<_>>();
-    for ssh in unique(folders.iter().map(|folder| folder.join("ssh"))).iter().filter(|ssh| **ssh != ours) {
+    let folders = env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .chain(["/usr/bin".into()])
+        .collect::<Vec<_>>();
+    for ssh in unique(folders.iter().map(|folder| folder.join("ssh")))
+        .iter()
+        .filter(|ssh| **ssh != ours)
+    {
         bwrap.arg("--ro-bind").args([&ours, ssh]);
     }
     let (filter, mut feed) = io::pipe()?;
-    feed.write_all(&sys::no_typing_filter())?;
+    feed.write_all(&os::no_typing_filter())?;
     drop(feed);
     fcntl(&filter, FcntlArg::F_SETFD(FdFlag::empty()))?;
-    bwrap.args(["--seccomp", &filter.as_raw_fd().to_string(), "--chdir"]).arg(cwd).arg("--").args(command);
-    SECRET_VARIABLES.iter().for_each(|name| _ = bwrap.env_remove(name));
+    bwrap
+        .args(["--seccomp", &filter.as_raw_fd().to_string(), "--chdir"])
+        .arg(cwd)
+        .arg("--")
+        .args(command);
+    SECRET_VARIABLES
+        .iter()
+        .for_each(|name| _ = bwrap.env_remove(name));
     Err(no_bwrap(bwrap.exec()).into())
 }
 
 /// What else of /dev a program may need, such as a GPU.
 fn devices() -> Vec<PathBuf> {
-    let is_terminal = |name: &str| ["tty", "pts", "ptmx", "console", "vcs"].iter().any(|start| name.starts_with(start));
+    let is_terminal = |name: &str| {
+        ["tty", "pts", "ptmx", "console", "vcs"]
+            .iter()
+            .any(|start| name.starts_with(start))
+    };
 
     let mut devices = Vec::new();
     for entry in fs::read_dir("/dev").into_iter().flatten().flatten() {
@@ -88,7 +128,12 @@ fn devices() -> Vec<PathBuf> {
 
 /// Tries an empty sandbox first, since bubblewrap's own error does not say what stops it.
 fn check_bwrap_works() -> Result<(), Failure> {
-    let tried = Command::new("bwrap").args(BASE).arg("true").stdin(Stdio::null()).output().map_err(no_bwrap)?;
+    let tried = Command::new("bwrap")
+        .args(BASE)
+        .arg("true")
+        .stdin(Stdio::null())
+        .output()
+        .map_err(no_bwrap)?;
     if tried.status.success() {
         return Ok(());
     }
@@ -111,7 +156,11 @@ fn check_bwrap_works() -> Result<(), Failure> {
         "it needs user namespaces, which most containers forbid: give the agent an account of its own instead".into()
     };
     let said = String::from_utf8_lossy(&tried.stderr);
-    Err(format!("the sandbox cannot be made ({}), so nothing was started\n{advice}", said.trim()).into())
+    Err(format!(
+        "the sandbox cannot be made ({}), so nothing was started\n{advice}",
+        said.trim()
+    )
+    .into())
 }
 
 fn no_bwrap(error: io::Error) -> String {
@@ -121,7 +170,11 @@ fn no_bwrap(error: io::Error) -> String {
 /// What is covered, none of it inside another.
 fn hidden(home: &Home, account: &Account) -> Result<Vec<PathBuf>, Failure> {
     let homes = unique(variable("HOME").into_iter().chain([account.home.clone()]));
-    let mut paths = vec![home.config.clone(), home.state.clone(), home.sockets.clone()];
+    let mut paths = vec![
+        home.config.clone(),
+        home.state.clone(),
+        home.sockets.clone(),
+    ];
     for home in &homes {
         // If there were none, the agent could make one for the operator's own ssh to read.
         let _ = DirBuilder::new().mode(0o700).create(home.join(".ssh"));
@@ -129,16 +182,29 @@ fn hidden(home: &Home, account: &Account) -> Result<Vec<PathBuf>, Failure> {
         paths.extend(exposure::keys(home));
     }
     paths.extend(exposure::sockets(account));
-    paths.extend([PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE].into_iter().filter_map(variable));
+    paths.extend(
+        [PASSPHRASE_FILE, super::NEW_PASSPHRASE_FILE]
+            .into_iter()
+            .filter_map(variable),
+    );
     // Each of these starts a program outside the sandbox for whoever asks.
     let runtime = exposure::runtime_folder(account.uid);
-    paths.extend([runtime.join("bus"), runtime.join("systemd"), "/run/screen".into()]);
+    paths.extend([
+        runtime.join("bus"),
+        runtime.join("systemd"),
+        "/run/screen".into(),
+    ]);
     let text = |name| env::var(name).unwrap_or_default();
     paths.extend(text("TMUX").split(',').take(1).map(PathBuf::from));
 
     // Only a folder that exists can be covered, and a tmux may be started after the agent.
-    let temp_folders = [PathBuf::from("/tmp")].into_iter().chain(variable("TMUX_TMPDIR"));
-    for folder in temp_folders.map(|temp| temp.join(format!("tmux-{}", account.uid))).chain(variable("SCREENDIR")) {
+    let temp_folders = [PathBuf::from("/tmp")]
+        .into_iter()
+        .chain(variable("TMUX_TMPDIR"));
+    for folder in temp_folders
+        .map(|temp| temp.join(format!("tmux-{}", account.uid)))
+        .chain(variable("SCREENDIR"))
+    {
         let _ = DirBuilder::new().mode(0o700).create(&folder);
         paths.push(folder);
     }
@@ -150,7 +216,9 @@ fn hidden(home: &Home, account: &Account) -> Result<Vec<PathBuf>, Failure> {
             .map(PathBuf::from),
     );
     // A user's units keep their credentials here in the clear, from whenever they start.
-    let _ = DirBuilder::new().mode(0o700).create(runtime.join("credentials"));
+    let _ = DirBuilder::new()
+        .mode(0o700)
+        .create(runtime.join("credentials"));
     paths.push(runtime.join("credentials"));
     let mut paths = unique(paths.into_iter());
     paths.dedup_by(|inner, outer| inner.starts_with(&*outer as &Path));

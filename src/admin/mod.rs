@@ -30,17 +30,21 @@ use clap::Parser;
 use self::broker::{Broker, Spawn};
 use self::cli::{AgentCommand, Cli, Command, SecretCommand};
 use self::terminal::{say, show};
-use crate::sys;
-use crate::wire::home::Home;
-use crate::wire::operator::{Done, Failure, ProfileView, Request, Status};
-use crate::wire::session::{Kdf, PASSPHRASE_FILE};
+use crate::core::wire::operator::{Done, Failure, ProfileView, Request, Status};
+use crate::core::wire::session::Kdf;
+use crate::local::home::Home;
+use crate::local::passphrase::PASSPHRASE_FILE;
+use crate::os;
 
 /// Names a file that holds the new passphrase, for `passphrase` in a script.
 const NEW_PASSPHRASE_FILE: &str = "CORVID_SSH_NEW_PASSPHRASE_FILE";
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    let message = match sys::forbid_inspection().map_err(Failure::from).and_then(|()| run(cli.command)) {
+    let message = match os::forbid_inspection()
+        .map_err(Failure::from)
+        .and_then(|()| run(cli.command))
+    {
         Ok(()) => return ExitCode::SUCCESS,
         Err(Failure::KeyNeedsPassphrase) => {
             "the key has a passphrase: run this at a terminal, or use --key-passphrase-env".into()
@@ -63,33 +67,57 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Status { json } => status(home, json),
         Command::Apply { yes } => apply(home, yes),
         Command::Host(command) => hosts::run(home, *command),
-        Command::Agent(AgentCommand::Add { name, user, host, token, only_reads }) => {
-            request(Request::AgentAdd { name, user: user.map_or_else(own_user, Ok)?, hosts: host, token, only_reads })
-        }
+        Command::Agent(AgentCommand::Add {
+            name,
+            user,
+            host,
+            token,
+            only_reads,
+        }) => request(Request::AgentAdd {
+            name,
+            user: user.map_or_else(own_user, Ok)?,
+            hosts: host,
+            token,
+            only_reads,
+        }),
         Command::Agent(AgentCommand::List { json }) => list_profiles(home, json),
         Command::Agent(AgentCommand::Remove { name }) => request(Request::AgentRemove { name }),
-        Command::Agent(AgentCommand::Enable { name }) => request(Request::AgentEnable { name, enabled: true }),
-        Command::Agent(AgentCommand::Disable { name }) => request(Request::AgentEnable { name, enabled: false }),
+        Command::Agent(AgentCommand::Enable { name }) => request(Request::AgentEnable {
+            name,
+            enabled: true,
+        }),
+        Command::Agent(AgentCommand::Disable { name }) => request(Request::AgentEnable {
+            name,
+            enabled: false,
+        }),
         Command::Credential(command) => hosts::credential(home, command),
         Command::Signer => say(Broker::reach(home)?.ask::<String>(&Request::Signer)?),
         Command::Passphrase => {
             let (mut broker, kdf) = (Broker::reach(home)?, Kdf::fresh());
             let passphrase = terminal::new_passphrase(NEW_PASSPHRASE_FILE)?;
             let master = kdf.master(&passphrase)?.to_vec().into();
-            show(system::with_passphrase(home, &passphrase, || broker.ask(&Request::Passphrase { kdf, master }))?)
+            show(system::with_passphrase(home, &passphrase, || {
+                broker.ask(&Request::Passphrase { kdf, master })
+            })?)
         }
-        Command::Secret(SecretCommand::Add { name, env }) => {
-            request(Request::SecretAdd { name, value: terminal::secret(env.as_deref(), "Secret: ")? })
-        }
+        Command::Secret(SecretCommand::Add { name, env }) => request(Request::SecretAdd {
+            name,
+            value: terminal::secret(env.as_deref(), "Secret: ")?,
+        }),
         Command::Secret(SecretCommand::Remove { name }) => request(Request::SecretRemove { name }),
-        Command::Secret(SecretCommand::List) => {
-            Broker::reach(home)?.ask::<Vec<String>>(&Request::SecretList)?.into_iter().try_for_each(say)
-        }
+        Command::Secret(SecretCommand::List) => Broker::reach(home)?
+            .ask::<Vec<String>>(&Request::SecretList)?
+            .into_iter()
+            .try_for_each(say),
         Command::Pending { json } => approvals::pending(home, json),
-        Command::Approve { id, grant_for } => approvals::approve(&mut Broker::running(home)?, id, grant_for),
-        Command::Deny { id, reason, words } => {
-            approvals::deny(&mut Broker::running(home)?, id, reason.or((!words.is_empty()).then(|| words.join(" "))))
+        Command::Approve { id, grant_for } => {
+            approvals::approve(&mut Broker::running(home)?, id, grant_for)
         }
+        Command::Deny { id, reason, words } => approvals::deny(
+            &mut Broker::running(home)?,
+            id,
+            reason.or((!words.is_empty()).then(|| words.join(" "))),
+        ),
         Command::Watch => approvals::watch(home),
         Command::Grant(command) => approvals::grant(home, command),
         Command::Proposal(command) => proposals::run(home, command),
@@ -99,9 +127,18 @@ fn run(command: Command) -> Result<(), Failure> {
         Command::Audit(arguments) => audit::run(home, arguments),
         Command::Policy(command) => policy::run(home, command),
         Command::Connect { client, write } => connect::run(client, write),
-        Command::Enrol { targets, route, dry_run, export } => {
-            enrol::run(&mut Broker::reach(home)?, &targets, &route, dry_run, export.as_deref())
-        }
+        Command::Enrol {
+            targets,
+            route,
+            dry_run,
+            export,
+        } => enrol::run(
+            &mut Broker::reach(home)?,
+            &targets,
+            &route,
+            dry_run,
+            export.as_deref(),
+        ),
         Command::Doctor { targets, json } => doctor::run(home, targets.as_deref(), json),
         Command::Manuals { share } => manuals::write(&share),
         Command::Launch { command } => launch::run(home, &command),
@@ -115,15 +152,33 @@ fn own_user() -> Result<String, Failure> {
 fn list_profiles(home: &Home, json: bool) -> Result<(), Failure> {
     let profiles: Vec<ProfileView> = Broker::reach(home)?.ask(&Request::AgentList)?;
     let row = |profile: &ProfileView| {
-        let limits = [(profile.has_token, "token"), (profile.only_reads, "only reads"), (profile.disabled, "disabled")];
-        let limits: Vec<_> = limits.into_iter().filter_map(|(holds, name)| holds.then_some(name)).collect();
-        vec![profile.name.clone(), profile.user.clone(), profile.hosts.join(","), limits.join(", ")]
+        let limits = [
+            (profile.has_token, "token"),
+            (profile.only_reads, "only reads"),
+            (profile.disabled, "disabled"),
+        ];
+        let limits: Vec<_> = limits
+            .into_iter()
+            .filter_map(|(holds, name)| holds.then_some(name))
+            .collect();
+        vec![
+            profile.name.clone(),
+            profile.user.clone(),
+            profile.hosts.join(","),
+            limits.join(", "),
+        ]
     };
-    if json { terminal::json(&profiles) } else { terminal::table(&profiles.iter().map(row).collect::<Vec<_>>()) }
+    if json {
+        terminal::json(&profiles)
+    } else {
+        terminal::table(&profiles.iter().map(row).collect::<Vec<_>>())
+    }
 }
 
 fn init(home: &Home) -> Result<(), Failure> {
-    if home.vault().exists() || (home.is_system && home.state.exists() && home.vault().try_exists().is_err()) {
+    if home.vault().exists()
+        || (home.is_system && home.state.exists() && home.vault().try_exists().is_err())
+    {
         return Err(format!(
             "{} exists already, and was left as it is: go on with `corvid-admin start`",
             home.vault().display()
@@ -134,7 +189,10 @@ fn init(home: &Home) -> Result<(), Failure> {
     let status: Status = system::with_passphrase(home, &passphrase, || {
         Broker::spawn(home, Spawn::Create, &passphrase)?.ask(&Request::Status)
     })?;
-    say(format!("made the vault {}, the profile default, and the role inspect", home.vault().display()))?;
+    say(format!(
+        "made the vault {}, the profile default, and the role inspect",
+        home.vault().display()
+    ))?;
     if status.unapplied_edits {
         say(format!(
             "the files that were already in {} are kept, and not applied: see corvid-admin apply",
@@ -152,7 +210,10 @@ fn start(home: &Home) -> Result<(), Failure> {
     } else {
         broker::start(home)?;
     }
-    say(format!("the broker is running, on {}", home.agent_socket().display()))
+    say(format!(
+        "the broker is running, on {}",
+        home.agent_socket().display()
+    ))
 }
 
 fn stop(home: &Home) -> Result<(), Failure> {
@@ -177,20 +238,41 @@ fn stop(home: &Home) -> Result<(), Failure> {
 
 fn status(home: &Home, json: bool) -> Result<(), Failure> {
     let broker = &mut Broker::running(home)?;
-    let (status, hosts): (Status, _) = (broker.ask(&Request::Status)?, hosts::select(broker, None)?);
+    let (status, hosts): (Status, _) =
+        (broker.ask(&Request::Status)?, hosts::select(broker, None)?);
     if json {
         let mut all = serde_json::json!(status);
         all["hosts"] = serde_json::json!(hosts);
         return terminal::json(&all);
     }
-    let Status { pid, version, running, waiting, .. } = &status;
-    say(format!("the broker {version} is running as process {pid}: {running} calls under way, {waiting} waiting"))?;
+    let Status {
+        pid,
+        version,
+        running,
+        waiting,
+        ..
+    } = &status;
+    say(format!(
+        "the broker {version} is running as process {pid}: {running} calls under way, {waiting} waiting"
+    ))?;
     let notes = [
-        (status.halted, "HALTED: every call is refused until `corvid-admin resume`"),
-        (status.proposals > 0, "agents have made proposals: see corvid-admin proposal list"),
-        (status.unapplied_edits, "the files have edits that are not applied: see corvid-admin apply"),
+        (
+            status.halted,
+            "HALTED: every call is refused until `corvid-admin resume`",
+        ),
+        (
+            status.proposals > 0,
+            "agents have made proposals: see corvid-admin proposal list",
+        ),
+        (
+            status.unapplied_edits,
+            "the files have edits that are not applied: see corvid-admin apply",
+        ),
     ];
-    notes.iter().filter(|(holds, _)| *holds).try_for_each(|(_, note)| say(note))?;
+    notes
+        .iter()
+        .filter(|(holds, _)| *holds)
+        .try_for_each(|(_, note)| say(note))?;
     hosts::table(&hosts)
 }
 

@@ -7,11 +7,11 @@ use serde::Deserialize;
 use super::audit::Lines;
 use super::broker::Broker;
 use super::terminal::say;
-use crate::line::visible;
-use crate::wire::CallId;
-use crate::wire::audit::{DOCTOR_LINE, Event};
-use crate::wire::home::Home;
-use crate::wire::operator::{Failure, Request};
+use crate::core::line::visible;
+use crate::core::wire::CallId;
+use crate::core::wire::audit::{DOCTOR_LINE, Event};
+use crate::core::wire::operator::{Failure, Request};
+use crate::local::home::Home;
 
 #[derive(Deserialize)]
 struct GateEntry {
@@ -30,7 +30,11 @@ pub fn run(home: &Home, host: &str) -> Result<(), Failure> {
     let text: String = Broker::reach(home)?.ask(&Request::GateRecord { host: host.into() })?;
     let entries = text.lines().map(serde_json::from_str::<GateEntry>);
     let (entries, damaged): (Vec<_>, Vec<_>) = entries.partition(Result::is_ok);
-    let entries: Vec<_> = entries.into_iter().flatten().filter(|entry| entry.event == "start").collect();
+    let entries: Vec<_> = entries
+        .into_iter()
+        .flatten()
+        .filter(|entry| entry.event == "start")
+        .collect();
     let ids: HashSet<_> = entries.iter().map(|entry| entry.id).collect();
     let mut sent = HashMap::new();
     Lines::default().records(
@@ -38,7 +42,10 @@ pub fn run(home: &Home, host: &str) -> Result<(), Failure> {
         |_| true,
         |record| {
             sent.extend(
-                record.id.filter(|id| record.event == Event::Start && ids.contains(id)).map(|id| (id, record.line)),
+                record
+                    .id
+                    .filter(|id| record.event == Event::Start && ids.contains(id))
+                    .map(|id| (id, record.line)),
             );
             Ok(())
         },
@@ -46,20 +53,48 @@ pub fn run(home: &Home, host: &str) -> Result<(), Failure> {
     // The gate cuts a long line that it refuses.
     let start = |line: &String| line.chars().take(1000).collect::<String>();
     let is_ours = |entry: &GateEntry| {
-        sent.get(&entry.id).is_some_and(|ours| entry.line.as_ref().is_none_or(|line| start(line) == start(ours)))
+        sent.get(&entry.id).is_some_and(|ours| {
+            entry
+                .line
+                .as_ref()
+                .is_none_or(|line| start(line) == start(ours))
+        })
     };
-    entries
-        .first()
-        .iter()
-        .try_for_each(|first| say(visible(&format!("the gate's record goes back to {}", first.time))))?;
+    entries.first().iter().try_for_each(|first| {
+        say(visible(&format!(
+            "the gate's record goes back to {}",
+            first.time
+        )))
+    })?;
     // What `doctor` tried was refused, and came over the connection of a call that we recorded.
-    let of_doctor = entries.iter().filter(|entry| sent.get(&entry.id).is_some_and(|line| line == DOCTOR_LINE));
+    let of_doctor = entries
+        .iter()
+        .filter(|entry| sent.get(&entry.id).is_some_and(|line| line == DOCTOR_LINE));
     let of_doctor: HashSet<_> = of_doctor.map(|entry| &entry.peer).collect();
-    let is_attempt = |entry: &GateEntry| entry.decision.as_deref() == Some("refuse") && of_doctor.contains(&entry.peer);
-    let strangers: Vec<_> = entries.iter().filter(|entry| !is_ours(entry) && !is_attempt(entry)).collect();
-    for GateEntry { time, id, peer, mode, line, decision, .. } in &strangers {
-        let line = line.as_deref().unwrap_or("(the line is shown once the server has this broker's signer)");
-        say(visible(&format!("{time} {id} from {peer} [{mode}, {}] {line}", decision.as_deref().unwrap_or("-"))))?;
+    let is_attempt = |entry: &GateEntry| {
+        entry.decision.as_deref() == Some("refuse") && of_doctor.contains(&entry.peer)
+    };
+    let strangers: Vec<_> = entries
+        .iter()
+        .filter(|entry| !is_ours(entry) && !is_attempt(entry))
+        .collect();
+    for GateEntry {
+        time,
+        id,
+        peer,
+        mode,
+        line,
+        decision,
+        ..
+    } in &strangers
+    {
+        let line = line
+            .as_deref()
+            .unwrap_or("(the line is shown once the server has this broker's signer)");
+        say(visible(&format!(
+            "{time} {id} from {peer} [{mode}, {}] {line}",
+            decision.as_deref().unwrap_or("-")
+        )))?;
     }
     match (strangers.len(), damaged.len()) {
         (0, 0) => say(format!("all {} calls in the record of {host}'s gate were sent by this broker", entries.len())),

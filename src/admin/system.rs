@@ -9,14 +9,18 @@ use std::{env, fs};
 
 use zeroize::Zeroizing;
 
-use crate::sys::Account;
-use crate::wire::home::{Home, SYSTEM_STATE, variable};
-use crate::wire::operator::Failure;
-use crate::wire::session::{PASSPHRASE_FILE, read_passphrase};
+use crate::core::wire::operator::Failure;
+use crate::local::home::{Home, SYSTEM_STATE, variable};
+use crate::local::passphrase::{PASSPHRASE_FILE, read_passphrase};
+use crate::os::Account;
 
 /// The unit names it too.
 const CREDENTIAL: &str = "/etc/credstore.encrypted/corvid-broker.passphrase";
-const UNITS: [&str; 3] = ["corvid-broker.socket", "corvid-broker-operator.socket", "corvid-broker.service"];
+const UNITS: [&str; 3] = [
+    "corvid-broker.socket",
+    "corvid-broker-operator.socket",
+    "corvid-broker.service",
+];
 
 fn is_roots(home: &Home) -> bool {
     home.is_system && nix::unistd::geteuid().is_root()
@@ -28,7 +32,16 @@ pub fn is_managed(home: &Home) -> bool {
 
 pub fn passphrase(home: &Home) -> Result<Zeroizing<String>, Failure> {
     if is_roots(home) && variable(PASSPHRASE_FILE).is_none() && Path::new(CREDENTIAL).exists() {
-        return run(&["systemd-creds", "decrypt", "--name=passphrase", CREDENTIAL, "-"], "");
+        return run(
+            &[
+                "systemd-creds",
+                "decrypt",
+                "--name=passphrase",
+                CREDENTIAL,
+                "-",
+            ],
+            "",
+        );
     }
     Ok(read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?)
 }
@@ -47,8 +60,21 @@ pub fn with_passphrase<T>(
     }
     // Not with the TPM, which the unit's PrivateDevices= hides in some releases of systemd.
     let draft = format!("{CREDENTIAL}.new");
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(Path::new(CREDENTIAL).with_file_name(""))?;
-    run(&["systemd-creds", "encrypt", "--with-key=host", "--name=passphrase", "-", &draft], passphrase)?;
+    fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(Path::new(CREDENTIAL).with_file_name(""))?;
+    run(
+        &[
+            "systemd-creds",
+            "encrypt",
+            "--with-key=host",
+            "--name=passphrase",
+            "-",
+            &draft,
+        ],
+        passphrase,
+    )?;
     let changed = change().inspect_err(|_| drop(fs::remove_file(&draft)))?;
     fs::rename(&draft, CREDENTIAL)?;
     Ok(changed)
@@ -63,7 +89,10 @@ pub fn systemctl(verb: &[&str]) -> Result<(), Failure> {
 pub fn as_broker(home: &Home, command: &mut Command) -> Result<(), Failure> {
     if is_roots(home) {
         let owner = fs::metadata(SYSTEM_STATE)?;
-        command.uid(owner.uid()).gid(owner.gid()).env("HOME", SYSTEM_STATE);
+        command
+            .uid(owner.uid())
+            .gid(owner.gid())
+            .env("HOME", SYSTEM_STATE);
     }
     Ok(())
 }
@@ -71,28 +100,50 @@ pub fn as_broker(home: &Home, command: &mut Command) -> Result<(), Failure> {
 /// Whoever typed the command, with or without sudo before it.
 pub fn invoker() -> Result<Account, Failure> {
     let own = Account::current()?;
-    Ok(env::var("SUDO_USER").ok().filter(|_| own.uid == 0).map_or(Ok(own), |name| Account::named(&name))?)
+    Ok(env::var("SUDO_USER")
+        .ok()
+        .filter(|_| own.uid == 0)
+        .map_or(Ok(own), |name| Account::named(&name))?)
 }
 
 pub fn as_invoker(command: &mut Command) -> Result<(), Failure> {
     let invoker = invoker()?;
     if invoker.uid != nix::unistd::geteuid().as_raw() {
-        command.uid(invoker.uid).gid(invoker.gid).env("HOME", invoker.home);
+        command
+            .uid(invoker.uid)
+            .gid(invoker.gid)
+            .env("HOME", invoker.home);
     }
     Ok(())
 }
 
 fn run(words: &[&str], input: &str) -> Result<Zeroizing<String>, Failure> {
     let mut command = Command::new(words[0]);
-    let child = command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
-    let mut child = child
-        .map_err(|error| format!("cannot run {} ({error}): a packaged broker needs systemd 250 or later", words[0]))?;
-    child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes())).transpose()?;
+    let child = command
+        .args(&words[1..])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn();
+    let mut child = child.map_err(|error| {
+        format!(
+            "cannot run {} ({error}): a packaged broker needs systemd 250 or later",
+            words[0]
+        )
+    })?;
+    child
+        .stdin
+        .take()
+        .map(|mut stdin| stdin.write_all(input.as_bytes()))
+        .transpose()?;
     let output = child.wait_with_output()?;
     if !output.status.success() {
-        return Err(
-            format!("{} failed: {}", words[..2].join(" "), String::from_utf8_lossy(&output.stderr).trim()).into()
-        );
+        return Err(format!(
+            "{} failed: {}",
+            words[..2].join(" "),
+            String::from_utf8_lossy(&output.stderr).trim()
+        )
+        .into());
     }
     Ok(String::from_utf8(output.stdout)?.into())
 }

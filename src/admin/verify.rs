@@ -5,9 +5,9 @@ use ed25519_dalek::VerifyingKey;
 use super::audit::Lines;
 use super::broker::Broker;
 use super::terminal::say;
-use crate::wire::audit::{self, Event, FORMAT, Glance, Head};
-use crate::wire::home::Home;
-use crate::wire::operator::{Failure, Request};
+use crate::core::wire::audit::{self, Event, FORMAT, Glance, Head};
+use crate::core::wire::operator::{Failure, Request};
+use crate::local::home::Home;
 
 pub fn run(home: &Home, from: u64) -> Result<(), Failure> {
     let (key, head) = Broker::reach(home)?.ask(&Request::AuditHead)?;
@@ -17,7 +17,8 @@ pub fn run(home: &Home, from: u64) -> Result<(), Failure> {
 /// `key` and `head` are the broker's word for who signs the log, and how far it has reached.
 pub fn check(home: &Home, key: [u8; 32], head: Head, from: u64) -> Result<String, Failure> {
     let key = VerifyingKey::from_bytes(&key)?;
-    let broken = |problem: String| Failure::from(format!("the audit log does not verify: {problem}"));
+    let broken =
+        |problem: String| Failure::from(format!("the audit log does not verify: {problem}"));
     let (mut last, mut last_line, mut reached_head) = (None::<Head>, Vec::new(), head.seq < from);
     Lines::default().read(home, |path, line| {
         let expected = last.as_ref().map_or(from, |last| last.seq + 1);
@@ -44,14 +45,18 @@ pub fn check(home: &Home, key: [u8; 32], head: Head, from: u64) -> Result<String
     })?;
     let count = last.as_ref().map_or(0, |last| last.seq + 1 - from);
     match last.map(|last| last.seq) {
-        Some(seq) if !audit::is_signed(&String::from_utf8_lossy(&last_line), &key) => Err(broken(format!(
-            "record {seq} was edited, or the chain before it was rebuilt: its signature does not hold"
-        ))),
+        Some(seq) if !audit::is_signed(&String::from_utf8_lossy(&last_line), &key) => {
+            Err(broken(format!(
+                "record {seq} was edited, or the chain before it was rebuilt: its signature does not hold"
+            )))
+        }
         seq if !reached_head => Err(broken(format!(
             "it ends at record {}, and the broker wrote {}: the tail was cut",
             seq.unwrap_or(0),
             head.seq
         ))),
-        _ => Ok(format!("the audit log verifies: {count} records, chained and signed")),
+        _ => Ok(format!(
+            "the audit log verifies: {count} records, chained and signed"
+        )),
     }
 }

@@ -1,5 +1,5 @@
 #[global_allocator]
-static ALLOCATOR: corvid::sys::WipingAllocator = corvid::sys::WipingAllocator;
+static ALLOCATOR: corvid::os::WipingAllocator = corvid::os::WipingAllocator;
 
 fn main() -> std::process::ExitCode {
     corvid::admin::main()

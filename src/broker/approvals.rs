@@ -14,9 +14,9 @@ use super::config::Profile;
 use super::grants::Wanted;
 use super::job::Job;
 use super::order::Filter;
-use crate::wire::link::Input;
-use crate::wire::operator::Pending;
-use crate::wire::{CallId, Ending, Outcome};
+use crate::core::wire::link::Input;
+use crate::core::wire::operator::Pending;
+use crate::core::wire::{CallId, Ending, Outcome};
 
 const NOTIFY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -55,27 +55,54 @@ pub struct Ticket(oneshot::Receiver<Verdict>, Instant);
 
 impl Approvals {
     /// The waiting call that is the same as this one.
-    pub fn twin(&self, profile: &Profile, hosts: &str, line: &str, likeness: &Likeness) -> Option<Rc<Job>> {
+    pub fn twin(
+        &self,
+        profile: &Profile,
+        hosts: &str,
+        line: &str,
+        likeness: &Likeness,
+    ) -> Option<Rc<Job>> {
         let is_twin = |call: &&Waiting| {
             call.view.profile == profile.name
                 && call.view.host == hosts
                 && call.view.line == line
                 && call.likeness.as_ref() == Some(likeness)
         };
-        self.waiting.borrow().iter().find(is_twin).map(|call| call.job.clone())
+        self.waiting
+            .borrow()
+            .iter()
+            .find(is_twin)
+            .map(|call| call.job.clone())
     }
 
-    pub fn enter(&self, job: &Rc<Job>, view: Pending, likeness: Option<Likeness>, wanted: Vec<Wanted>) -> Ticket {
+    pub fn enter(
+        &self,
+        job: &Rc<Job>,
+        view: Pending,
+        likeness: Option<Likeness>,
+        wanted: Vec<Wanted>,
+    ) -> Ticket {
         let (decide, verdict) = oneshot::channel();
         let expires = Instant::now() + Duration::from_secs(view.expires_in);
-        self.waiting.borrow_mut().push(Waiting { view, job: job.clone(), likeness, wanted, expires, decide });
+        self.waiting.borrow_mut().push(Waiting {
+            view,
+            job: job.clone(),
+            likeness,
+            wanted,
+            expires,
+            decide,
+        });
         self.announce();
         job.update(|state| state.waiting = true);
         Ticket(verdict, expires)
     }
 
     /// Who approved, or how the call ends.
-    pub async fn hear(&self, job: &Job, Ticket(verdict, expires): Ticket) -> Result<String, Ending> {
+    pub async fn hear(
+        &self,
+        job: &Job,
+        Ticket(verdict, expires): Ticket,
+    ) -> Result<String, Ending> {
         let heard = tokio::select! {
             biased;
             ending = job.stopped() => Err(ending),
@@ -92,7 +119,9 @@ impl Approvals {
 
     /// Decides a call. Gives its profile, and what a grant made from it would cover.
     pub fn decide(&self, id: CallId, verdict: Verdict) -> Result<(String, Vec<Wanted>), String> {
-        let call = self.withdraw(id).ok_or_else(|| format!("no call {id} is waiting: see corvid-admin pending"))?;
+        let call = self
+            .withdraw(id)
+            .ok_or_else(|| format!("no call {id} is waiting: see corvid-admin pending"))?;
         let _ = call.decide.send(verdict);
         Ok((call.view.profile, call.wanted))
     }
@@ -112,9 +141,19 @@ impl Approvals {
     /// The list and its revision. Given a revision, it waits a while for another.
     pub async fn pending(&self, changed_since: Option<u64>) -> (u64, Vec<Pending>) {
         let mut revision = self.revision.subscribe();
-        let _ = timeout(Duration::from_secs(25), revision.wait_for(|&now| Some(now) != changed_since)).await;
-        let view = |call: &Waiting| Pending { expires_in: seconds_until(call.expires), ..call.view.clone() };
-        (*self.revision.borrow(), self.waiting.borrow().iter().map(view).collect())
+        let _ = timeout(
+            Duration::from_secs(25),
+            revision.wait_for(|&now| Some(now) != changed_since),
+        )
+        .await;
+        let view = |call: &Waiting| Pending {
+            expires_in: seconds_until(call.expires),
+            ..call.view.clone()
+        };
+        (
+            *self.revision.borrow(),
+            self.waiting.borrow().iter().map(view).collect(),
+        )
     }
 }
 
@@ -126,17 +165,30 @@ impl Broker {
     /// Runs the notify command with the request on its standard input. Nothing that it prints or returns is heeded.
     pub(super) fn notify(&'static self, view: &Pending) {
         let policy = self.policy();
-        let Some((program, arguments)) = policy.notify.split_first() else { return };
+        let Some((program, arguments)) = policy.notify.split_first() else {
+            return;
+        };
         let mut masked = view.clone();
-        let texts = masked.argv.iter_mut().flatten().chain(&mut masked.details).chain(&mut masked.task);
-        texts.chain([&mut masked.line]).for_each(|text| *text = self.mask(text));
-        let (json, id) = (crate::sys::log_line(&masked) + "\n", view.id);
+        let texts = masked
+            .argv
+            .iter_mut()
+            .flatten()
+            .chain(&mut masked.details)
+            .chain(&mut masked.task);
+        texts
+            .chain([&mut masked.line])
+            .for_each(|text| *text = self.mask(text));
+        let (json, id) = (crate::os::log_line(&masked) + "\n", view.id);
         let mut command = tokio::process::Command::new(program);
         command
             .args(arguments)
             .env_clear()
             .envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME"));
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .kill_on_drop(true);
         let run = async move {
             let mut child = command.spawn()?;
             if let Some(mut stdin) = child.stdin.take() {
@@ -152,7 +204,11 @@ impl Broker {
                 Ok(Err(error)) => error.to_string(),
                 Err(_) => "it did not end in 30 s".into(),
             };
-            let _ = self.record_action(nix::unistd::geteuid().as_raw(), &format!("notify {id}"), Some(failure));
+            let _ = self.record_action(
+                nix::unistd::geteuid().as_raw(),
+                &format!("notify {id}"),
+                Some(failure),
+            );
         });
     }
 }

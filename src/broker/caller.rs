@@ -12,10 +12,10 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::input::Spool;
 use super::job::{Job, Reader};
-use crate::line::Refusal;
-use crate::wire::agent::{Patience, Request, ToBroker, ToClient, VERSION};
-use crate::wire::frame::{self, MAX_FRAME};
-use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
+use crate::core::line::Refusal;
+use crate::core::wire::agent::{Patience, Request, ToBroker, ToClient, VERSION};
+use crate::core::wire::frame::{self, MAX_FRAME};
+use crate::core::wire::{CHUNK, CallId, Ending, Outcome, Stream};
 
 /// How long a caller may take over its request, or stay silent in the middle of input that must be complete.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -44,7 +44,13 @@ pub type Answer = (Option<CallId>, Ending);
 impl<'a> Caller<'a> {
     pub fn new(stream: &'a mut UnixStream) -> Self {
         let (from, to) = stream.split();
-        Caller { from: BufReader::new(from), to: Replies { to, queued: Vec::new() } }
+        Caller {
+            from: BufReader::new(from),
+            to: Replies {
+                to,
+                queued: Vec::new(),
+            },
+        }
     }
 
     pub async fn request(&mut self) -> io::Result<Request> {
@@ -79,9 +85,15 @@ impl<'a> Caller<'a> {
                 .map_err(open)?
                 .map_err(Ending::not_started)?
             {
-                ToBroker::Input(piece) if (spool.bytes.len() + piece.len()) as u64 <= limit => spool.push(&piece)?,
+                ToBroker::Input(piece) if (spool.bytes.len() + piece.len()) as u64 <= limit => {
+                    spool.push(&piece)?
+                }
                 ToBroker::Input(_) => {
-                    return Err(Refusal::new("(input)", format!("it is over the limit of {limit} bytes")).into());
+                    return Err(Refusal::new(
+                        "(input)",
+                        format!("it is over the limit of {limit} bytes"),
+                    )
+                    .into());
                 }
                 ToBroker::InputEnd => return Ok(spool),
             }
@@ -89,7 +101,12 @@ impl<'a> Caller<'a> {
     }
 
     /// Relays a job's output until it ends, the caller's patience does, or the caller leaves.
-    pub async fn follow(&mut self, reader: Reader, patience: Patience, input: Option<LiveInput>) -> io::Result<Answer> {
+    pub async fn follow(
+        &mut self,
+        reader: Reader,
+        patience: Patience,
+        input: Option<LiveInput>,
+    ) -> io::Result<Answer> {
         let (Caller { from, to }, job, converses) = (self, reader.job.clone(), input.is_some());
         let listen = async {
             if let Some(LiveInput { sender, limit }) = input {
@@ -97,7 +114,9 @@ impl<'a> Caller<'a> {
                 while let ToBroker::Input(piece) = frame::read_async(from, MAX_FRAME).await? {
                     size += piece.len() as u64;
                     if size > limit {
-                        let message = format!("cancelled: its input passed the profile's max_upload of {limit} bytes");
+                        let message = format!(
+                            "cancelled: its input passed the profile's max_upload of {limit} bytes"
+                        );
                         job.stop(Ending::new(Outcome::Cancelled, message));
                         break;
                     }
@@ -119,12 +138,20 @@ impl<'a> Caller<'a> {
 
 /// Waits for the caller to close its end, even with input of its unread.
 async fn hung_up(from: &ReadHalf<'_>) -> io::Error {
-    from.ready(Interest::PRIORITY).await.err().unwrap_or_else(|| io::ErrorKind::BrokenPipe.into())
+    from.ready(Interest::PRIORITY)
+        .await
+        .err()
+        .unwrap_or_else(|| io::ErrorKind::BrokenPipe.into())
 }
 
 impl Replies<'_> {
     /// A call that `converses` reads its caller's input as it runs, so it cannot run once they have left.
-    async fn relay(&mut self, reader: Reader, patience: Patience, converses: bool) -> io::Result<Ending> {
+    async fn relay(
+        &mut self,
+        reader: Reader,
+        patience: Patience,
+        converses: bool,
+    ) -> io::Result<Ending> {
         let (job, began) = (reader.job.clone(), Instant::now());
         let (id, mut announced, mut sent) = (job.id, false, 0);
         let for_approval = Some(patience.for_approval).filter(|&seconds| seconds > 0 || !converses);
@@ -135,27 +162,48 @@ impl Replies<'_> {
         }
         loop {
             let waiting = job.state.borrow().waiting;
-            let limit = if waiting { for_approval } else { patience.for_running };
+            let limit = if waiting {
+                for_approval
+            } else {
+                patience.for_running
+            };
             let leave_at = limit.map(|seconds| began + Duration::from_secs(seconds.into()));
             reader = reader.or_else(|| job.has_ended().then(|| job.follow()));
-            if let Some(ending) = reader.as_ref().and_then(|reader| reader.take(|to, bytes| self.output(to, bytes))) {
+            if let Some(ending) = reader
+                .as_ref()
+                .and_then(|reader| reader.take(|to, bytes| self.output(to, bytes)))
+            {
                 return Ok(ending);
             }
             if !job.has_ended() && leave_at.is_some_and(|at| at <= Instant::now()) {
-                let fetch = format!("call {id}. Do not send it again; fetch it with: corvid-ssh --result {id}");
+                let fetch = format!(
+                    "call {id}. Do not send it again; fetch it with: corvid-ssh --result {id}"
+                );
                 return Ok(match waiting {
-                    true if converses => Ending::not_started("nobody approved it within --wait, so it was withdrawn"),
+                    true if converses => {
+                        Ending::not_started("nobody approved it within --wait, so it was withdrawn")
+                    }
                     true => Ending::new(Outcome::Waiting, format!("waiting for approval: {fetch}")),
                     false => {
-                        let notices = if patience.peeks { self.output_so_far(&job) } else { Vec::new() };
-                        Ending { notices, ..Ending::new(Outcome::Running, format!("running: {fetch}")) }
+                        let notices = if patience.peeks {
+                            self.output_so_far(&job)
+                        } else {
+                            Vec::new()
+                        };
+                        Ending {
+                            notices,
+                            ..Ending::new(Outcome::Running, format!("running: {fetch}"))
+                        }
                     }
                 });
             }
             if waiting && !std::mem::replace(&mut announced, true) {
                 let message = format!("waiting for the operator: corvid-admin approve {id}");
                 match converses {
-                    true => self.output(Stream::Stderr, format!("corvid-ssh: {message}\n").as_bytes()),
+                    true => self.output(
+                        Stream::Stderr,
+                        format!("corvid-ssh: {message}\n").as_bytes(),
+                    ),
                     false => self.queue(&ToClient::Progress(message)),
                 }
             }
@@ -182,7 +230,9 @@ impl Replies<'_> {
     }
 
     pub fn print(&mut self, text: &str) {
-        text.as_bytes().chunks(CHUNK).for_each(|chunk| self.output(Stream::Stdout, chunk));
+        text.as_bytes()
+            .chunks(CHUNK)
+            .for_each(|chunk| self.output(Stream::Stdout, chunk));
     }
 
     fn output(&mut self, stream: Stream, bytes: &[u8]) {

@@ -11,9 +11,9 @@ use toml::Spanned;
 
 use super::input::MAX_HELD_INPUT;
 use super::pin::Pin;
-use crate::policy::{Problem, Role, Source, parse_duration, parse_size};
-use crate::wire::home::Home;
-use crate::wire::operator::Safety;
+use crate::core::policy::{Problem, Role, Source, parse_duration, parse_size};
+use crate::core::wire::operator::Safety;
+use crate::local::home::Home;
 
 const MAX_HOPS: usize = 4;
 
@@ -144,74 +144,116 @@ impl Policy {
     pub fn compile(files: &Files, home: &Home) -> Result<Policy, String> {
         let mut roles = BTreeMap::new();
         for (name, text) in &files.roles {
-            let role = Role::parse(name, Source::new(&home.role_file(name).to_string_lossy(), text));
-            roles.insert(name.clone(), Arc::new(role.map_err(|error| error.to_string())?));
+            let role = Role::parse(
+                name,
+                Source::new(&home.role_file(name).to_string_lossy(), text),
+            );
+            roles.insert(
+                name.clone(),
+                Arc::new(role.map_err(|error| error.to_string())?),
+            );
         }
         let path = home.config_file().display().to_string();
         let source = Source::new(&path, &files.config);
-        let policy =
-            source.parse().and_then(|spec| Policy::from_spec(spec, roles).map_err(|problem| source.explain(problem)));
+        let policy = source.parse().and_then(|spec| {
+            Policy::from_spec(spec, roles).map_err(|problem| source.explain(problem))
+        });
         policy.map_err(|error| error.to_string())
     }
 
     fn from_spec(spec: ConfigSpec, roles: BTreeMap<String, Arc<Role>>) -> Result<Policy, Problem> {
-        if let Some(program) = spec.notify.first().filter(|program| !program.get_ref().starts_with('/')) {
+        if let Some(program) = spec
+            .notify
+            .first()
+            .filter(|program| !program.get_ref().starts_with('/'))
+        {
             return Err(Problem::at(
                 program,
                 "name the program by its full path: notify = [\"/path/to/program\", \"argument\"]",
             ));
         }
         let mut policy = Policy {
-            connect_timeout: optional(&spec.connect_timeout, parse_duration)?.unwrap_or(Duration::from_secs(15)),
-            approval_timeout: optional(&spec.approval_timeout, parse_duration)?.unwrap_or(Duration::from_secs(15 * 60)),
+            connect_timeout: optional(&spec.connect_timeout, parse_duration)?
+                .unwrap_or(Duration::from_secs(15)),
+            approval_timeout: optional(&spec.approval_timeout, parse_duration)?
+                .unwrap_or(Duration::from_secs(15 * 60)),
             notify: spec.notify.into_iter().map(Spanned::into_inner).collect(),
             roles,
             ..Policy::default()
         };
         for (name, spec) in &spec.hosts {
             let host = Rc::new(policy.host_from(name, spec)?);
-            if policy.hosts.insert(host.name.to_lowercase(), host.clone()).is_some() {
-                return Err(Problem::at(name, "another host has this name in other letter case: rename one"));
+            if policy
+                .hosts
+                .insert(host.name.to_lowercase(), host.clone())
+                .is_some()
+            {
+                return Err(Problem::at(
+                    name,
+                    "another host has this name in other letter case: rename one",
+                ));
             }
-            let aliases: std::collections::BTreeSet<_> =
-                host.label.iter().chain([&host.target.address]).map(|alias| alias.to_lowercase()).collect();
-            aliases.into_iter().for_each(|alias| policy.aliases.entry(alias).or_default().push(host.clone()));
+            let aliases: std::collections::BTreeSet<_> = host
+                .label
+                .iter()
+                .chain([&host.target.address])
+                .map(|alias| alias.to_lowercase())
+                .collect();
+            aliases
+                .into_iter()
+                .for_each(|alias| policy.aliases.entry(alias).or_default().push(host.clone()));
         }
         for jump in spec.hosts.values().filter_map(|host| host.jump.as_ref()) {
-            let mut hops =
-                std::iter::successors(Some(jump.get_ref().to_lowercase()), |name| policy.hosts.get(name)?.jump.clone());
-            if !hops.by_ref().take(MAX_HOPS).all(|name| policy.hosts.contains_key(&name)) || hops.next().is_some() {
+            let mut hops = std::iter::successors(Some(jump.get_ref().to_lowercase()), |name| {
+                policy.hosts.get(name)?.jump.clone()
+            });
+            if !hops
+                .by_ref()
+                .take(MAX_HOPS)
+                .all(|name| policy.hosts.contains_key(&name))
+                || hops.next().is_some()
+            {
                 return Err(Problem::at(
                     jump,
-                    format!("`jump` must name another host, with no cycle and at most {MAX_HOPS} hops"),
+                    format!(
+                        "`jump` must name another host, with no cycle and at most {MAX_HOPS} hops"
+                    ),
                 ));
             }
         }
         for (name, spec) in spec.agents {
             let profile = policy.profile_from(&name, spec)?;
             let twin = |other: &&Rc<Profile>| {
-                profile.uid.is_some() && (other.uid, &other.token_sha256) == (profile.uid, &profile.token_sha256)
+                profile.uid.is_some()
+                    && (other.uid, &other.token_sha256) == (profile.uid, &profile.token_sha256)
             };
             if let Some(other) = policy.profiles.values().find(twin) {
                 let advice = "give one a token, with `corvid-admin agent add --token`";
                 return Err(Problem::at(
                     &name,
-                    format!("the profile `{}` is for the same account: {advice}", other.name),
+                    format!(
+                        "the profile `{}` is for the same account: {advice}",
+                        other.name
+                    ),
                 ));
             }
-            policy.profiles.insert(profile.name.clone(), Rc::new(profile));
+            policy
+                .profiles
+                .insert(profile.name.clone(), Rc::new(profile));
         }
         Ok(policy)
     }
 
     fn host_from(&self, name: &Text, spec: &HostSpec) -> Result<Host, Problem> {
         let role = |name: &String| {
-            self.roles
-                .get(name)
-                .cloned()
-                .ok_or_else(|| format!("there is no role `{name}`: write roles/{name}.toml, or correct the name"))
+            self.roles.get(name).cloned().ok_or_else(|| {
+                format!("there is no role `{name}`: write roles/{name}.toml, or correct the name")
+            })
         };
-        let label = |text: &str| match text.len() <= 128 && !text.is_empty() && crate::line::visible(text) == text {
+        let label = |text: &str| match text.len() <= 128
+            && !text.is_empty()
+            && crate::core::line::visible(text) == text
+        {
             true => Ok(text.to_string()),
             false => Err("a label is 1 to 128 bytes of printable text".to_string()),
         };
@@ -225,7 +267,11 @@ impl Policy {
             },
             role: Problem::check(&spec.role, role)?,
             label: optional(&spec.label, label)?,
-            tags: spec.tags.iter().map(|tag| Problem::check(tag, |tag| check_name(tag))).collect::<Result<_, _>>()?,
+            tags: spec
+                .tags
+                .iter()
+                .map(|tag| Problem::check(tag, |tag| check_name(tag)))
+                .collect::<Result<_, _>>()?,
             safety: spec.safety,
             waive_admin: spec.waive_admin,
             disabled: spec.disabled,
@@ -238,37 +284,55 @@ impl Policy {
 
     fn profile_from(&self, name: &Text, spec: AgentSpec) -> Result<Profile, Problem> {
         let grant = |text: &String| match text.to_lowercase() {
-            grant if grant == "*" || grant.starts_with("tag:") || self.hosts.contains_key(&grant) => Ok(grant),
-            _ => Err(format!("there is no host `{text}`: write a host's name, \"tag:NAME\" or \"*\"")),
+            grant
+                if grant == "*" || grant.starts_with("tag:") || self.hosts.contains_key(&grant) =>
+            {
+                Ok(grant)
+            }
+            _ => Err(format!(
+                "there is no host `{text}`: write a host's name, \"tag:NAME\" or \"*\""
+            )),
         };
-        let token = |text: &str| match text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) {
+        let token = |text: &str| match text.len() == 64
+            && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+        {
             true => Ok(text.to_ascii_lowercase()),
             false => Err("write the token's SHA-256 as 64 hex digits, not the token".to_string()),
         };
-        let folder = |text: &String| match text == "." || text == "~" || text.starts_with('/') || text.starts_with("~/")
+        let folder = |text: &String| {
+            match text == "." || text == "~" || text.starts_with('/') || text.starts_with("~/")
         {
             true => Ok(text.clone()),
             false => {
                 Err("write a full path, one that starts with ~/, or \".\" for the agent's working folder".to_string())
             }
+        }
         };
         let upload = |text: &str| match parse_size(text)? {
             size @ ..=MAX_HELD_INPUT => Ok(size),
-            _ => Err("an upload is held in memory until it is sent, so the most is 2GiB".to_string()),
+            _ => {
+                Err("an upload is held in memory until it is sent, so the most is 2GiB".to_string())
+            }
         };
         Ok(Profile {
             name: Problem::check(name, |name| check_name(name))?,
             uid: uid_of(spec.user.get_ref()),
             token_sha256: optional(&spec.token_sha256, token)?,
-            hosts: spec.hosts.iter().map(|text| Problem::check(text, grant)).collect::<Result<_, _>>()?,
+            hosts: spec
+                .hosts
+                .iter()
+                .map(|text| Problem::check(text, grant))
+                .collect::<Result<_, _>>()?,
             only_reads: spec.only_reads,
             templates: spec.templates,
             disabled: spec.disabled,
             rate: optional(&spec.rate, parse_rate)?,
             max_waiting: spec.max_waiting.unwrap_or(20),
-            local_folders: spec
-                .local_folders
-                .map_or(Ok(vec![".".into()]), |list| list.iter().map(|text| Problem::check(text, folder)).collect())?,
+            local_folders: spec.local_folders.map_or(Ok(vec![".".into()]), |list| {
+                list.iter()
+                    .map(|text| Problem::check(text, folder))
+                    .collect()
+            })?,
             max_upload: optional(&spec.max_upload, upload)?.unwrap_or(50_000_000),
         })
     }
@@ -282,40 +346,67 @@ impl Policy {
 
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}@{}:{} {}", self.user, self.address, self.port, self.pin)
+        write!(
+            f,
+            "{}@{}:{} {}",
+            self.user, self.address, self.port, self.pin
+        )
     }
 }
 
 impl Profile {
     pub fn may_use(&self, template: &str) -> bool {
         let covers = |entry: &String| {
-            entry == template || entry.strip_suffix('*').is_some_and(|start| template.starts_with(start))
+            entry == template
+                || entry
+                    .strip_suffix('*')
+                    .is_some_and(|start| template.starts_with(start))
         };
-        self.templates.as_ref().is_none_or(|listed| listed.iter().any(covers))
+        self.templates
+            .as_ref()
+            .is_none_or(|listed| listed.iter().any(covers))
     }
 
     pub fn sees(&self, host: &Host) -> bool {
         self.hosts.contains(&host.name.to_lowercase())
             || self.hosts.contains("*")
-            || host.tags.iter().any(|tag| self.hosts.contains(&format!("tag:{}", tag.to_lowercase())))
+            || host
+                .tags
+                .iter()
+                .any(|tag| self.hosts.contains(&format!("tag:{}", tag.to_lowercase())))
     }
 }
 
-fn optional<T>(value: &Option<Text>, check: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, Problem> {
-    value.as_ref().map(|value| Problem::check(value, |text| check(text))).transpose()
+fn optional<T>(
+    value: &Option<Text>,
+    check: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>, Problem> {
+    value
+        .as_ref()
+        .map(|value| Problem::check(value, |text| check(text)))
+        .transpose()
 }
 
 pub fn uid_of(user: &str) -> Option<u32> {
-    User::from_name(user).ok().flatten().map(|user| user.uid.as_raw()).or_else(|| user.parse().ok())
+    User::from_name(user)
+        .ok()
+        .flatten()
+        .map(|user| user.uid.as_raw())
+        .or_else(|| user.parse().ok())
 }
 
 pub fn user_name(uid: u32) -> String {
-    User::from_uid(uid.into()).ok().flatten().map_or_else(|| uid.to_string(), |user| user.name)
+    User::from_uid(uid.into())
+        .ok()
+        .flatten()
+        .map_or_else(|| uid.to_string(), |user| user.name)
 }
 
 /// For hosts, roles, profiles, tags and secrets.
 pub fn check_name(name: &str) -> Result<String, String> {
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    let plain = name
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     if plain
         && name.len() <= 64
         && name.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -329,11 +420,16 @@ pub fn check_name(name: &str) -> Result<String, String> {
 }
 
 fn check_address(address: &str) -> Result<String, String> {
-    let is_name = !address.is_empty() && address.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
+    let is_name = !address.is_empty()
+        && address
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
     if is_name || address.parse::<std::net::Ipv6Addr>().is_ok() {
         return Ok(address.to_ascii_lowercase());
     }
-    Err(format!("`{address}` is not a host name or an IP address: `user` and `port` have keys of their own"))
+    Err(format!(
+        "`{address}` is not a host name or an IP address: `user` and `port` have keys of their own"
+    ))
 }
 
 fn check_user(user: &str) -> Result<String, String> {
@@ -346,7 +442,11 @@ fn check_user(user: &str) -> Result<String, String> {
 fn parse_rate(text: &str) -> Result<Rate, String> {
     let rate = text.split_once('/').and_then(|(count, window)| {
         Some(Rate {
-            count: count.trim().parse().ok().filter(|count| (1..=1_000_000).contains(count))?,
+            count: count
+                .trim()
+                .parse()
+                .ok()
+                .filter(|count| (1..=1_000_000).contains(count))?,
             window: parse_duration(window.trim()).ok()?,
         })
     });

@@ -8,12 +8,18 @@ use similar::udiff::UnifiedHunkHeader;
 use similar::{Algorithm, ChangeTag, capture_diff_slices_deadline, group_diff_ops};
 
 use super::mask::{MaskedStream, Masker};
-use crate::line::is_deceptive;
+use crate::core::line::is_deceptive;
 
 const CONTEXT: usize = 3;
 
 /// `replacement` is the caller's own text, if the rest of `new` came from the file.
-pub fn describe(masker: &Arc<Masker>, path: &str, old: &[u8], new: &[u8], replacement: Option<&str>) -> Vec<String> {
+pub fn describe(
+    masker: &Arc<Masker>,
+    path: &str,
+    old: &[u8],
+    new: &[u8],
+    replacement: Option<&str>,
+) -> Vec<String> {
     let (unified, added) = unified(old, new);
     let masked = MaskedStream::new(masker.clone()).push(&unified, true);
 
@@ -22,11 +28,16 @@ pub fn describe(masker: &Arc<Masker>, path: &str, old: &[u8], new: &[u8], replac
 
     // The file's secrets stay masked. What the caller wrote is no secret from the operator, who is approving it.
     let shown: std::collections::HashSet<_> = lines_of(&masked).collect();
-    let mut hidden: Vec<_> = added.into_iter().filter(|line| !shown.contains(&line[..])).collect();
+    let mut hidden: Vec<_> = added
+        .into_iter()
+        .filter(|line| !shown.contains(&line[..]))
+        .collect();
     if let Some(replacement) = replacement
         && !hidden.is_empty()
     {
-        hidden = lines_of(replacement.as_bytes()).map(|line| [b"+", line].concat()).collect();
+        hidden = lines_of(replacement.as_bytes())
+            .map(|line| [b"+", line].concat())
+            .collect();
     }
     if !hidden.is_empty() {
         lines.push("masking hides a part of that; the agent's own text is:".into());
@@ -47,7 +58,10 @@ fn unified(old: &[u8], new: &[u8]) -> (Vec<u8>, Vec<Vec<u8>>) {
     for hunk in group_diff_ops(operations, CONTEXT) {
         text.extend(format!("{}\n", UnifiedHunkHeader::new(&hunk)).bytes());
 
-        for change in hunk.iter().flat_map(|operation| operation.iter_changes(&old, &new)) {
+        for change in hunk
+            .iter()
+            .flat_map(|operation| operation.iter_changes(&old, &new))
+        {
             let mut line = [change.tag().to_string().as_bytes(), change.value()].concat();
             let is_unfinished = !line.ends_with(b"\n");
             if is_unfinished {
@@ -73,7 +87,12 @@ fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// A line of a difference, with whatever cannot be seen named in angle brackets. Its first byte is its sign.
 fn exact(line: &[u8]) -> String {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
-    let trailing_spaces = line.iter().skip(1).rev().take_while(|&&byte| byte == b' ').count();
+    let trailing_spaces = line
+        .iter()
+        .skip(1)
+        .rev()
+        .take_while(|&&byte| byte == b' ')
+        .count();
 
     let mut text = String::new();
     for chunk in line[..line.len() - trailing_spaces].utf8_chunks() {
@@ -106,7 +125,7 @@ mod tests {
         fn lines_that_differ_never_read_the_same(a in prop::collection::vec(0usize..10, 0..4), b in prop::collection::vec(0usize..10, 0..4)) {
             let pieces: [&[u8]; 10] = [b"a", b" ", b"\r", b"\t", b"\xe9", b"\xe8", "\u{fe0f}".as_bytes(), "⟨CR⟩".as_bytes(), b"\\r", "\u{fffd}".as_bytes()];
             let line = |picks: &[usize]| [b"+".to_vec(), picks.iter().flat_map(|&pick| pieces[pick].to_vec()).collect()].concat();
-            let shown = |picks| crate::line::visible(exact(&line(picks)).trim_end()).into_owned();
+            let shown = |picks| crate::core::line::visible(exact(&line(picks)).trim_end()).into_owned();
             prop_assert_eq!(shown(&a) == shown(&b), a == b);
         }
     }

@@ -5,16 +5,28 @@
 use toml_edit::{Array, Decor, DocumentMut, Item, RawString, Table, TableLike, Value};
 
 /// The table `[section]`, made if it is missing.
-pub fn section<'d>(document: &'d mut DocumentMut, name: &str) -> Result<&'d mut dyn TableLike, String> {
+pub fn section<'d>(
+    document: &'d mut DocumentMut,
+    name: &str,
+) -> Result<&'d mut dyn TableLike, String> {
     let mut implicit = Table::new();
     implicit.set_implicit(true);
     let item = document.entry(name).or_insert(Item::Table(implicit));
-    item.as_table_like_mut().ok_or_else(|| format!("`{name}` is not a table"))
+    item.as_table_like_mut()
+        .ok_or_else(|| format!("`{name}` is not a table"))
 }
 
 /// The table `[section.name]`, if there is one.
-pub fn member<'d>(document: &'d mut DocumentMut, section: &str, name: &str) -> Option<&'d mut dyn TableLike> {
-    document.get_mut(section)?.as_table_like_mut()?.get_mut(name)?.as_table_like_mut()
+pub fn member<'d>(
+    document: &'d mut DocumentMut,
+    section: &str,
+    name: &str,
+) -> Option<&'d mut dyn TableLike> {
+    document
+        .get_mut(section)?
+        .as_table_like_mut()?
+        .get_mut(name)?
+        .as_table_like_mut()
 }
 
 pub fn set(table: &mut dyn TableLike, key: &str, value: impl Into<Value>) {
@@ -30,25 +42,43 @@ pub fn set(table: &mut dyn TableLike, key: &str, value: impl Into<Value>) {
 
 /// Removes a key. The comments above it stay.
 pub fn unset(table: &mut dyn TableLike, key: &str) {
-    let above = table.key(key).map(|key| prefix(key.leaf_decor())).unwrap_or_default();
-    let keys: Vec<_> = table.iter().filter(|(_, item)| item.is_value()).map(|(name, _)| name.to_string()).collect();
+    let above = table
+        .key(key)
+        .map(|key| prefix(key.leaf_decor()))
+        .unwrap_or_default();
+    let keys: Vec<_> = table
+        .iter()
+        .filter(|(_, item)| item.is_value())
+        .map(|(name, _)| name.to_string())
+        .collect();
     table.remove(key);
 
-    let Some(at) = keys.iter().position(|name| name == key) else { return };
+    let Some(at) = keys.iter().position(|name| name == key) else {
+        return;
+    };
     if !above.contains('#') {
         return;
     }
     if let Some(mut next) = keys.get(at + 1).and_then(|next| table.key_mut(next)) {
         let own = prefix(next.leaf_decor());
         next.leaf_decor_mut().set_prefix(above + &own);
-    } else if let Some(before) = keys[..at].last().and_then(|before| table.get_mut(before)?.as_value_mut()) {
+    } else if let Some(before) = keys[..at]
+        .last()
+        .and_then(|before| table.get_mut(before)?.as_value_mut())
+    {
         let own = text(before.decor().suffix());
-        before.decor_mut().set_suffix(format!("{own}\n{}", above.trim_end()));
+        before
+            .decor_mut()
+            .set_suffix(format!("{own}\n{}", above.trim_end()));
     }
 }
 
 /// Removes `[section.name]`. The comments above it stay, but for a block that touches it and names it.
-pub fn remove_member(document: &mut DocumentMut, section_name: &str, name: &str) -> Result<(), String> {
+pub fn remove_member(
+    document: &mut DocumentMut,
+    section_name: &str,
+    name: &str,
+) -> Result<(), String> {
     let members = section(document, section_name)?;
     let Some(table) = members.get(name).and_then(Item::as_table) else {
         unset(members, name);
@@ -60,7 +90,10 @@ pub fn remove_member(document: &mut DocumentMut, section_name: &str, name: &str)
     members.remove(name);
 
     let touching = above.rfind("\n\n").map_or(0, |at| at + 2);
-    if above[touching..].to_lowercase().contains(&name.to_lowercase()) {
+    if above[touching..]
+        .to_lowercase()
+        .contains(&name.to_lowercase())
+    {
         above.truncate(touching);
     }
     if !above.contains('#') {
@@ -71,7 +104,11 @@ pub fn remove_member(document: &mut DocumentMut, section_name: &str, name: &str)
     let joined = |own: String| format!("{}\n\n{}", above.trim_end(), own.trim_start());
     let mut headers = Vec::new();
     collect_headers(document.as_table_mut(), &mut headers);
-    match headers.into_iter().filter(|(at, _)| *at > position).min_by_key(|(at, _)| *at) {
+    match headers
+        .into_iter()
+        .filter(|(at, _)| *at > position)
+        .min_by_key(|(at, _)| *at)
+    {
         Some((_, next)) => {
             let mut table = document.as_table_mut();
             for key in next {
@@ -91,7 +128,9 @@ pub fn remove_member(document: &mut DocumentMut, section_name: &str, name: &str)
 /// The position and the keys of each `[header]` under `table`.
 fn collect_headers(table: &Table, headers: &mut Vec<(Option<isize>, Vec<String>)>) {
     for (key, item) in table {
-        let Some(inner) = item.as_table() else { continue };
+        let Some(inner) = item.as_table() else {
+            continue;
+        };
 
         let first = headers.len();
         if !inner.is_implicit() && !inner.is_dotted() {
@@ -106,7 +145,10 @@ fn collect_headers(table: &Table, headers: &mut Vec<(Option<isize>, Vec<String>)
 
 /// Makes the list hold these, and touches only the entries that differ.
 pub fn set_list(table: &mut dyn TableLike, key: &str, entries: &[String]) {
-    let list = table.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut();
+    let list = table
+        .entry(key)
+        .or_insert(Item::Value(Array::new().into()))
+        .as_array_mut();
     if let Some(list) = list {
         retain(list, |known| entries.iter().any(|entry| entry == known));
     }
@@ -116,14 +158,25 @@ pub fn set_list(table: &mut dyn TableLike, key: &str, entries: &[String]) {
 }
 
 pub fn add_to_list(table: &mut dyn TableLike, key: &str, entry: &str) {
-    let Some(list) = table.entry(key).or_insert(Item::Value(Array::new().into())).as_array_mut() else { return };
+    let Some(list) = table
+        .entry(key)
+        .or_insert(Item::Value(Array::new().into()))
+        .as_array_mut()
+    else {
+        return;
+    };
     if list.iter().any(|known| known.as_str() == Some(entry)) {
         return;
     }
 
     let last = list.len().checked_sub(1);
-    let tail = last.map(|last| text(decor_at(list, last).suffix())).unwrap_or_default() + &text(Some(list.trailing()));
-    let Some((comments, closing)) = tail.rsplit_once('\n') else { return list.push(entry) };
+    let tail = last
+        .map(|last| text(decor_at(list, last).suffix()))
+        .unwrap_or_default()
+        + &text(Some(list.trailing()));
+    let Some((comments, closing)) = tail.rsplit_once('\n') else {
+        return list.push(entry);
+    };
 
     let mut indent = String::from("  ");
     if let Some(last) = last {
@@ -154,7 +207,11 @@ fn retain(list: &mut Array, keeps: impl Fn(&str) -> bool) {
         let removed = list.remove(at);
         let is_last = at == list.len();
         let before = prefix(removed.decor());
-        let following = if is_last { text(Some(list.trailing())) } else { prefix(decor_at(list, at)) };
+        let following = if is_last {
+            text(Some(list.trailing()))
+        } else {
+            prefix(decor_at(list, at))
+        };
         let after = text(removed.decor().suffix()) + &following;
 
         let between = match (before.rsplit_once('\n'), after.split_once('\n')) {
@@ -163,12 +220,18 @@ fn retain(list: &mut Array, keeps: impl Fn(&str) -> bool) {
             (None, None) if !is_last => before,
             (None, _) => after,
         };
-        if is_last { list.set_trailing(between) } else { decor_at(list, at).set_prefix(between) }
+        if is_last {
+            list.set_trailing(between)
+        } else {
+            decor_at(list, at).set_prefix(between)
+        }
     }
 }
 
 fn decor_at(list: &mut Array, at: usize) -> &mut Decor {
-    list.get_mut(at).expect("the index is inside the list").decor_mut()
+    list.get_mut(at)
+        .expect("the index is inside the list")
+        .decor_mut()
 }
 
 fn prefix(decor: &Decor) -> String {
@@ -212,7 +275,10 @@ port = 22
         let tags = ["eu", "web", "new"].map(String::from);
         assert_eq!(
             edited(|document| set_list(member(document, "hosts", "a").unwrap(), "tags", &tags)),
-            BEFORE.replace("  \"old\", # going\n  \"web\" # nginx\n", "  \"web\", # nginx\n  \"new\",\n")
+            BEFORE.replace(
+                "  \"old\", # going\n  \"web\" # nginx\n",
+                "  \"web\", # nginx\n  \"new\",\n"
+            )
         );
         assert_eq!(
             edited(|document| unset(member(document, "hosts", "a").unwrap(), "label")),

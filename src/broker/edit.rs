@@ -7,10 +7,10 @@ use toml_edit::DocumentMut;
 
 use super::Broker;
 use super::vault::Contents;
-use crate::policy::Source;
-use crate::sys::atomic;
-use crate::wire::home::read_file;
-use crate::wire::operator::Failure;
+use crate::core::policy::Source;
+use crate::core::wire::operator::Failure;
+use crate::local::home::read_file;
+use crate::os::atomic;
 
 /// A change under way: the next contents, and the next text of each file.
 pub struct Change {
@@ -23,7 +23,10 @@ type FileChange = (PathBuf, Option<String>, Option<String>);
 
 impl Broker {
     pub(super) fn begin_change(&self) -> Change {
-        Change { contents: self.contents(), files: Vec::new() }
+        Change {
+            contents: self.contents(),
+            files: Vec::new(),
+        }
     }
 
     pub(super) fn edit_config(
@@ -31,7 +34,12 @@ impl Broker {
         change: &mut Change,
         edit: impl Fn(&mut DocumentMut) -> Result<(), String>,
     ) -> Result<(), String> {
-        edit_both(&mut change.files, self.home.config_file(), &mut change.contents.files.config, edit)
+        edit_both(
+            &mut change.files,
+            self.home.config_file(),
+            &mut change.contents.files.config,
+            edit,
+        )
     }
 
     pub(super) fn edit_role(
@@ -49,15 +57,28 @@ impl Broker {
     }
 
     /// Files first: a crash then leaves an edit that is not applied yet, never an applied one that `apply` would undo.
-    pub(super) fn finish_change(&self, Change { contents, files }: Change) -> Result<Vec<String>, Failure> {
+    pub(super) fn finish_change(
+        &self,
+        Change { contents, files }: Change,
+    ) -> Result<Vec<String>, Failure> {
         let draft = self.draft(contents)?;
         let warnings = self.check_changed_roles(&draft)?;
         let put = |path: &PathBuf, text: &Option<String>| {
-            text.as_ref().map_or_else(|| fs::remove_file(path), |text| atomic::write(path, text.as_bytes(), 0o644))
+            text.as_ref().map_or_else(
+                || fs::remove_file(path),
+                |text| atomic::write(path, text.as_bytes(), 0o644),
+            )
         };
         let written = files.iter().try_for_each(|(path, _, text)| put(path, text));
-        let undo = |_: &Failure| files.iter().for_each(|(path, before, _)| drop(put(path, before)));
-        written.map_err(Failure::from).and_then(|()| self.commit(draft)).inspect_err(undo)?;
+        let undo = |_: &Failure| {
+            files
+                .iter()
+                .for_each(|(path, before, _)| drop(put(path, before)))
+        };
+        written
+            .map_err(Failure::from)
+            .and_then(|()| self.commit(draft))
+            .inspect_err(undo)?;
         Ok(warnings)
     }
 }
@@ -72,12 +93,17 @@ fn edit_both(
         Source::new(&path.to_string_lossy(), text)
             .parse::<toml::Table>()
             .map_err(|error| format!("{error}\nmend the file first; nothing was changed"))?;
-        let mut document = normalised(text).parse::<DocumentMut>().map_err(|error| error.to_string())?;
+        let mut document = normalised(text)
+            .parse::<DocumentMut>()
+            .map_err(|error| error.to_string())?;
         edit(&mut document).map(|()| document.to_string())
     };
     let before = read_file(&path)?;
     let mut text = edited(before.as_ref().unwrap_or(applied))?;
-    if before.as_ref().is_some_and(|before| before.contains("\r\n")) {
+    if before
+        .as_ref()
+        .is_some_and(|before| before.contains("\r\n"))
+    {
         text = text.replace('\n', "\r\n");
     }
     *applied = edited(applied)?;

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
-use crate::wire::Ending;
-use crate::wire::link::Input;
+use crate::core::wire::Ending;
+use crate::core::wire::link::Input;
 
 /// The most input that the broker holds, for all calls together.
 pub const MAX_HELD_INPUT: u64 = 2 << 30;
@@ -54,9 +54,12 @@ impl Spool {
     fn make_room(&mut self, size: u64) -> Result<(), Ending> {
         let grow = |held| Some(held + size - self.room).filter(|&held| held <= MAX_HELD_INPUT);
         let full = |_| {
-            Ending::not_started("the broker holds all the input that it can: try again when other calls have ended")
+            Ending::not_started(
+                "the broker holds all the input that it can: try again when other calls have ended",
+            )
         };
-        HELD.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow).map_err(full)?;
+        HELD.fetch_update(Ordering::Relaxed, Ordering::Relaxed, grow)
+            .map_err(full)?;
         self.room = size;
         self.bytes.reserve_exact(size as usize - self.bytes.len());
         Ok(())
@@ -67,7 +70,11 @@ impl Spool {
     }
 
     pub fn summary(&self) -> String {
-        format!("{} bytes, sha256 {}", self.bytes.len(), data_encoding::HEXLOWER.encode(&self.sha256()))
+        format!(
+            "{} bytes, sha256 {}",
+            self.bytes.len(),
+            data_encoding::HEXLOWER.encode(&self.sha256())
+        )
     }
 }
 
@@ -82,17 +89,25 @@ impl Stdin {
         match self {
             Stdin::None => Input::None,
             Stdin::Streamed(_) => Input::Streamed,
-            Stdin::Spooled(spool) => Input::Hashed { length: spool.bytes.len() as u64, sha256: spool.sha256() },
+            Stdin::Spooled(spool) => Input::Hashed {
+                length: spool.bytes.len() as u64,
+                sha256: spool.sha256(),
+            },
         }
     }
 
     /// What the operator is shown of it.
     pub fn details(&self) -> Vec<String> {
-        let Stdin::Spooled(spool) = self else { return Vec::new() };
+        let Stdin::Spooled(spool) = self else {
+            return Vec::new();
+        };
         let start = String::from_utf8_lossy(&spool.bytes[..spool.bytes.len().min(2000)]);
         let mut details = vec![format!("input: {}", spool.summary())];
         details.extend(start.lines().take(20).map(|line| format!("| {line}")));
-        details.extend((spool.bytes.len() > 2000 || start.lines().count() > 20).then(|| "(the input goes on)".into()));
+        details.extend(
+            (spool.bytes.len() > 2000 || start.lines().count() > 20)
+                .then(|| "(the input goes on)".into()),
+        );
         details
     }
 }

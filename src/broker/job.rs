@@ -9,8 +9,8 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
 use super::config::{Host, Profile};
-use crate::line::Refusal;
-use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
+use crate::core::line::Refusal;
+use crate::core::wire::{CHUNK, CallId, Ending, Outcome, Stream};
 
 /// Output kept for one call that can be fetched later, and for all of them together.
 const HELD_EACH: usize = 16 << 20;
@@ -104,7 +104,11 @@ impl Jobs {
     }
 
     pub fn get(&self, id: CallId, profile: &Profile) -> Option<Rc<Job>> {
-        self.by_id.borrow().get(&id).filter(|job| job.profile.name == profile.name && !job.has_expired()).cloned()
+        self.by_id
+            .borrow()
+            .get(&id)
+            .filter(|job| job.profile.name == profile.name && !job.has_expired())
+            .cloned()
     }
 
     pub fn remove(&self, id: CallId) {
@@ -112,7 +116,11 @@ impl Jobs {
     }
 
     pub fn count_live(&self, wanted: impl Fn(&Job) -> bool) -> usize {
-        self.by_id.borrow().values().filter(|job| !job.has_ended() && wanted(job)).count()
+        self.by_id
+            .borrow()
+            .values()
+            .filter(|job| !job.has_ended() && wanted(job))
+            .count()
     }
 
     /// Stops, and forgets, each job that `objection` refuses.
@@ -120,7 +128,10 @@ impl Jobs {
         self.by_id.borrow_mut().retain(|_, job| {
             let refusal = objection(job);
             refusal.iter().for_each(|refusal| {
-                job.stop(Ending::new(Outcome::Cancelled, format!("cancelled: {}", refusal.reason)))
+                job.stop(Ending::new(
+                    Outcome::Cancelled,
+                    format!("cancelled: {}", refusal.reason),
+                ))
             });
             refusal.is_none()
         });
@@ -132,18 +143,33 @@ impl Jobs {
         jobs.retain(|_, job| !job.has_expired());
         while jobs.len() > HELD_COUNT || self.bytes.get() > HELD_TOTAL - 4 * HELD_EACH {
             let ended = jobs.values().filter_map(|job| {
-                job.state.borrow().ended_at.map(|at| (job.state.borrow().read_at.is_none(), at, job.id))
+                job.state
+                    .borrow()
+                    .ended_at
+                    .map(|at| (job.state.borrow().read_at.is_none(), at, job.id))
             });
-            let Some((_, _, oldest)) = ended.min() else { break };
+            let Some((_, _, oldest)) = ended.min() else {
+                break;
+            };
             jobs.remove(&oldest);
         }
     }
 
     /// Ends what the broker cannot leave behind. A write that has been sent finishes on the server without us.
     pub async fn wind_down(&self) {
-        let jobs: Vec<_> =
-            self.by_id.borrow().values().filter(|job| !job.is_held || job.state.borrow().waiting).cloned().collect();
-        jobs.iter().for_each(|job| job.stop(Ending::new(Outcome::Cancelled, "cancelled: the broker is stopping")));
+        let jobs: Vec<_> = self
+            .by_id
+            .borrow()
+            .values()
+            .filter(|job| !job.is_held || job.state.borrow().waiting)
+            .cloned()
+            .collect();
+        jobs.iter().for_each(|job| {
+            job.stop(Ending::new(
+                Outcome::Cancelled,
+                "cancelled: the broker is stopping",
+            ))
+        });
         let all_ended = async {
             for job in &jobs {
                 job.until(|state| state.ending.is_some()).await;
@@ -156,7 +182,11 @@ impl Jobs {
 
 impl Job {
     pub fn hosts(&self) -> &[Rc<Host>] {
-        if self.fleet.is_empty() { std::slice::from_ref(&self.host) } else { &self.fleet }
+        if self.fleet.is_empty() {
+            std::slice::from_ref(&self.host)
+        } else {
+            &self.fleet
+        }
     }
 
     pub fn update(&self, change: impl FnOnce(&mut State)) {
@@ -175,7 +205,10 @@ impl Job {
     }
 
     pub fn abandon(&self) {
-        self.stop(Ending::new(Outcome::Cancelled, "cancelled: its caller has gone"));
+        self.stop(Ending::new(
+            Outcome::Cancelled,
+            "cancelled: its caller has gone",
+        ));
     }
 
     /// Waits until it is told to stop.
@@ -190,7 +223,8 @@ impl Job {
 
     pub fn finish(&self, ending: Ending) {
         self.update(|state| {
-            (state.waiting, state.ending, state.ended_at) = (false, Some(ending), Some(Instant::now()))
+            (state.waiting, state.ending, state.ended_at) =
+                (false, Some(ending), Some(Instant::now()))
         });
     }
 
@@ -200,7 +234,9 @@ impl Job {
 
     fn has_expired(&self) -> bool {
         let state = self.state.borrow();
-        state.ended_at.is_some_and(|ended| is_stale(ended.elapsed(), state.read_at.map(|read| read.elapsed())))
+        state.ended_at.is_some_and(|ended| {
+            is_stale(ended.elapsed(), state.read_at.map(|read| read.elapsed()))
+        })
     }
 
     /// Adds output. Once some has been dropped, all that follows is, so that there is no gap in it.
@@ -235,11 +271,18 @@ impl Job {
 
     fn make_room(&self) -> bool {
         let state = &mut *self.state.borrow_mut();
-        let room = if self.is_held && self.all_bytes.get() < HELD_TOTAL { HELD_EACH } else { IN_FLIGHT };
+        let room = if self.is_held && self.all_bytes.get() < HELD_TOTAL {
+            HELD_EACH
+        } else {
+            IN_FLIGHT
+        };
         let slowest = state.readers.values().min().copied();
 
         while state.bytes >= room && slowest.is_some_and(|next| next > state.first) {
-            let dropped = state.chunks.pop_front().map_or(0, |(_, chunk)| weight(&chunk));
+            let dropped = state
+                .chunks
+                .pop_front()
+                .map_or(0, |(_, chunk)| weight(&chunk));
             state.first += 1;
             state.bytes -= dropped;
             self.all_bytes.set(self.all_bytes.get() - dropped);
@@ -250,15 +293,27 @@ impl Job {
     /// Shows the output that is held, and leaves it held.
     pub fn peek(&self, mut each: impl FnMut(Stream, &[u8])) {
         for (stream, chunk) in &self.state.borrow().chunks {
-            chunk.chunks(2 * CHUNK).for_each(|piece| each(*stream, piece));
+            chunk
+                .chunks(2 * CHUNK)
+                .for_each(|piece| each(*stream, piece));
         }
     }
 
     pub fn follow(self: &Rc<Job>) -> Reader {
         let mut state = self.state.borrow_mut();
-        let (number, first) = (state.readers.last_key_value().map_or(0, |(number, _)| number + 1), state.first);
+        let (number, first) = (
+            state
+                .readers
+                .last_key_value()
+                .map_or(0, |(number, _)| number + 1),
+            state.first,
+        );
         state.readers.insert(number, first);
-        Reader { job: self.clone(), number, missed_start: first > 0 }
+        Reader {
+            job: self.clone(),
+            number,
+            missed_start: first > 0,
+        }
     }
 }
 
@@ -273,7 +328,8 @@ fn weight(chunk: &Vec<u8>) -> usize {
 
 impl Drop for Job {
     fn drop(&mut self) {
-        self.all_bytes.set(self.all_bytes.get() - self.state.get_mut().bytes);
+        self.all_bytes
+            .set(self.all_bytes.get() - self.state.get_mut().bytes);
     }
 }
 
@@ -283,7 +339,8 @@ impl Reader {
         let (mut streams, mut size) = ([Vec::new(), Vec::new()], 0);
         loop {
             let taken = self.take(|stream, bytes| {
-                streams[stream as usize].extend(&bytes[..limit.saturating_sub(size).min(bytes.len())]);
+                streams[stream as usize]
+                    .extend(&bytes[..limit.saturating_sub(size).min(bytes.len())]);
                 size += bytes.len();
             });
             match taken {
@@ -292,7 +349,14 @@ impl Reader {
                         "truncated: it ended with status {}, and its output passed {limit} bytes",
                         ending.exit_code()
                     );
-                    return (streams, Ending { outcome: Outcome::Truncated, message: Some(message), ..ending });
+                    return (
+                        streams,
+                        Ending {
+                            outcome: Outcome::Truncated,
+                            message: Some(message),
+                            ..ending
+                        },
+                    );
                 }
                 Some(ending) => return (streams, ending),
                 None => self.news(false).await,
@@ -305,14 +369,22 @@ impl Reader {
         let state = &mut *self.job.state.borrow_mut();
         let next = state.readers.get_mut(&self.number)?;
         for (stream, chunk) in state.chunks.range(*next - state.first..).take(8) {
-            chunk.chunks(2 * CHUNK).for_each(|piece| each(*stream, piece));
+            chunk
+                .chunks(2 * CHUNK)
+                .for_each(|piece| each(*stream, piece));
             *next += 1;
             self.job.changed.notify_waiters();
         }
-        let mut ending = state.ending.clone().filter(|_| *next == state.first + state.chunks.len())?;
+        let mut ending = state
+            .ending
+            .clone()
+            .filter(|_| *next == state.first + state.chunks.len())?;
         state.read_at = Some(Instant::now());
         if ending.outcome == Outcome::Done && (state.overflowed || self.missed_start) {
-            let (part, status) = (if self.missed_start { "start" } else { "end" }, ending.exit_code());
+            let (part, status) = (
+                if self.missed_start { "start" } else { "end" },
+                ending.exit_code(),
+            );
             let message = format!(
                 "truncated: it ran to its end with status {status}, but the {part} of its output was more than the broker holds ({HELD_EACH} bytes)"
             );
@@ -323,14 +395,20 @@ impl Reader {
 
     /// Waits for more output, for the end, or for the call to start or stop waiting.
     pub async fn news(&self, was_waiting: bool) {
-        let has_output = |state: &State| state.readers[&self.number] < state.first + state.chunks.len();
-        self.job.until(|state| has_output(state) || state.ending.is_some() || state.waiting != was_waiting).await;
+        let has_output =
+            |state: &State| state.readers[&self.number] < state.first + state.chunks.len();
+        self.job
+            .until(|state| {
+                has_output(state) || state.ending.is_some() || state.waiting != was_waiting
+            })
+            .await;
     }
 }
 
 impl Drop for Reader {
     fn drop(&mut self) {
-        self.job.update(|state| state.readers.retain(|&number, _| number != self.number));
+        self.job
+            .update(|state| state.readers.retain(|&number, _| number != self.number));
         if !self.job.is_held {
             self.job.abandon();
         }
@@ -344,10 +422,19 @@ mod tests {
     #[test]
     fn a_result_is_held_for_ten_minutes_after_a_read_and_an_hour_after_its_end() {
         let minutes = |count: u64| Duration::from_secs(60 * count);
-        let cases =
-            [(59, None, false), (61, None, true), (30, Some(9), false), (30, Some(11), true), (61, Some(1), true)];
+        let cases = [
+            (59, None, false),
+            (61, None, true),
+            (30, Some(9), false),
+            (30, Some(11), true),
+            (61, Some(1), true),
+        ];
         for (ended, read, expected) in cases {
-            assert_eq!(is_stale(minutes(ended), read.map(minutes)), expected, "{ended} {read:?}");
+            assert_eq!(
+                is_stale(minutes(ended), read.map(minutes)),
+                expected,
+                "{ended} {read:?}"
+            );
         }
     }
 }

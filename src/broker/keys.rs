@@ -10,27 +10,46 @@ use russh::keys::{HashAlg, PrivateKey};
 
 use super::mask::MIN_SECRET;
 use super::vault::{Keys, Kind, Secret};
-use crate::sys::{self, Locked};
-use crate::wire::operator::Failure;
-use crate::wire::session::scrubbed;
+use crate::core::wire::operator::Failure;
+use crate::core::wire::session::scrubbed;
+use crate::os::{self, Locked};
 
 pub fn generate(keys: &Keys, comment: &str) -> Result<Secret, Failure> {
-    scrubbed(|| seal_key(keys, Ed25519Keypair::from_seed(&sys::random()).into(), Kind::GeneratedKey, comment))
+    scrubbed(|| {
+        seal_key(
+            keys,
+            Ed25519Keypair::from_seed(&os::random()).into(),
+            Kind::GeneratedKey,
+            comment,
+        )
+    })
 }
 
-pub fn import(keys: &Keys, text: &str, passphrase: Option<&str>, comment: &str) -> Result<Secret, Failure> {
+pub fn import(
+    keys: &Keys,
+    text: &str,
+    passphrase: Option<&str>,
+    comment: &str,
+) -> Result<Secret, Failure> {
     let pem = scrubbed(|| super::pem::clean(text, passphrase))?;
     // Given a passphrase, russh takes any other PEM for an encrypted one.
-    let needed =
-        passphrase.filter(|_| pem.starts_with("-----BEGIN ENCRYPTED") || pem.starts_with("-----BEGIN OPENSSH"));
-    let key = scrubbed(|| russh::keys::decode_secret_key(&pem, needed).map(Box::new)).map_err(|error| {
-        let is_encrypted = pem.contains("ENCRYPTED") || matches!(error, russh::keys::Error::KeyIsEncrypted);
-        match passphrase {
-            None if is_encrypted => Failure::KeyNeedsPassphrase,
-            Some(_) => format!("cannot open the key ({error}): check its passphrase").into(),
-            None => format!("cannot read the key ({error}): give a whole Ed25519, ECDSA or RSA private key").into(),
-        }
-    })?;
+    let needed = passphrase.filter(|_| {
+        pem.starts_with("-----BEGIN ENCRYPTED") || pem.starts_with("-----BEGIN OPENSSH")
+    });
+    let key = scrubbed(|| russh::keys::decode_secret_key(&pem, needed).map(Box::new)).map_err(
+        |error| {
+            let is_encrypted =
+                pem.contains("ENCRYPTED") || matches!(error, russh::keys::Error::KeyIsEncrypted);
+            match passphrase {
+                None if is_encrypted => Failure::KeyNeedsPassphrase,
+                Some(_) => format!("cannot open the key ({error}): check its passphrase").into(),
+                None => format!(
+                    "cannot read the key ({error}): give a whole Ed25519, ECDSA or RSA private key"
+                )
+                .into(),
+            }
+        },
+    )?;
     match key.key_data() {
         KeypairData::Rsa(pair) if pair.key_size() < 2048 => {
             Err("an RSA key needs 2048 bits or more: use a generated key".into())
@@ -38,36 +57,68 @@ pub fn import(keys: &Keys, text: &str, passphrase: Option<&str>, comment: &str) 
         KeypairData::Ed25519(_) | KeypairData::Ecdsa(_) | KeypairData::Rsa(_) => {
             scrubbed(|| seal_key(keys, *key, Kind::ImportedKey, comment))
         }
-        _ => Err(format!("a key of type {} cannot sign from the vault: use a generated key", key.algorithm()).into()),
+        _ => Err(format!(
+            "a key of type {} cannot sign from the vault: use a generated key",
+            key.algorithm()
+        )
+        .into()),
     }
 }
 
 pub fn password(keys: &Keys, password: &str) -> Result<Secret, Failure> {
     if !(MIN_SECRET..=1024).contains(&password.len()) {
-        return Err(
-            format!("a password must have {MIN_SECRET} to 1024 bytes, so that it can be masked in output").into()
-        );
+        return Err(format!(
+            "a password must have {MIN_SECRET} to 1024 bytes, so that it can be masked in output"
+        )
+        .into());
     }
-    Ok(Secret { kind: Kind::Password, sealed: keys.seal(password.as_bytes())?, public: None })
+    Ok(Secret {
+        kind: Kind::Password,
+        sealed: keys.seal(password.as_bytes())?,
+        public: None,
+    })
 }
 
-fn seal_key(keys: &Keys, mut key: PrivateKey, kind: Kind, comment: &str) -> Result<Secret, Failure> {
+fn seal_key(
+    keys: &Keys,
+    mut key: PrivateKey,
+    kind: Kind,
+    comment: &str,
+) -> Result<Secret, Failure> {
     key.set_comment(comment);
-    Ok(Secret { kind, sealed: keys.seal(&key.to_bytes()?)?, public: Some(key.public_key().to_openssh()?) })
+    Ok(Secret {
+        kind,
+        sealed: keys.seal(&key.to_bytes()?)?,
+        public: Some(key.public_key().to_openssh()?),
+    })
 }
 
 /// The numbers that make a key secret, so that they can be masked in whatever encoding they appear.
 pub fn private_parts(key: &Locked) -> io::Result<Vec<Vec<u8>>> {
     scrubbed(|| {
-        Ok(match PrivateKey::from_bytes(key).map_err(io::Error::other)?.key_data() {
-            KeypairData::Ed25519(pair) => vec![pair.private.to_bytes().to_vec()],
-            KeypairData::Ecdsa(pair) => vec![pair.private_key_bytes().to_vec()],
-            KeypairData::Rsa(pair) => {
-                let numbers = [pair.private().d(), pair.private().p(), pair.private().q()];
-                numbers.map(|number| number.as_bytes().iter().copied().skip_while(|&byte| byte == 0).collect()).to_vec()
-            }
-            _ => Vec::new(),
-        })
+        Ok(
+            match PrivateKey::from_bytes(key)
+                .map_err(io::Error::other)?
+                .key_data()
+            {
+                KeypairData::Ed25519(pair) => vec![pair.private.to_bytes().to_vec()],
+                KeypairData::Ecdsa(pair) => vec![pair.private_key_bytes().to_vec()],
+                KeypairData::Rsa(pair) => {
+                    let numbers = [pair.private().d(), pair.private().p(), pair.private().q()];
+                    numbers
+                        .map(|number| {
+                            number
+                                .as_bytes()
+                                .iter()
+                                .copied()
+                                .skip_while(|&byte| byte == 0)
+                                .collect()
+                        })
+                        .to_vec()
+                }
+                _ => Vec::new(),
+            },
+        )
     })
 }
 
@@ -88,7 +139,9 @@ impl russh::Signer for LoginSigner {
         let signature = scrubbed(|| {
             let key = PrivateKey::from_bytes(&self.0)?;
             Ok::<_, LoginError>(match key.key_data() {
-                KeypairData::Rsa(pair) => (pair, hash.or(Some(HashAlg::Sha512))).try_sign(&signed)?,
+                KeypairData::Rsa(pair) => {
+                    (pair, hash.or(Some(HashAlg::Sha512))).try_sign(&signed)?
+                }
                 pair => pair.try_sign(&signed)?,
             })
         })?;

@@ -13,10 +13,10 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::connect::{self, Connection};
-use crate::line::visible;
-use crate::wire::frame::{self, MAX_FRAME};
-use crate::wire::link::{FromGate, GREETING, Hello, OPEN, ToGate, VERSION, WINDOW};
-use crate::wire::{CHUNK, CallId, Ending, Stream};
+use crate::core::line::visible;
+use crate::core::wire::frame::{self, MAX_FRAME};
+use crate::core::wire::link::{FromGate, GREETING, Hello, OPEN, ToGate, VERSION, WINDOW};
+use crate::core::wire::{CHUNK, CallId, Ending, Stream};
 
 /// The most that a login script may print before the gate starts.
 const MAX_NOISE: usize = 1 << 20;
@@ -74,7 +74,13 @@ impl Link {
     ) -> Result<Rc<Link>, String> {
         let refused = |error| format!("the server refused a session: {error}");
         let channel = connect::open_session(&connection).await.map_err(refused)?;
-        channel.exec(false, format!("{OPEN} {VERSION}{}", if root { " root" } else { "" })).await.map_err(refused)?;
+        channel
+            .exec(
+                false,
+                format!("{OPEN} {VERSION}{}", if root { " root" } else { "" }),
+            )
+            .await
+            .map_err(refused)?;
         let (mut from, to) = channel.split();
         let rest = await_greeting(&mut from, root).await?;
         let (opened, link) = oneshot::channel();
@@ -87,16 +93,23 @@ impl Link {
                 () = carry(io::Cursor::new(rest).chain(from.make_reader()), to.make_writer(), Box::new(|| true), opened) => {}
                 () = measure => {}
             }
-            let _ = connection.disconnect(russh::Disconnect::ByApplication, "", "").await;
+            let _ = connection
+                .disconnect(russh::Disconnect::ByApplication, "", "")
+                .await;
         });
-        link.await.map_err(|_| "the gate closed the link as it opened".into())
+        link.await
+            .map_err(|_| "the gate closed the link as it opened".into())
     }
 
     /// A link to a stand-in for the gate, inside this process.
-    pub async fn over(stream: DuplexStream, is_carried: Box<dyn Fn() -> bool>) -> Result<Rc<Link>, String> {
+    pub async fn over(
+        stream: DuplexStream,
+        is_carried: Box<dyn Fn() -> bool>,
+    ) -> Result<Rc<Link>, String> {
         let ((from, to), (opened, link)) = (tokio::io::split(stream), oneshot::channel());
         spawn_local(carry(from, to, is_carried, opened));
-        link.await.map_err(|_| "the connection closed as it opened".into())
+        link.await
+            .map_err(|_| "the connection closed as it opened".into())
     }
 
     pub fn is_open(&self) -> bool {
@@ -105,11 +118,24 @@ impl Link {
 
     /// Sends the message that starts the exchange for `id`.
     pub fn begin(self: &Rc<Link>, id: CallId, message: &ToGate) -> Exchange {
-        let inbox = Rc::new(Inbox { output_credit: WINDOW.into(), input_credit: WINDOW.into(), ..Inbox::default() });
-        inbox.events.borrow_mut().extend(self.closed.borrow().clone().map(Event::Lost));
+        let inbox = Rc::new(Inbox {
+            output_credit: WINDOW.into(),
+            input_credit: WINDOW.into(),
+            ..Inbox::default()
+        });
+        inbox
+            .events
+            .borrow_mut()
+            .extend(self.closed.borrow().clone().map(Event::Lost));
         self.calls.borrow_mut().insert(id, inbox.clone());
         self.send(message);
-        Exchange { link: self.clone(), id, inbox, window: WINDOW.into(), consumed: 0.into() }
+        Exchange {
+            link: self.clone(),
+            id,
+            inbox,
+            window: WINDOW.into(),
+            consumed: 0.into(),
+        }
     }
 
     fn send(&self, message: &ToGate) {
@@ -123,22 +149,29 @@ impl Link {
             FromGate::Hello(_) => return Err(io::Error::other("the gate greeted twice")),
             FromGate::Role(digest) => drop(self.role_digest.replace(Some(digest))),
             FromGate::Credit(id, bytes) => inbox(id).iter().for_each(|inbox| {
-                inbox.input_credit.set(inbox.input_credit.get().saturating_add(bytes).min(WINDOW));
+                inbox
+                    .input_credit
+                    .set(inbox.input_credit.get().saturating_add(bytes).min(WINDOW));
                 inbox.credited.notify_one();
             }),
-            FromGate::End(id, ending) => {
-                self.calls.borrow_mut().remove(&id).into_iter().for_each(|inbox| inbox.push(Event::End(ending.clone())))
-            }
+            FromGate::End(id, ending) => self
+                .calls
+                .borrow_mut()
+                .remove(&id)
+                .into_iter()
+                .for_each(|inbox| inbox.push(Event::End(ending.clone()))),
             FromGate::Output(id, stream, bytes) => {
-                let Some(inbox) = inbox(id) else { return Ok(()) };
+                let Some(inbox) = inbox(id) else {
+                    return Ok(());
+                };
                 let left = inbox
                     .output_credit
                     .get()
                     .checked_sub(bytes.len() as u64)
                     .filter(|_| (1..=CHUNK).contains(&bytes.len()));
-                inbox
-                    .output_credit
-                    .set(left.ok_or_else(|| io::Error::other("the gate sent output that it had no credit for"))?);
+                inbox.output_credit.set(left.ok_or_else(|| {
+                    io::Error::other("the gate sent output that it had no credit for")
+                })?);
                 inbox.push(Event::Output(stream, bytes.into_vec()));
             }
         }
@@ -149,7 +182,10 @@ impl Link {
         let reason = error
             .filter(|error| error.kind() != io::ErrorKind::UnexpectedEof)
             .map_or("the connection closed".into(), io::Error::to_string);
-        self.calls.take().values().for_each(|inbox| inbox.push(Event::Lost(reason.clone())));
+        self.calls
+            .take()
+            .values()
+            .for_each(|inbox| inbox.push(Event::Lost(reason.clone())));
         self.closed.replace(Some(reason));
     }
 }
@@ -161,7 +197,9 @@ async fn carry(
     is_carried: Box<dyn Fn() -> bool>,
     opened: oneshot::Sender<Rc<Link>>,
 ) {
-    let Ok(FromGate::Hello(hello)) = frame::read_async(&mut from, MAX_FRAME).await else { return };
+    let Ok(FromGate::Hello(hello)) = frame::read_async(&mut from, MAX_FRAME).await else {
+        return;
+    };
     let (outgoing, mut queue) = mpsc::unbounded_channel::<Vec<u8>>();
     let link = Rc::new(Link {
         hello,
@@ -179,23 +217,37 @@ async fn carry(
         }
         Ok(())
     };
-    let result = tokio::select! { result = write => result, result = receive(&weak, &mut from) => result };
-    weak.upgrade().iter().for_each(|link| link.close(result.as_ref().err()));
+    let result =
+        tokio::select! { result = write => result, result = receive(&weak, &mut from) => result };
+    weak.upgrade()
+        .iter()
+        .for_each(|link| link.close(result.as_ref().err()));
 }
 
 /// What to send next. sshd's `ChannelTimeout` closes a channel that carries no data, so while a call is under way a
 /// quiet link is given a credit of nothing.
-async fn next_frame(link: &Weak<Link>, queue: &mut mpsc::UnboundedReceiver<Vec<u8>>) -> Option<Vec<u8>> {
-    let under_way = link.upgrade().and_then(|link| link.calls.borrow().keys().next().copied());
-    let Some(id) = under_way else { return queue.recv().await };
+async fn next_frame(
+    link: &Weak<Link>,
+    queue: &mut mpsc::UnboundedReceiver<Vec<u8>>,
+) -> Option<Vec<u8>> {
+    let under_way = link
+        .upgrade()
+        .and_then(|link| link.calls.borrow().keys().next().copied());
+    let Some(id) = under_way else {
+        return queue.recv().await;
+    };
 
-    timeout(MAX_QUIET, queue.recv()).await.unwrap_or_else(|_| Some(frame::encode(&ToGate::Credit(id, 0))))
+    timeout(MAX_QUIET, queue.recv())
+        .await
+        .unwrap_or_else(|_| Some(frame::encode(&ToGate::Credit(id, 0))))
 }
 
 async fn receive(link: &Weak<Link>, from: &mut (impl AsyncRead + Unpin)) -> io::Result<()> {
     loop {
         let message = frame::read_async(from, MAX_FRAME).await?;
-        let Some(link) = link.upgrade() else { return Ok(()) };
+        let Some(link) = link.upgrade() else {
+            return Ok(());
+        };
         link.deliver(message)?;
     }
 }
@@ -210,12 +262,18 @@ async fn await_greeting(from: &mut ChannelReadHalf, root: bool) -> Result<Vec<u8
             None | Some(ChannelMsg::Close) => break,
             Some(_) => {}
         }
-        let start = std::mem::replace(&mut searched, stdout.len()).saturating_sub(GREETING.len() + 16);
-        let Some(at) = stdout[start..].windows(GREETING.len()).position(|window| window == GREETING.as_bytes()) else {
+        let start =
+            std::mem::replace(&mut searched, stdout.len()).saturating_sub(GREETING.len() + 16);
+        let Some(at) = stdout[start..]
+            .windows(GREETING.len())
+            .position(|window| window == GREETING.as_bytes())
+        else {
             continue;
         };
         let mut parts = stdout[start + at + GREETING.len()..].splitn(2, |&byte| byte == b'\n');
-        if let (Some(version), Some(rest)) = (parts.next().map(String::from_utf8_lossy), parts.next()) {
+        if let (Some(version), Some(rest)) =
+            (parts.next().map(String::from_utf8_lossy), parts.next())
+        {
             return match version.parse::<u32>() {
                 Ok(VERSION) => Ok(rest.to_vec()),
                 theirs => Err(format!(
@@ -233,12 +291,16 @@ async fn await_greeting(from: &mut ChannelReadHalf, root: bool) -> Result<Vec<u8
     let said = String::from_utf8_lossy(&stderr[stderr.len().saturating_sub(600)..]);
     let advice = match root {
         true => "the gate's root stage did not start, so nothing was run",
-        false => "no gate answered, so nothing was run: the login key must be forced to corvid-gate --role FILE",
+        false => {
+            "no gate answered, so nothing was run: the login key must be forced to corvid-gate --role FILE"
+        }
     };
     Err(said
         .lines()
         .skip(said.lines().count().saturating_sub(6))
-        .fold(advice.into(), |message, line| format!("{message}\n  server: {}", visible(line))))
+        .fold(advice.into(), |message, line| {
+            format!("{message}\n  server: {}", visible(line))
+        }))
 }
 
 impl Inbox {
@@ -276,10 +338,16 @@ impl Exchange {
         self.consumed.set(self.consumed.get() + bytes);
         if self.consumed.get() >= WINDOW / 4 {
             let keeps_up = self.inbox.events.borrow().len() < 8;
-            let growth = if keeps_up { (7 * self.consumed.get()).min(MAX_WINDOW - self.window.get()) } else { 0 };
+            let growth = if keeps_up {
+                (7 * self.consumed.get()).min(MAX_WINDOW - self.window.get())
+            } else {
+                0
+            };
             self.window.set(self.window.get() + growth);
             let credit = self.consumed.take() + growth;
-            self.inbox.output_credit.set(self.inbox.output_credit.get() + credit);
+            self.inbox
+                .output_credit
+                .set(self.inbox.output_credit.get() + credit);
             self.link.send(&ToGate::Credit(self.id, credit));
         }
     }
@@ -289,8 +357,11 @@ impl Exchange {
             while self.inbox.input_credit.get() < chunk.len() as u64 {
                 self.inbox.credited.notified().await;
             }
-            self.inbox.input_credit.set(self.inbox.input_credit.get() - chunk.len() as u64);
-            self.link.send(&ToGate::Input(self.id, chunk.to_vec().into()));
+            self.inbox
+                .input_credit
+                .set(self.inbox.input_credit.get() - chunk.len() as u64);
+            self.link
+                .send(&ToGate::Input(self.id, chunk.to_vec().into()));
         }
     }
 
@@ -305,6 +376,9 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.link.calls.borrow_mut().retain(|_, inbox| !Rc::ptr_eq(inbox, &self.inbox));
+        self.link
+            .calls
+            .borrow_mut()
+            .retain(|_, inbox| !Rc::ptr_eq(inbox, &self.inbox));
     }
 }

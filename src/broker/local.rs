@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::config::Profile;
-use crate::line::Refusal;
-use crate::policy::{Deny, Spared, in_home};
-use crate::wire::agent::Local;
+use crate::core::line::Refusal;
+use crate::core::policy::{Deny, Spared, in_home};
+use crate::core::wire::agent::Local;
 
 /// Keyrings and agent tools' own settings, beside a role's default `deny` patterns.
 const PRIVATE: &str = "keyrings kwalletd .password-store .pki .claude .claude.json .mcp.json .codex .cursor .gemini \
@@ -19,18 +19,22 @@ const START_UP: &str = ".bashrc .bashrc.d .bash_profile .bash_login .bash_logout
     .gitconfig .vimrc .tmux.conf .config/fish .config/git .config/nvim .config/autostart .config/environment.d \
     .config/systemd .local/share/systemd .local/bin bin";
 
-static CLOSED: LazyLock<Deny> = LazyLock::new(|| Deny::new(PRIVATE.split(' ').map(String::from).collect(), Vec::new()));
+static CLOSED: LazyLock<Deny> =
+    LazyLock::new(|| Deny::new(PRIVATE.split(' ').map(String::from).collect(), Vec::new()));
 
 pub fn check_source(profile: &Profile, local: &Local) -> Result<(), Refusal> {
     check_place(profile, local)?;
     let refuse = |reason: String| Refusal::new(local.typed.to_string_lossy(), reason);
     match local.is_plain_file {
         None => Err(refuse("there is no such file".into())),
-        Some(false) => Err(refuse("it is not one plain file".into()).hint("pack a folder with tar first")),
-        _ if local.size > profile.max_upload => {
-            Err(refuse(format!("it has {} bytes, and the limit is {}", local.size, profile.max_upload))
-                .hint("an operator can raise the profile's max_upload"))
+        Some(false) => {
+            Err(refuse("it is not one plain file".into()).hint("pack a folder with tar first"))
         }
+        _ if local.size > profile.max_upload => Err(refuse(format!(
+            "it has {} bytes, and the limit is {}",
+            local.size, profile.max_upload
+        ))
+        .hint("an operator can raise the profile's max_upload")),
         _ => Ok(()),
     }
 }
@@ -45,7 +49,9 @@ pub fn check_destination(profile: &Profile, local: &Local, overwrite: bool) -> R
         local.real.starts_with(path.canonicalize().unwrap_or(path))
     };
     if START_UP.split_whitespace().any(is_start_up) {
-        return Err(refuse("this account runs it, or what it names, by itself").hint("another name"));
+        return Err(
+            refuse("this account runs it, or what it names, by itself").hint("another name")
+        );
     }
 
     match local.is_plain_file {
@@ -61,8 +67,15 @@ fn check_place(profile: &Profile, local: &Local) -> Result<(), Refusal> {
         if folder == "." && local.home.starts_with(&local.cwd) {
             return false;
         }
-        let folder = if folder == "." { local.cwd.clone() } else { in_home(&local.home, folder) };
-        folder.is_absolute() && local.real.starts_with(folder.canonicalize().unwrap_or(folder))
+        let folder = if folder == "." {
+            local.cwd.clone()
+        } else {
+            in_home(&local.home, folder)
+        };
+        folder.is_absolute()
+            && local
+                .real
+                .starts_with(folder.canonicalize().unwrap_or(folder))
     };
     if !profile.local_folders.iter().any(holds) {
         if local.home.starts_with(&local.cwd) && local.real.starts_with(&local.cwd) {
@@ -75,10 +88,19 @@ fn check_place(profile: &Profile, local: &Local) -> Result<(), Refusal> {
         let folders: Vec<_> = profile
             .local_folders
             .iter()
-            .map(|folder| if folder == "." { "the working folder" } else { folder })
+            .map(|folder| {
+                if folder == "." {
+                    "the working folder"
+                } else {
+                    folder
+                }
+            })
             .collect();
-        return Err(Refusal::new(typed, "with links followed, it is outside the profile's local folders")
-            .hint(format!("a file under {}", folders.join(", "))));
+        return Err(Refusal::new(
+            typed,
+            "with links followed, it is outside the profile's local folders",
+        )
+        .hint(format!("a file under {}", folders.join(", "))));
     }
     let closed = CLOSED
         .covering(&without_worktree(&local.real), &Spared::NOTHING)
@@ -86,7 +108,9 @@ fn check_place(profile: &Profile, local: &Local) -> Result<(), Refusal> {
     closed.map_or(Ok(()), |pattern| {
         Err(Refusal::new(
             typed,
-            format!("it matches `{pattern}`, a name for keys, credentials or a tool's own settings"),
+            format!(
+                "it matches `{pattern}`, a name for keys, credentials or a tool's own settings"
+            ),
         ))
     })
 }
@@ -94,15 +118,34 @@ fn check_place(profile: &Profile, local: &Local) -> Result<(), Refusal> {
 /// Agent tools keep ordinary checkouts in their own folder, as `.claude/worktrees/NAME`.
 fn without_worktree(path: &Path) -> PathBuf {
     let parts: Vec<_> = path.iter().collect();
-    let is_tool = |name| [".claude", ".codex", ".cursor"].iter().any(|tool| name == *tool);
-    let start = parts.windows(2).rposition(|pair| is_tool(pair[0]) && pair[1] == "worktrees").map_or(0, |at| at + 2);
+    let is_tool = |name| {
+        [".claude", ".codex", ".cursor"]
+            .iter()
+            .any(|tool| name == *tool)
+    };
+    let start = parts
+        .windows(2)
+        .rposition(|pair| is_tool(pair[0]) && pair[1] == "worktrees")
+        .map_or(0, |at| at + 2);
     parts[start..].iter().collect()
 }
 
 /// Whether a member of an archive is named like a key or a credentials file. Source trees have `.git`, bundles of
 /// certificates and modules called `credentials`, so those are judged by their content alone.
 pub fn names_a_key(member: &str) -> bool {
-    let ordinary = [".git", "*.pem", "credentials", "credentials.*", "secrets", "secrets.*", ".env.*", ".npmrc"];
-    let ordinary = Spared { patterns: ordinary.map(String::from).into(), env_files: false };
+    let ordinary = [
+        ".git",
+        "*.pem",
+        "credentials",
+        "credentials.*",
+        "secrets",
+        "secrets.*",
+        ".env.*",
+        ".npmrc",
+    ];
+    let ordinary = Spared {
+        patterns: ordinary.map(String::from).into(),
+        env_files: false,
+    };
     CLOSED.covering(Path::new(member), &ordinary).is_some()
 }

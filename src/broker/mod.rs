@@ -58,11 +58,11 @@ use self::config::Policy;
 pub use self::start::main;
 use self::store::Store;
 use self::vault::{Contents, OwnKey, Secret};
-use crate::wire::CallId;
-use crate::wire::audit::Record;
-use crate::wire::home::Home;
-use crate::wire::operator::Failure;
-use crate::wire::statement::{Addressee, Purpose, Signature, Statement};
+use crate::core::wire::CallId;
+use crate::core::wire::audit::Record;
+use crate::core::wire::operator::Failure;
+use crate::core::wire::statement::{Addressee, Purpose, Signature, Statement};
+use crate::local::home::Home;
 
 struct Broker {
     home: Home,
@@ -95,11 +95,28 @@ impl Broker {
     }
 
     /// The addressee comes from the applied policy, never from what the server says of itself.
-    fn sign(&self, purpose: Purpose, host: &config::Host, link: &link::Link, id: CallId) -> Option<Signature> {
-        let to = Addressee { server: host.target.pin.fingerprint().into(), account: host.target.user.clone() };
-        let statement = Statement { purpose, to: &to, challenge: &link.hello.challenge, id };
+    fn sign(
+        &self,
+        purpose: Purpose,
+        host: &config::Host,
+        link: &link::Link,
+        id: CallId,
+    ) -> Option<Signature> {
+        let to = Addressee {
+            server: host.target.pin.fingerprint().into(),
+            account: host.target.user.clone(),
+        };
+        let statement = Statement {
+            purpose,
+            to: &to,
+            challenge: &link.hello.challenge,
+            id,
+        };
         let bytes = self.signer.sign(&statement.bytes())?;
-        Some(Signature { to, bytes: bytes.to_vec().into() })
+        Some(Signature {
+            to,
+            bytes: bytes.to_vec().into(),
+        })
     }
 
     /// Masked first, since a secret that is cut in two would not be recognised.
@@ -122,22 +139,39 @@ impl Broker {
 
     fn install(&self, store: Store) {
         self.store.replace(store);
-        let Store { contents, policy, .. } = &*self.store.borrow();
-        self.pool
-            .retain(|route| !contents.halted && self.store.borrow().route(&route[0].0).is_ok_and(|now| now == *route));
+        let Store {
+            contents, policy, ..
+        } = &*self.store.borrow();
+        self.pool.retain(|route| {
+            !contents.halted
+                && self
+                    .store
+                    .borrow()
+                    .route(&route[0].0)
+                    .is_ok_and(|now| now == *route)
+        });
         // A grant is for a template as it was, on the host as it was.
         self.grants.retain(|host| {
-            let is_same = |now: &Rc<config::Host>| now.target == host.target && now.role.digest() == host.role.digest();
+            let is_same = |now: &Rc<config::Host>| {
+                now.target == host.target && now.role.digest() == host.role.digest()
+            };
             !contents.halted && policy.host(&host.name).is_ok_and(is_same)
         });
         self.approvals.announce();
-        self.jobs.revoke(|job| job.hosts().iter().find_map(|host| self.still_allowed(&job.profile, host).err()));
+        self.jobs.revoke(|job| {
+            job.hosts()
+                .iter()
+                .find_map(|host| self.still_allowed(&job.profile, host).err())
+        });
     }
 
     /// Text in `record` is masked where it is first taken, before anything is cut from it.
     fn record(&self, record: Record) -> Result<(), String> {
         let failed = |error| {
-            format!("no record, no run: the audit log in {} cannot be written: {error}", self.home.state.display())
+            format!(
+                "no record, no run: the audit log in {} cannot be written: {error}",
+                self.home.state.display()
+            )
         };
         self.audit.borrow_mut().append(record).map_err(failed)
     }

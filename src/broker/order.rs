@@ -7,10 +7,10 @@ use super::config::{Host, Profile};
 use super::grants::Wanted;
 use super::input::Stdin;
 use super::resolve;
-use crate::policy::file::Part;
-use crate::policy::resolve::Resolution;
-use crate::policy::{Class, Permit};
-use crate::wire::{CallId, Ending};
+use crate::core::policy::file::Part;
+use crate::core::policy::resolve::Resolution;
+use crate::core::policy::{Class, Permit};
+use crate::core::wire::{CallId, Ending};
 
 /// A call that the policy allows, before its input is known.
 pub struct Admitted {
@@ -29,7 +29,10 @@ impl Admitted {
     }
 
     pub fn paths_in_words(&self) -> Vec<String> {
-        self.resolution.iter().flat_map(|resolution| resolve::describe(&self.permit, resolution)).collect()
+        self.resolution
+            .iter()
+            .flat_map(|resolution| resolve::describe(&self.permit, resolution))
+            .collect()
     }
 }
 

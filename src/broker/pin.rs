@@ -17,16 +17,32 @@ pub struct Pin {
 const KINDS: &[&[Algorithm]] = &[
     &[Algorithm::Ed25519],
     &[
-        Algorithm::Ecdsa { curve: EcdsaCurve::NistP256 },
-        Algorithm::Ecdsa { curve: EcdsaCurve::NistP384 },
-        Algorithm::Ecdsa { curve: EcdsaCurve::NistP521 },
+        Algorithm::Ecdsa {
+            curve: EcdsaCurve::NistP256,
+        },
+        Algorithm::Ecdsa {
+            curve: EcdsaCurve::NistP384,
+        },
+        Algorithm::Ecdsa {
+            curve: EcdsaCurve::NistP521,
+        },
     ],
-    &[Algorithm::Rsa { hash: Some(HashAlg::Sha512) }, Algorithm::Rsa { hash: Some(HashAlg::Sha256) }],
+    &[
+        Algorithm::Rsa {
+            hash: Some(HashAlg::Sha512),
+        },
+        Algorithm::Rsa {
+            hash: Some(HashAlg::Sha256),
+        },
+    ],
 ];
 
 impl Pin {
     pub fn of(key: &PublicKey) -> Pin {
-        Pin { algorithm: Some(key.algorithm().to_string()), fingerprint: key.fingerprint(HashAlg::Sha256).to_string() }
+        Pin {
+            algorithm: Some(key.algorithm().to_string()),
+            fingerprint: key.fingerprint(HashAlg::Sha256).to_string(),
+        }
     }
 
     /// What to offer the server, a connection each. A server shows one key a connection, so a bare fingerprint may
@@ -37,8 +53,12 @@ impl Pin {
             Some("ssh-rsa") => matches!(algorithm, Algorithm::Rsa { .. }),
             Some(name) => algorithm.as_str() == name,
         };
-        let offers =
-            KINDS.iter().map(|kind| kind.iter().filter(|algorithm| is_pinned(algorithm)).cloned().collect::<Vec<_>>());
+        let offers = KINDS.iter().map(|kind| {
+            kind.iter()
+                .filter(|algorithm| is_pinned(algorithm))
+                .cloned()
+                .collect::<Vec<_>>()
+        });
         offers.filter(|offer| !offer.is_empty()).collect()
     }
 
@@ -64,16 +84,26 @@ impl FromStr for Pin {
     fn from_str(text: &str) -> Result<Pin, String> {
         let words: Vec<_> = text.split_whitespace().collect();
         let fingerprint = |word: &str| {
-            word.parse::<Fingerprint>().ok().filter(|parsed| parsed.is_sha256()).map(|parsed| parsed.to_string())
+            word.parse::<Fingerprint>()
+                .ok()
+                .filter(|parsed| parsed.is_sha256())
+                .map(|parsed| parsed.to_string())
         };
         let pin = match words[..] {
-            [only] => fingerprint(only).map(|fingerprint| Pin { algorithm: None, fingerprint }),
+            [only] => fingerprint(only).map(|fingerprint| Pin {
+                algorithm: None,
+                fingerprint,
+            }),
             [algorithm, word] if word.starts_with("SHA256:") => {
-                fingerprint(word).map(|fingerprint| Pin { algorithm: Some(algorithm.into()), fingerprint })
+                fingerprint(word).map(|fingerprint| Pin {
+                    algorithm: Some(algorithm.into()),
+                    fingerprint,
+                })
             }
-            _ => {
-                words.windows(2).find_map(|pair| PublicKey::from_openssh(&pair.join(" ")).ok()).map(|key| Pin::of(&key))
-            }
+            _ => words
+                .windows(2)
+                .find_map(|pair| PublicKey::from_openssh(&pair.join(" ")).ok())
+                .map(|key| Pin::of(&key)),
         };
         pin.filter(|pin| !pin.offers().is_empty()).ok_or_else(|| {
             "this is not an Ed25519, ECDSA or RSA host key: give the SHA256:... that `ssh-keygen -lf \
@@ -85,7 +115,9 @@ impl FromStr for Pin {
 
 impl fmt::Display for Pin {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.algorithm.iter().try_for_each(|algorithm| write!(f, "{algorithm} "))?;
+        self.algorithm
+            .iter()
+            .try_for_each(|algorithm| write!(f, "{algorithm} "))?;
         f.write_str(&self.fingerprint)
     }
 }

@@ -16,14 +16,14 @@ use super::grants::Clearance;
 use super::input::Stdin;
 use super::job::{Job, MAX_LIVE_PER_PROFILE, Reader};
 use super::order::{Admitted, Filter, Order, PartOf, Question};
-use crate::line::Refusal;
-use crate::policy::resolve::Resolution;
-use crate::policy::{Class, Permit};
-use crate::secrets::REDACTED;
-use crate::wire::agent::Destination;
-use crate::wire::audit::{Decision, Event, Record};
-use crate::wire::operator::Pending;
-use crate::wire::{CallId, Ending, Outcome, timestamp};
+use crate::core::line::Refusal;
+use crate::core::policy::resolve::Resolution;
+use crate::core::policy::{Class, Permit};
+use crate::core::secrets::REDACTED;
+use crate::core::wire::agent::Destination;
+use crate::core::wire::audit::{Decision, Event, Record};
+use crate::core::wire::operator::Pending;
+use crate::core::wire::{CallId, Ending, Outcome, timestamp};
 
 /// A call on its way through the pipeline.
 pub struct Call {
@@ -60,11 +60,24 @@ impl Broker {
         record.host = Some(host.name.clone());
         let (profile, host) = self.still_allowed(profile, &host)?;
         let permit = judge_for(&profile, &host, line)?;
-        (record.class, record.template, record.sudo) = (Some(permit.class()), permit.templates(), permit.needs_root());
-        self.store.borrow().login(&host).map_err(Ending::not_started)?;
+        (record.class, record.template, record.sudo) = (
+            Some(permit.class()),
+            permit.templates(),
+            permit.needs_root(),
+        );
+        self.store
+            .borrow()
+            .login(&host)
+            .map_err(Ending::not_started)?;
         record.server = (permit.class() > Class::Read).then(|| host.target.to_string());
         let asks = self.grants.leave_asking(&profile, &host, &permit);
-        Ok(Admitted { profile, host, permit, asks, resolution: None })
+        Ok(Admitted {
+            profile,
+            host,
+            permit,
+            asks,
+            resolution: None,
+        })
     }
 
     /// As `admit`, for a line that an agent wrote. A file operation has checks of its own, and cannot be typed.
@@ -76,7 +89,11 @@ impl Broker {
         record: &mut Record,
     ) -> Result<Admitted, Ending> {
         let admitted = self.admit(profile, to, line, record)?;
-        if admitted.permit.file().is_some() { Err(crate::policy::not_a_command().into()) } else { Ok(admitted) }
+        if admitted.permit.file().is_some() {
+            Err(crate::core::policy::not_a_command().into())
+        } else {
+            Ok(admitted)
+        }
     }
 
     /// Gives an admitted call a job, or the job of the same call if that is already waiting.
@@ -96,9 +113,18 @@ impl Broker {
         }
 
         let may_join = asks && order.filter != Filter::Raw && !order.is_blind;
-        let likeness = may_join.then(|| Likeness { input, filter: order.filter, paths: vec![paths] });
+        let likeness = may_join.then(|| Likeness {
+            input,
+            filter: order.filter,
+            paths: vec![paths],
+        });
         if let Some(likeness) = &likeness
-            && let Some(job) = self.approvals.twin(&admitted.profile, &admitted.host.name, &order.line, likeness)
+            && let Some(job) = self.approvals.twin(
+                &admitted.profile,
+                &admitted.host.name,
+                &order.line,
+                likeness,
+            )
             && job.fleet.is_empty()
         {
             return Ok((job.follow(), None));
@@ -122,17 +148,33 @@ impl Broker {
         let class = admitted.permit.class();
         let id = record.id.unwrap_or_else(CallId::random);
         let is_held = order.is_held(asks, class);
-        let job = self.jobs.add(id, admitted.profile.clone(), admitted.host.clone(), Vec::new(), is_held);
+        let job = self.jobs.add(
+            id,
+            admitted.profile.clone(),
+            admitted.host.clone(),
+            Vec::new(),
+            is_held,
+        );
         job.state.borrow_mut().is_plain_read = !asks && class == Class::Read;
 
         let mut ticket = None;
         if asks {
-            let question = Question { wanted, paths: admitted.paths_in_words(), likeness };
+            let question = Question {
+                wanted,
+                paths: admitted.paths_in_words(),
+                likeness,
+            };
             ticket = Some(self.ask(&job, &admitted.permit, &order, question, record)?);
         }
 
         let is_preview = matches!(order.part_of, Some(PartOf::Preview(_)));
-        let Order { line, stdin, filter, deferred, .. } = order;
+        let Order {
+            line,
+            stdin,
+            filter,
+            deferred,
+            ..
+        } = order;
         let call = Call {
             job: job.clone(),
             line,
@@ -143,8 +185,14 @@ impl Broker {
             paths,
             deferred,
         };
-        let cleared = Cleared { resolution: admitted.resolution, is_preview };
-        Ok((job.follow(), Some(Start::of(job.clone(), self.run(call, ticket, cleared)))))
+        let cleared = Cleared {
+            resolution: admitted.resolution,
+            is_preview,
+        };
+        Ok((
+            job.follow(),
+            Some(Start::of(job.clone(), self.run(call, ticket, cleared))),
+        ))
     }
 
     /// Runs a part of a larger call to its end, with records of its own.
@@ -173,18 +221,33 @@ impl Broker {
         }
     }
 
-    pub(super) fn check_room(&self, profile: &Profile, line: &str, asks: bool) -> Result<(), Refusal> {
+    pub(super) fn check_room(
+        &self,
+        profile: &Profile,
+        line: &str,
+        asks: bool,
+    ) -> Result<(), Refusal> {
         let own = |job: &Job| job.profile.name == profile.name;
         let (count, most, kind) = match asks {
             true => (
-                self.jobs.count_live(|job| own(job) && job.state.borrow().waiting),
+                self.jobs
+                    .count_live(|job| own(job) && job.state.borrow().waiting),
                 profile.max_waiting,
                 "waiting for approval",
             ),
             false => (self.jobs.count_live(own), MAX_LIVE_PER_PROFILE, "under way"),
         };
-        let full = || Refusal::new(line, format!("profile {} already has {most} calls {kind}", profile.name));
-        if count < most { Ok(()) } else { Err(full().hint("wait for one to end, or corvid-ssh --cancel ID")) }
+        let full = || {
+            Refusal::new(
+                line,
+                format!("profile {} already has {most} calls {kind}", profile.name),
+            )
+        };
+        if count < most {
+            Ok(())
+        } else {
+            Err(full().hint("wait for one to end, or corvid-ssh --cancel ID"))
+        }
     }
 
     /// Records that a job waits, and puts it before the operator.
@@ -197,8 +260,14 @@ impl Broker {
         record: &mut Record,
     ) -> Result<Ticket, Ending> {
         record.decision = Some(Decision::Ask);
-        let recorded = self.record(Record { event: Event::Wait, outcome: Some(Outcome::Waiting), ..record.clone() });
-        recorded.map_err(Ending::not_started).inspect_err(|_| self.jobs.remove(job.id))?;
+        let recorded = self.record(Record {
+            event: Event::Wait,
+            outcome: Some(Outcome::Waiting),
+            ..record.clone()
+        });
+        recorded
+            .map_err(Ending::not_started)
+            .inspect_err(|_| self.jobs.remove(job.id))?;
         let view = Pending {
             id: job.id,
             time: timestamp(),
@@ -210,10 +279,19 @@ impl Broker {
             line: order.line.clone(),
             argv: permit.argv(),
             template: permit.templates(),
-            details: [order.details.clone().unwrap_or_else(|| order.stdin.details()), question.paths].concat(),
+            details: [
+                order
+                    .details
+                    .clone()
+                    .unwrap_or_else(|| order.stdin.details()),
+                question.paths,
+            ]
+            .concat(),
         };
         self.notify(&view);
-        Ok(self.approvals.enter(job, view, question.likeness, question.wanted))
+        Ok(self
+            .approvals
+            .enter(job, view, question.likeness, question.wanted))
     }
 
     /// Waits for the operator, if there is a ticket, and notes the decision.
@@ -225,7 +303,11 @@ impl Broker {
     ) -> Result<(), Ending> {
         if let Some(ticket) = ticket {
             let heard = self.approvals.hear(job, ticket).await;
-            record.decision = Some(if heard.is_ok() { Decision::Approve } else { Decision::Deny });
+            record.decision = Some(if heard.is_ok() {
+                Decision::Approve
+            } else {
+                Decision::Deny
+            });
             record.approved_by = Some(heard?);
         }
         Ok(())
@@ -234,14 +316,19 @@ impl Broker {
     async fn run(&'static self, mut call: Call, ticket: Option<Ticket>, cleared: Cleared) {
         let mut began = Instant::now();
         let ran = async {
-            self.await_approval(&call.job, ticket, &mut call.record).await?;
+            self.await_approval(&call.job, ticket, &mut call.record)
+                .await?;
             began = Instant::now();
             if let Some(ending) = call.deferred.take() {
                 return Err(ending);
             }
             call.permit = self.judge_afresh(&call, cleared)?;
             let deadline = began + call.permit.timeout();
-            self.record(Record { event: Event::Start, ..call.record.clone() }).map_err(Ending::not_started)?;
+            self.record(Record {
+                event: Event::Start,
+                ..call.record.clone()
+            })
+            .map_err(Ending::not_started)?;
             Ok(self.transfer(&mut call, deadline).await)
         };
         let ending = ran.await.unwrap_or_else(|ending| ending);
@@ -269,8 +356,19 @@ impl Broker {
             return Ok(permit);
         }
 
-        let now = Admitted { profile, host, permit, asks: false, resolution: cleared.resolution };
-        if self.grants.clear(&now, &call.line, call.stdin.describe()).wanted.is_empty() {
+        let now = Admitted {
+            profile,
+            host,
+            permit,
+            asks: false,
+            resolution: cleared.resolution,
+        };
+        if self
+            .grants
+            .clear(&now, &call.line, call.stdin.describe())
+            .wanted
+            .is_empty()
+        {
             return Ok(now.permit);
         }
         Err(changed_meanwhile(&call.line))
@@ -290,17 +388,25 @@ impl Broker {
     /// Records how a call ended, and returns the ending as its caller may see it.
     pub(super) fn conclude(&self, mut record: Record, ending: Ending) -> Ending {
         let mut ending = self.masked(&record, ending);
-        (record.event, record.outcome, record.exit) = (Event::End, Some(ending.outcome), Some(ending.exit_code()));
-        record.decision = record.decision.filter(|_| ending.outcome != Outcome::Refused).or(Some(Decision::Refuse));
+        (record.event, record.outcome, record.exit) =
+            (Event::End, Some(ending.outcome), Some(ending.exit_code()));
+        record.decision = record
+            .decision
+            .filter(|_| ending.outcome != Outcome::Refused)
+            .or(Some(Decision::Refuse));
         let clipped = |text: &String| text.chars().take(2000).collect();
-        (record.reason, record.confinement) =
-            (ending.message.as_ref().map(clipped), ending.confinement.as_ref().map(clipped));
+        (record.reason, record.confinement) = (
+            ending.message.as_ref().map(clipped),
+            ending.confinement.as_ref().map(clipped),
+        );
         if record.class.is_none() {
             // It never passed the policy, and a stream of long refusals must not fill the disk.
             record.line = clipped(&record.line);
         }
         if let Err(error) = self.record(record) {
-            ending.notices.push(format!("this call's end could not be recorded: {error}"));
+            ending
+                .notices
+                .push(format!("this call's end could not be recorded: {error}"));
         }
         ending
     }
@@ -312,8 +418,15 @@ pub fn changed_meanwhile(line: &str) -> Refusal {
 
 /// A refusal without its word, and without the `(in WORD)` that ends a reason.
 fn without_quotations(refusal: &str) -> String {
-    let rest = refusal.lines().skip(1).map(|line| line.split(" (in ").next().unwrap_or(line));
-    [format!("refused: {REDACTED}").as_str()].into_iter().chain(rest).collect::<Vec<_>>().join("\n")
+    let rest = refusal
+        .lines()
+        .skip(1)
+        .map(|line| line.split(" (in ").next().unwrap_or(line));
+    [format!("refused: {REDACTED}").as_str()]
+        .into_iter()
+        .chain(rest)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 /// Starts a call when it is dropped, which lets its caller be told the id before anything is sent.
@@ -324,7 +437,10 @@ impl Start {
     pub fn of(job: Rc<Job>, work: impl Future<Output = ()> + 'static) -> Start {
         Start(Some(Box::pin(async move {
             if AssertUnwindSafe(work).catch_unwind().await.is_err() {
-                job.finish(Ending::new(Outcome::Unknown, "the broker met a fault of its own in this call"));
+                job.finish(Ending::new(
+                    Outcome::Unknown,
+                    "the broker met a fault of its own in this call",
+                ));
             }
         })))
     }

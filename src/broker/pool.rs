@@ -70,15 +70,21 @@ impl Broker {
             let name = host.name.clone();
             let link = match host.plain {
                 true => plain::open(self, host, connection).await,
-                false => Link::open(connection, root, move |time| self.pool.note_latency(name, time)).await,
+                false => {
+                    Link::open(connection, root, move |time| {
+                        self.pool.note_latency(name, time)
+                    })
+                    .await
+                }
             };
             Ok(link?)
         };
         match self.within_connect_timeout(opening).await {
             Ok(link) => Ok(slot.link.borrow_mut().insert(link).clone()),
-            Err(Failed { message, .. }) => {
-                Err(failure.insert((Instant::now(), format!("{}: {message}", host.name))).1.clone())
-            }
+            Err(Failed { message, .. }) => Err(failure
+                .insert((Instant::now(), format!("{}: {message}", host.name)))
+                .1
+                .clone()),
         }
     }
 
@@ -87,26 +93,42 @@ impl Broker {
     }
 
     /// `other` stands in for the host's own credential.
-    pub(super) async fn log_in_with(&self, host: &Host, other: Option<&Secret>) -> Result<Connection, Failed> {
-        let (via, Target { address, port, .. }) = (self.tunnel(host.jump.as_deref()).await?, &host.target);
+    pub(super) async fn log_in_with(
+        &self,
+        host: &Host,
+        other: Option<&Secret>,
+    ) -> Result<Connection, Failed> {
+        let (via, Target { address, port, .. }) =
+            (self.tunnel(host.jump.as_deref()).await?, &host.target);
         let log_in = async {
             let credential = self.store.borrow().open_login(host, other)?;
             connect::log_in(host, via.as_deref(), credential).await
         };
-        let connection = self.pool.in_turn((host.jump.clone(), address.clone(), *port), log_in).await?;
+        let connection = self
+            .pool
+            .in_turn((host.jump.clone(), address.clone(), *port), log_in)
+            .await?;
         self.pool.note_reached(host);
         Ok(connection)
     }
 
     /// The one connection to a jump host that all the hosts behind it share.
-    pub(super) async fn tunnel(&self, jump: Option<&str>) -> Result<Option<Rc<Connection>>, Failed> {
+    pub(super) async fn tunnel(
+        &self,
+        jump: Option<&str>,
+    ) -> Result<Option<Rc<Connection>>, Failed> {
         let Some(name) = jump else { return Ok(None) };
         let host = self.policy().host(name)?.clone();
         let slot = self.slot(&host, false)?;
         let mut tunnel = slot.tunnel.lock().await;
-        if tunnel.as_ref().is_none_or(|connection| connection.is_closed()) {
-            let said =
-                |failed: Failed| Failed { message: format!("jump host {}: {}", host.name, failed.message), ..failed };
+        if tunnel
+            .as_ref()
+            .is_none_or(|connection| connection.is_closed())
+        {
+            let said = |failed: Failed| Failed {
+                message: format!("jump host {}: {}", host.name, failed.message),
+                ..failed
+            };
             *tunnel = Some(Box::pin(self.log_in(&host)).await.map_err(said)?.into());
         }
         Ok(tunnel.clone())
@@ -122,7 +144,14 @@ impl Broker {
                 let (route, used) = (store.route(&host.name)?, Instant::now().into());
                 place
                     .insert(
-                        Slot { route, used, tunnel: None.into(), link: None.into(), failure: Mutex::default() }.into(),
+                        Slot {
+                            route,
+                            used,
+                            tunnel: None.into(),
+                            link: None.into(),
+                            failure: Mutex::default(),
+                        }
+                        .into(),
                     )
                     .clone()
             }
@@ -134,39 +163,68 @@ impl Broker {
         work: impl Future<Output = Result<T, Failed>>,
     ) -> Result<T, Failed> {
         let limit = self.policy().connect_timeout;
-        let message = format!("no answer within the connect_timeout of {}", humantime::format_duration(limit));
+        let message = format!(
+            "no answer within the connect_timeout of {}",
+            humantime::format_duration(limit)
+        );
         timeout(limit, work).await.unwrap_or(Err(message.into()))
     }
 }
 
 impl Pool {
     /// Every login to a server goes through here, whichever host or command it is for.
-    async fn in_turn<T>(&self, place: Place, attempt: impl Future<Output = Result<T, Failed>>) -> Result<T, Failed> {
-        let new = || Server { turns: Semaphore::new(LOGINS_AT_ONCE), forgiven_at: Instant::now().into() }.into();
-        let server = self.servers.borrow_mut().entry(place).or_insert_with(new).clone();
+    async fn in_turn<T>(
+        &self,
+        place: Place,
+        attempt: impl Future<Output = Result<T, Failed>>,
+    ) -> Result<T, Failed> {
+        let new = || {
+            Server {
+                turns: Semaphore::new(LOGINS_AT_ONCE),
+                forgiven_at: Instant::now().into(),
+            }
+            .into()
+        };
+        let server = self
+            .servers
+            .borrow_mut()
+            .entry(place)
+            .or_insert_with(new)
+            .clone();
         let _turn = server.turns.acquire().await;
         while server.forgiven_at.get() > Instant::now() + MAX_DEBT {
             sleep_until(server.forgiven_at.get() - MAX_DEBT).await;
         }
         let result = attempt.await;
         if result.as_ref().is_err_and(|failed| failed.penalised) {
-            server.forgiven_at.set(server.forgiven_at.get().max(Instant::now()) + PENALTY);
+            server
+                .forgiven_at
+                .set(server.forgiven_at.get().max(Instant::now()) + PENALTY);
         }
         result
     }
 
     /// What the puts to a plain host's server take turns by.
     pub fn put_turn(&self, host: &Host) -> Rc<Mutex<()>> {
-        self.put_turns.borrow_mut().entry(host.target.pin.fingerprint().into()).or_default().clone()
+        self.put_turns
+            .borrow_mut()
+            .entry(host.target.pin.fingerprint().into())
+            .or_default()
+            .clone()
     }
 
     pub fn open_link(&self, host: &Host) -> Option<Rc<Link>> {
-        self.slots.borrow().get(&(host.name.to_lowercase(), false))?.open_link()
+        self.slots
+            .borrow()
+            .get(&(host.name.to_lowercase(), false))?
+            .open_link()
     }
 
     /// Forgets links for which `is_current` is false. Each closes when its last call has ended.
     pub fn retain(&self, is_current: impl Fn(&Route) -> bool) {
-        self.slots.borrow_mut().retain(|_, slot| is_current(&slot.route));
+        self.slots
+            .borrow_mut()
+            .retain(|_, slot| is_current(&slot.route));
     }
 
     /// Makes the host's next call log in again. Each link closes when its last call has ended.
@@ -181,16 +239,22 @@ impl Pool {
     /// Makes the next call open a new link, because this one has gone quiet.
     pub fn discard(&self, link: &Rc<Link>) {
         for slot in self.slots.borrow().values() {
-            slot.link.borrow_mut().take_if(|held| Rc::ptr_eq(held, link));
+            slot.link
+                .borrow_mut()
+                .take_if(|held| Rc::ptr_eq(held, link));
         }
     }
 
     pub fn close_idle_root_links(&self) {
-        self.slots.borrow_mut().retain(|(_, root), slot| !root || slot.used.get().elapsed() < ROOT_IDLE);
+        self.slots
+            .borrow_mut()
+            .retain(|(_, root), slot| !root || slot.used.get().elapsed() < ROOT_IDLE);
     }
 
     pub fn note_reached(&self, host: &Host) {
-        self.reached.borrow_mut().insert(host.name.clone(), SystemTime::now());
+        self.reached
+            .borrow_mut()
+            .insert(host.name.clone(), SystemTime::now());
     }
 
     pub fn note_latency(&self, name: String, time: Duration) {
@@ -198,11 +262,17 @@ impl Pool {
     }
 
     pub fn latency_ms(&self, host: &Host) -> Option<f64> {
-        self.latency.borrow().get(&host.name).map(|time| time.as_micros() as f64 / 1000.0)
+        self.latency
+            .borrow()
+            .get(&host.name)
+            .map(|time| time.as_micros() as f64 / 1000.0)
     }
 
     pub fn last_reached(&self, host: &Host) -> Option<String> {
-        self.reached.borrow().get(&host.name).map(|&time| humantime::format_rfc3339_seconds(time).to_string())
+        self.reached
+            .borrow()
+            .get(&host.name)
+            .map(|&time| humantime::format_rfc3339_seconds(time).to_string())
     }
 }
 

@@ -6,9 +6,9 @@ use toml_edit::{Array, Item, Table};
 
 use super::config::{Profile, check_name, uid_of, user_name};
 use super::{Broker, document};
-use crate::sys;
-use crate::wire::audit::hash;
-use crate::wire::operator::{Done, Failure, ProfileView};
+use crate::core::wire::audit::hash;
+use crate::core::wire::operator::{Done, Failure, ProfileView};
+use crate::os;
 
 impl Broker {
     pub(super) fn profile_views(&self) -> Vec<ProfileView> {
@@ -33,7 +33,7 @@ impl Broker {
     ) -> Result<Done, Failure> {
         check_name(name)?;
         uid_of(user).ok_or_else(|| format!("there is no account `{user}` on this machine"))?;
-        let token = with_token.then(|| data_encoding::HEXLOWER.encode(&sys::random::<24>()));
+        let token = with_token.then(|| data_encoding::HEXLOWER.encode(&os::random::<24>()));
         let mut change = self.begin_change();
         self.edit_config(&mut change, |document| {
             let mut agent = Table::from_iter([("user", user)]);
@@ -50,22 +50,35 @@ impl Broker {
             }
         })?;
         self.finish_change(change)?;
-        let token =
-            token.map(|token| format!("give the agent this, which is not shown again:\nCORVID_SSH_TOKEN={token}"));
-        Ok(Done { messages: [format!("added profile {name}")].into_iter().chain(token).collect(), confirm: None })
+        let token = token.map(|token| {
+            format!("give the agent this, which is not shown again:\nCORVID_SSH_TOKEN={token}")
+        });
+        Ok(Done {
+            messages: [format!("added profile {name}")]
+                .into_iter()
+                .chain(token)
+                .collect(),
+            confirm: None,
+        })
     }
 
     pub(super) fn remove_agent(&self, name: &str) -> Result<Done, Failure> {
-        self.edit_agent(name, "removed", |document| document::remove_member(document, "agents", name))
+        self.edit_agent(name, "removed", |document| {
+            document::remove_member(document, "agents", name)
+        })
     }
 
     pub(super) fn enable_agent(&self, name: &str, enabled: bool) -> Result<Done, Failure> {
-        self.edit_agent(name, if enabled { "enabled" } else { "disabled" }, |document| {
-            document::member(document, "agents", name)
-                .into_iter()
-                .for_each(|agent| document::set(agent, "disabled", !enabled));
-            Ok(())
-        })
+        self.edit_agent(
+            name,
+            if enabled { "enabled" } else { "disabled" },
+            |document| {
+                document::member(document, "agents", name)
+                    .into_iter()
+                    .for_each(|agent| document::set(agent, "disabled", !enabled));
+                Ok(())
+            },
+        )
     }
 
     fn edit_agent(
@@ -75,7 +88,9 @@ impl Broker {
         edit: impl Fn(&mut toml_edit::DocumentMut) -> Result<(), String>,
     ) -> Result<Done, Failure> {
         if !self.policy().profiles.contains_key(name) {
-            return Err(format!("there is no agent profile `{name}`: corvid.toml lists them").into());
+            return Err(
+                format!("there is no agent profile `{name}`: corvid.toml lists them").into(),
+            );
         }
         let mut change = self.begin_change();
         self.edit_config(&mut change, edit)?;

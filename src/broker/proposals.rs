@@ -14,14 +14,14 @@ use super::document;
 use super::edit::Change;
 use super::hosts::{DEFAULT_ROLE, add_command, extend_role, write_host};
 use super::pin::Pin;
-use crate::line::Refusal;
-use crate::policy::check::check;
-use crate::policy::{Role, Source};
-use crate::sys::atomic;
-use crate::wire::agent::{Destination, Proposed};
-use crate::wire::audit::{Decision, Record, hash};
-use crate::wire::operator::{Done, Failure, HostSettings, ProposalView, Safety};
-use crate::wire::{CallId, Ending, Outcome, timestamp};
+use crate::core::line::Refusal;
+use crate::core::policy::check::check;
+use crate::core::policy::{Role, Source};
+use crate::core::wire::agent::{Destination, Proposed};
+use crate::core::wire::audit::{Decision, Record, hash};
+use crate::core::wire::operator::{Done, Failure, HostSettings, ProposalView, Safety};
+use crate::core::wire::{CallId, Ending, Outcome, timestamp};
+use crate::os::atomic;
 
 const FORMAT: u32 = 1;
 const MAX_SIZE: usize = 8 * 1024;
@@ -62,29 +62,48 @@ impl Proposals {
                 ));
             }
         };
-        Ok(Proposals { path, all: RefCell::new(all) })
+        Ok(Proposals {
+            path,
+            all: RefCell::new(all),
+        })
     }
 
     pub fn count_open(&self) -> usize {
-        self.all.borrow().iter().filter(|proposal| proposal.verdict.is_none()).count()
+        self.all
+            .borrow()
+            .iter()
+            .filter(|proposal| proposal.verdict.is_none())
+            .count()
     }
 
     /// How a proposal stands, for the profile that made it.
     pub fn status(&self, profile: &Profile, id: CallId) -> Option<Ending> {
         let all = self.all.borrow();
-        let found = all.iter().find(|proposal| proposal.id == id && proposal.profile == profile.name)?;
+        let found = all
+            .iter()
+            .find(|proposal| proposal.id == id && proposal.profile == profile.name)?;
         let waiting = format!(
             "proposal {id} waits for the operator, and nothing changes until they accept it; ask again with: corvid-ssh --result {id}"
         );
-        Some(found.verdict.clone().unwrap_or(Ending::new(Outcome::Waiting, waiting)))
+        Some(
+            found
+                .verdict
+                .clone()
+                .unwrap_or(Ending::new(Outcome::Waiting, waiting)),
+        )
     }
 
     fn update(&self, change: impl FnOnce(&mut Vec<Proposal>)) -> io::Result<()> {
         let mut all = self.all.borrow().clone();
         change(&mut all);
-        let mut surplus = all.iter().filter(|proposal| proposal.verdict.is_some()).count().saturating_sub(DECIDED_KEPT);
+        let mut surplus = all
+            .iter()
+            .filter(|proposal| proposal.verdict.is_some())
+            .count()
+            .saturating_sub(DECIDED_KEPT);
         all.retain(|proposal| {
-            proposal.verdict.is_none() || surplus.checked_sub(1).map(|rest| surplus = rest).is_none()
+            proposal.verdict.is_none()
+                || surplus.checked_sub(1).map(|rest| surplus = rest).is_none()
         });
         atomic::write(&self.path, &serde_json::to_vec(&(FORMAT, &all))?, 0o600)?;
         self.all.replace(all);
@@ -92,8 +111,15 @@ impl Proposals {
     }
 
     fn find_open(&self, id: CallId) -> Result<Proposal, String> {
-        let found = self.all.borrow().iter().find(|proposal| proposal.id == id && proposal.verdict.is_none()).cloned();
-        found.ok_or_else(|| format!("there is no open proposal {id}: see corvid-admin proposal list"))
+        let found = self
+            .all
+            .borrow()
+            .iter()
+            .find(|proposal| proposal.id == id && proposal.verdict.is_none())
+            .cloned();
+        found.ok_or_else(|| {
+            format!("there is no open proposal {id}: see corvid-admin proposal list")
+        })
     }
 
     fn decide(&self, id: CallId, verdict: Ending) -> io::Result<()> {
@@ -106,8 +132,16 @@ impl Proposals {
 }
 
 impl Broker {
-    pub(super) fn propose(&self, profile: &Profile, to: &Destination, proposed: Proposed) -> (CallId, Ending) {
-        let (id, text) = (CallId::random(), serde_json::to_string(&proposed).unwrap_or_default());
+    pub(super) fn propose(
+        &self,
+        profile: &Profile,
+        to: &Destination,
+        proposed: Proposed,
+    ) -> (CallId, Ending) {
+        let (id, text) = (
+            CallId::random(),
+            serde_json::to_string(&proposed).unwrap_or_default(),
+        );
         let record = Record {
             id: Some(id),
             profile: profile.name.clone(),
@@ -128,20 +162,32 @@ impl Broker {
     ) -> Result<(CallId, Ending), Ending> {
         let refuse = |reason: String| Ending::from(Refusal::new("(proposal)", reason));
         if self.store.borrow().contents.halted || profile.disabled {
-            return Err(refuse("the operator has halted or disabled this profile's calls".into()));
+            return Err(refuse(
+                "the operator has halted or disabled this profile's calls".into(),
+            ));
         }
         if text.len() > MAX_SIZE || self.mask(text) != text {
-            return Err(refuse(format!("it must be under {MAX_SIZE} bytes, and hold no secret")));
+            return Err(refuse(format!(
+                "it must be under {MAX_SIZE} bytes, and hold no secret"
+            )));
         }
-        if proposed.reason.trim().is_empty() || (proposed.template.is_none() && proposed.settings.is_empty()) {
-            return Err(refuse("it needs a reason, and a template or a setting".into()));
+        if proposed.reason.trim().is_empty()
+            || (proposed.template.is_none() && proposed.settings.is_empty())
+        {
+            return Err(refuse(
+                "it needs a reason, and a template or a setting".into(),
+            ));
         }
         let settings = settings_of(&proposed).map_err(refuse)?;
         let mut alone = DocumentMut::new();
         extend(&mut alone, &proposed, &settings).map_err(refuse)?;
         Role::parse("proposal", Source::new("proposal", &alone.to_string()))
             .map_err(|error| Ending::new(Outcome::Refused, format!("refused: {error}")))?;
-        if let Some(role) = settings.role.as_ref().filter(|role| !self.policy().roles.contains_key(*role)) {
+        if let Some(role) = settings
+            .role
+            .as_ref()
+            .filter(|role| !self.policy().roles.contains_key(*role))
+        {
             return Err(refuse(format!("there is no role `{role}`")));
         }
         let (host, is_new) = match self.policy().find(profile, to) {
@@ -152,16 +198,25 @@ impl Broker {
             Err(ending) => return Err(ending),
         };
         let all = self.proposals.all.borrow().clone();
-        let open: Vec<_> =
-            all.iter().filter(|other| other.profile == profile.name && other.verdict.is_none()).collect();
+        let open: Vec<_> = all
+            .iter()
+            .filter(|other| other.profile == profile.name && other.verdict.is_none())
+            .collect();
         let twin = open.iter().find(|other| {
             other.host == host
-                && (&other.proposed.template, &other.proposed.settings) == (&proposed.template, &proposed.settings)
+                && (&other.proposed.template, &other.proposed.settings)
+                    == (&proposed.template, &proposed.settings)
         });
-        let id = twin.map(|twin| twin.id).or(record.id).unwrap_or_else(CallId::random);
+        let id = twin
+            .map(|twin| twin.id)
+            .or(record.id)
+            .unwrap_or_else(CallId::random);
         if twin.is_none() {
             if open.len() >= MAX_OPEN {
-                return Err(refuse(format!("profile {} already has {MAX_OPEN} proposals open", profile.name)));
+                return Err(refuse(format!(
+                    "profile {} already has {MAX_OPEN} proposals open",
+                    profile.name
+                )));
             }
             let proposal = Proposal {
                 id,
@@ -177,21 +232,43 @@ impl Broker {
                 return Err(refuse(format!("it could never be accepted: {error}")));
             }
 
-            let record = Record { decision: Some(Decision::Ask), outcome: Some(Outcome::Waiting), ..record.clone() };
+            let record = Record {
+                decision: Some(Decision::Ask),
+                outcome: Some(Outcome::Waiting),
+                ..record.clone()
+            };
             self.record(record).map_err(Ending::not_started)?;
-            self.proposals.update(|all| all.push(proposal)).map_err(Ending::not_started)?;
+            self.proposals
+                .update(|all| all.push(proposal))
+                .map_err(Ending::not_started)?;
             self.approvals.announce();
         }
-        Ok((id, self.proposals.status(profile, id).unwrap_or(Ending::done(0))))
+        Ok((
+            id,
+            self.proposals
+                .status(profile, id)
+                .unwrap_or(Ending::done(0)),
+        ))
     }
 
     pub(super) fn proposal_views(&self) -> Vec<ProposalView> {
         let all = self.proposals.all.borrow();
-        all.iter().filter(|proposal| proposal.verdict.is_none()).map(|proposal| self.view(proposal)).collect()
+        all.iter()
+            .filter(|proposal| proposal.verdict.is_none())
+            .map(|proposal| self.view(proposal))
+            .collect()
     }
 
     fn view(&self, proposal: &Proposal) -> ProposalView {
-        let Proposal { id, time, profile, host, is_new, proposed, .. } = proposal.clone();
+        let Proposal {
+            id,
+            time,
+            profile,
+            host,
+            is_new,
+            proposed,
+            ..
+        } = proposal.clone();
         let mut view = ProposalView {
             id,
             time,
@@ -206,23 +283,58 @@ impl Broker {
             servers: Vec::new(),
         };
         let mut examine = || {
-            let (files, before) = (self.change_for(proposal, NO_PIN)?.contents.files, self.policy());
+            let (files, before) = (
+                self.change_for(proposal, NO_PIN)?.contents.files,
+                self.policy(),
+            );
             let applied = &self.store.borrow().contents.files;
-            let role = files.roles.iter().find(|(name, text)| applied.roles.get(*name) != Some(text));
-            let of_role =
-                role.map(|(name, text)| diff("applied", &format!("roles/{name}.toml"), &applied.roles[name], text));
-            let parts = [diff("applied", "corvid.toml", &applied.config, &files.config)].into_iter().chain(of_role);
-            view.diff = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
+            let role = files
+                .roles
+                .iter()
+                .find(|(name, text)| applied.roles.get(*name) != Some(text));
+            let of_role = role.map(|(name, text)| {
+                diff(
+                    "applied",
+                    &format!("roles/{name}.toml"),
+                    &applied.roles[name],
+                    text,
+                )
+            });
+            let parts = [diff(
+                "applied",
+                "corvid.toml",
+                &applied.config,
+                &files.config,
+            )]
+            .into_iter()
+            .chain(of_role);
+            view.diff = parts
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join("\n");
             view.digest = hash(view.diff.as_bytes())[..32].into();
             let after = Policy::compile(&files, &self.home)?;
             view.warnings = consequences(&before, &after);
             if let Some((name, _)) = role {
-                let (known, report) = (check(&before.roles[name]).warnings, check(&after.roles[name]));
-                view.warnings.extend(report.warnings.into_iter().filter(|warning| !known.contains(warning)));
+                let (known, report) = (
+                    check(&before.roles[name]).warnings,
+                    check(&after.roles[name]),
+                );
+                view.warnings.extend(
+                    report
+                        .warnings
+                        .into_iter()
+                        .filter(|warning| !known.contains(warning)),
+                );
                 view.errors = report.errors;
             }
-            view.warnings.extend(meaning(&before, &after, &proposal.host));
-            view.errors.extend(view.diff.is_empty().then(|| "it would change nothing".into()));
+            view.warnings
+                .extend(meaning(&before, &after, &proposal.host));
+            view.errors.extend(
+                view.diff
+                    .is_empty()
+                    .then(|| "it would change nothing".into()),
+            );
             view.servers = after.needing_role(&before);
             Ok(())
         };
@@ -231,7 +343,11 @@ impl Broker {
     }
 
     fn change_for(&self, proposal: &Proposal, pin: &str) -> Result<Change, String> {
-        let (policy, mut change, mut settings) = (self.policy(), self.begin_change(), settings_of(&proposal.proposed)?);
+        let (policy, mut change, mut settings) = (
+            self.policy(),
+            self.begin_change(),
+            settings_of(&proposal.proposed)?,
+        );
         let host = match (policy.host(&proposal.host), proposal.is_new) {
             (Ok(_), true) => {
                 return Err(format!(
@@ -242,20 +358,34 @@ impl Broker {
             (host, false) => Some(host?),
             (Err(_), true) => None,
         };
-        let role = settings.role.clone().or(host.map(|host| host.role.name.clone())).unwrap_or(DEFAULT_ROLE.into());
+        let role = settings
+            .role
+            .clone()
+            .or(host.map(|host| host.role.name.clone()))
+            .unwrap_or(DEFAULT_ROLE.into());
         if !policy.roles.contains_key(&role) {
             return Err(format!("there is no role `{role}`"));
         }
         if proposal.is_new {
-            (settings.host_key, settings.role) = (Some(pin.parse::<Pin>()?.to_string()), Some(role.clone()));
+            (settings.host_key, settings.role) =
+                (Some(pin.parse::<Pin>()?.to_string()), Some(role.clone()));
             settings.grant_to.push(proposal.profile.clone());
         }
-        self.edit_role(&mut change, &role, |document| extend(document, &proposal.proposed, &settings))?;
-        self.edit_config(&mut change, |document| write_host(document, &proposal.host, &settings, proposal.is_new))?;
+        self.edit_role(&mut change, &role, |document| {
+            extend(document, &proposal.proposed, &settings)
+        })?;
+        self.edit_config(&mut change, |document| {
+            write_host(document, &proposal.host, &settings, proposal.is_new)
+        })?;
         Ok(change)
     }
 
-    pub(super) fn accept(&self, id: CallId, digest: &str, host_key: Option<String>) -> Result<Done, Failure> {
+    pub(super) fn accept(
+        &self,
+        id: CallId,
+        digest: &str,
+        host_key: Option<String>,
+    ) -> Result<Done, Failure> {
         let proposal = self.proposals.find_open(id)?;
         let view = self.view(&proposal);
         if let Some(error) = view.errors.first() {
@@ -269,12 +399,26 @@ impl Broker {
             .ok_or("a new host needs its pin from you: give the server's key")?;
         self.finish_change(self.change_for(&proposal, &pin)?)?;
         let servers = view.servers.join(",");
-        let notices =
-            Vec::from_iter((!servers.is_empty()).then(|| format!("it works once the operator has enrolled {servers}")));
-        self.proposals
-            .decide(id, Ending { notices, message: Some(format!("proposal {id} was accepted")), ..Ending::done(0) })?;
+        let notices = Vec::from_iter(
+            (!servers.is_empty())
+                .then(|| format!("it works once the operator has enrolled {servers}")),
+        );
+        self.proposals.decide(
+            id,
+            Ending {
+                notices,
+                message: Some(format!("proposal {id} was accepted")),
+                ..Ending::done(0)
+            },
+        )?;
         let enrol = super::roles::enrol_advice(&view.servers);
-        Ok(Done { messages: [format!("accepted {id}")].into_iter().chain(enrol).collect(), confirm: None })
+        Ok(Done {
+            messages: [format!("accepted {id}")]
+                .into_iter()
+                .chain(enrol)
+                .collect(),
+            confirm: None,
+        })
     }
 
     pub(super) fn reject(&self, id: CallId, reason: Option<String>) -> Result<Done, Failure> {
@@ -287,7 +431,9 @@ impl Broker {
 
 /// What a proposal for the host `name` does that its difference does not say.
 fn meaning(before: &Policy, after: &Policy, name: &str) -> Vec<String> {
-    let Ok(host) = after.host(name) else { return Vec::new() };
+    let Ok(host) = after.host(name) else {
+        return Vec::new();
+    };
     let old = before.host(name).ok();
     let mut said = Vec::new();
 
@@ -301,15 +447,32 @@ fn meaning(before: &Policy, after: &Policy, name: &str) -> Vec<String> {
         });
     }
     if let Some(old) = old.filter(|old| old.role.name != host.role.name) {
-        said.push(format!("{name} may then do all that role {} allows, in place of {}", host.role.name, old.role.name));
+        said.push(format!(
+            "{name} may then do all that role {} allows, in place of {}",
+            host.role.name, old.role.name
+        ));
     }
 
-    if before.roles.get(&host.role.name).is_some_and(|role| role.digest() != host.role.digest()) {
-        for sharing in after.hosts.values().filter(|other| other.role.name == host.role.name) {
+    if before
+        .roles
+        .get(&host.role.name)
+        .is_some_and(|role| role.digest() != host.role.digest())
+    {
+        for sharing in after
+            .hosts
+            .values()
+            .filter(|other| other.role.name == host.role.name)
+        {
             if sharing.plain {
-                said.push(format!("it takes effect at once on {}, which has no gate to confine it", sharing.name));
+                said.push(format!(
+                    "it takes effect at once on {}, which has no gate to confine it",
+                    sharing.name
+                ));
             } else if sharing.name != host.name {
-                said.push(format!("it also changes what may run on {}, which shares the role", sharing.name));
+                said.push(format!(
+                    "it also changes what may run on {}, which shares the role",
+                    sharing.name
+                ));
             }
         }
     }
@@ -326,7 +489,9 @@ fn meaning(before: &Policy, after: &Policy, name: &str) -> Vec<String> {
 fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
     let mut settings = HostSettings::default();
     for (key, value) in &proposed.settings {
-        let (text, wrong) = (Some(value.clone()), || format!("`{value}` is not a value of {key}"));
+        let (text, wrong) = (Some(value.clone()), || {
+            format!("`{value}` is not a value of {key}")
+        });
         match key.as_str() {
             "packs" => {}
             "read" => settings.read.extend(text),
@@ -336,9 +501,20 @@ fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
             "role" => settings.role = text,
             "label" => settings.label = text,
             "jump" => settings.jump = text,
-            "tags" => settings.tags = Some(value.split(',').filter(|tag| !tag.is_empty()).map(String::from).collect()),
+            "tags" => {
+                settings.tags = Some(
+                    value
+                        .split(',')
+                        .filter(|tag| !tag.is_empty())
+                        .map(String::from)
+                        .collect(),
+                )
+            }
             "port" => settings.port = Some(value.parse().map_err(|_| wrong())?),
-            "safety" => settings.safety = Some(serde_json::from_value(value.as_str().into()).map_err(|_| wrong())?),
+            "safety" => {
+                settings.safety =
+                    Some(serde_json::from_value(value.as_str().into()).map_err(|_| wrong())?)
+            }
             _ => return Err(format!("`{key}` cannot be proposed: use {KEYS}")),
         }
     }
@@ -346,14 +522,30 @@ fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
 }
 
 /// The template is parsed and written anew, so that none of the agent's comments or layout reaches the file.
-fn extend(role: &mut DocumentMut, proposed: &Proposed, settings: &HostSettings) -> Result<(), String> {
+fn extend(
+    role: &mut DocumentMut,
+    proposed: &Proposed,
+    settings: &HostSettings,
+) -> Result<(), String> {
     extend_role(role, settings)?;
-    let packs = proposed.settings.iter().filter(|(key, _)| key == "packs").flat_map(|(_, names)| names.split(','));
+    let packs = proposed
+        .settings
+        .iter()
+        .filter(|(key, _)| key == "packs")
+        .flat_map(|(_, names)| names.split(','));
     packs.for_each(|pack| document::add_to_list(role.as_table_mut(), "packs", pack));
-    let Some(text) = &proposed.template else { return Ok(()) };
-    let table: toml::Table = Source::new("template", text).parse().map_err(|error| error.to_string())?;
-    let values = table.iter().map(|(key, value)| Ok((key, value.to_string().parse::<toml_edit::Value>()?)));
-    let mut values = values.collect::<Result<Vec<_>, toml_edit::TomlError>>().map_err(|error| error.to_string())?;
+    let Some(text) = &proposed.template else {
+        return Ok(());
+    };
+    let table: toml::Table = Source::new("template", text)
+        .parse()
+        .map_err(|error| error.to_string())?;
+    let values = table
+        .iter()
+        .map(|(key, value)| Ok((key, value.to_string().parse::<toml_edit::Value>()?)));
+    let mut values = values
+        .collect::<Result<Vec<_>, toml_edit::TomlError>>()
+        .map_err(|error| error.to_string())?;
     values.sort_by_key(|(key, _)| (*key != "run", *key != "class"));
     // Beside a template of the same form it would never be the one that matches, so it takes that one's place.
     let run = table.get("run").and_then(toml::Value::as_str);

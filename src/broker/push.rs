@@ -2,7 +2,7 @@
 //!
 //! A push starts with its commands, as length-prefixed lines of `OLD NEW REF`, and git acts on none until all have come.
 
-use crate::policy::Permit;
+use crate::core::policy::Permit;
 
 /// Room for some tens of thousands of references.
 const MAX_COMMANDS: usize = 4 << 20;
@@ -18,7 +18,9 @@ impl Commands {
     /// Some, if the line is a push whose template lets it only add.
     pub fn of(permit: &Permit) -> Option<Commands> {
         let mut settings = permit.runs().flat_map(|run| run.template.env.values());
-        settings.any(|value| value == "receive.denyDeletes").then(Commands::default)
+        settings
+            .any(|value| value == "receive.denyDeletes")
+            .then(Commands::default)
     }
 
     /// Takes the next piece of input. Gives all that was held once the commands are whole, or why they must not be sent.
@@ -26,14 +28,22 @@ impl Commands {
         self.held.extend(piece);
 
         while let Some(header) = self.held.get(self.judged..self.judged + 4) {
-            let length = str::from_utf8(header).ok().and_then(|hex| usize::from_str_radix(hex, 16).ok());
+            let length = str::from_utf8(header)
+                .ok()
+                .and_then(|hex| usize::from_str_radix(hex, 16).ok());
             let length = match length {
                 Some(0) => return Ok(Some(std::mem::take(&mut self.held))),
                 Some(length @ 4..) if self.judged < MAX_COMMANDS => length,
-                _ => return Err("its input is not a push's list of references, or is too long".into()),
+                _ => {
+                    return Err(
+                        "its input is not a push's list of references, or is too long".into(),
+                    );
+                }
             };
 
-            let Some(line) = self.held.get(self.judged + 4..self.judged + length) else { break };
+            let Some(line) = self.held.get(self.judged + 4..self.judged + length) else {
+                break;
+            };
             check(&String::from_utf8_lossy(line))?;
             self.judged += length;
         }
@@ -47,7 +57,9 @@ fn check(command: &str) -> Result<(), String> {
         return Err("a signed push needs the pack `git-force-push`".into());
     }
 
-    let [old, new, name, ..] = command.split([' ', '\0', '\n']).collect::<Vec<_>>()[..] else { return Ok(()) };
+    let [old, new, name, ..] = command.split([' ', '\0', '\n']).collect::<Vec<_>>()[..] else {
+        return Ok(());
+    };
     let is_null = |id: &str| id.bytes().all(|digit| digit == b'0');
     if is_null(new) || (name.starts_with("refs/tags/") && !is_null(old)) {
         return Err(format!(

@@ -1,8 +1,8 @@
 //! An edit that finds some text in a file, and puts other text in its place.
 
 use super::files::MAX_TEXT;
-use crate::line::Refusal;
-use crate::secrets::REDACTED;
+use crate::core::line::Refusal;
+use crate::core::secrets::REDACTED;
 
 pub struct Replacement {
     pub find: String,
@@ -18,13 +18,23 @@ impl Replacement {
         };
 
         // A file with CRLF keeps them, though the agent typed plain newlines.
-        let is_crlf = old.contains('\n') && old.matches('\n').count() == old.matches("\r\n").count();
-        let as_file =
-            |text: &str| if is_crlf && !text.contains('\r') { text.replace('\n', "\r\n") } else { text.into() };
+        let is_crlf =
+            old.contains('\n') && old.matches('\n').count() == old.matches("\r\n").count();
+        let as_file = |text: &str| {
+            if is_crlf && !text.contains('\r') {
+                text.replace('\n', "\r\n")
+            } else {
+                text.into()
+            }
+        };
         let find = as_file(&self.find);
         let with = as_file(&self.with);
 
-        let found = if find.is_empty() { 0 } else { old.matches(&find).count() };
+        let found = if find.is_empty() {
+            0
+        } else {
+            old.matches(&find).count()
+        };
         if found != self.count || found == 0 {
             let hint = if find.contains(REDACTED) && !old.contains(REDACTED) {
                 "text that has no masked value in it"
@@ -35,12 +45,18 @@ impl Replacement {
             } else {
                 "more of the text around it, or --count"
             };
-            let reason = format!("the text to find stands in it {found} times, not {}", self.count);
+            let reason = format!(
+                "the text to find stands in it {found} times, not {}",
+                self.count
+            );
             return Err(Refusal::new(path, reason).hint(hint));
         }
 
         if old.len() + found * with.len() > 2 * MAX_TEXT {
-            return Err(Refusal::new(path, format!("it would grow past the limit of {MAX_TEXT} bytes for text")));
+            return Err(Refusal::new(
+                path,
+                format!("it would grow past the limit of {MAX_TEXT} bytes for text"),
+            ));
         }
         Ok(old.replace(&find, &with))
     }

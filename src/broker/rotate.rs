@@ -3,7 +3,7 @@
 use super::link::Link;
 use super::vault::Login;
 use super::{Broker, document, keys};
-use crate::wire::operator::{Done, Failure};
+use crate::core::wire::operator::{Done, Failure};
 
 impl Broker {
     /// Makes a key that stays in memory until it is used, and returns its public half.
@@ -18,16 +18,26 @@ impl Broker {
     /// Changes to that key, once it has been seen to reach the gate.
     pub(super) async fn use_next_key(&self, name: &str) -> Result<Done, Failure> {
         let host = self.policy().host(name)?.clone();
-        let secret =
-            self.next_keys.borrow_mut().remove(&host.name).ok_or("no new key was made for it: rotate again")?;
+        let secret = self
+            .next_keys
+            .borrow_mut()
+            .remove(&host.name)
+            .ok_or("no new key was made for it: rotate again")?;
         let keys = self.store.borrow().keys.clone();
-        let reach =
-            async { Link::open(self.log_in_with(&host, Some(&secret)).await?, false, drop).await.map_err(Into::into) };
+        let reach = async {
+            Link::open(self.log_in_with(&host, Some(&secret)).await?, false, drop)
+                .await
+                .map_err(Into::into)
+        };
         self.within_connect_timeout(reach)
             .await
             .map_err(|failed| format!("the old key stays in use: {}", failed.message))?;
-        if self.policy().host(name)?.target != host.target || !std::rc::Rc::ptr_eq(&keys, &self.store.borrow().keys) {
-            return Err("the host or the passphrase changed meanwhile, so the old key stays in use".into());
+        if self.policy().host(name)?.target != host.target
+            || !std::rc::Rc::ptr_eq(&keys, &self.store.borrow().keys)
+        {
+            return Err(
+                "the host or the passphrase changed meanwhile, so the old key stays in use".into(),
+            );
         }
         let mut change = self.begin_change();
         self.edit_config(&mut change, |document| {
@@ -36,11 +46,18 @@ impl Broker {
             }
             Ok(())
         })?;
-        change
-            .contents
-            .logins
-            .insert(host.name.to_lowercase(), Login { secret, shared: None, target: Some(host.target.clone()) });
+        change.contents.logins.insert(
+            host.name.to_lowercase(),
+            Login {
+                secret,
+                shared: None,
+                target: Some(host.target.clone()),
+            },
+        );
         self.finish_change(change)?;
-        Ok(Done::saying(format!("{} now logs in with its new key", host.name)))
+        Ok(Done::saying(format!(
+            "{} now logs in with its new key",
+            host.name
+        )))
     }
 }

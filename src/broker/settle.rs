@@ -4,23 +4,28 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep, timeout};
 
+use super::Broker;
 use super::config::{Host, Profile};
 use super::job::Job;
 use super::link::Event;
-use super::{Broker, audit};
-use crate::line::Refusal;
-use crate::policy::Class;
-use crate::wire::agent::Destination;
-use crate::wire::audit::{self as log, Record};
-use crate::wire::link::{OUTCOMES_KEPT, ToGate};
-use crate::wire::statement::Purpose;
-use crate::wire::{CallId, Ending, Outcome};
+use crate::core::line::Refusal;
+use crate::core::policy::Class;
+use crate::core::wire::agent::Destination;
+use crate::core::wire::audit::{self as log, Record};
+use crate::core::wire::link::{OUTCOMES_KEPT, ToGate};
+use crate::core::wire::statement::Purpose;
+use crate::core::wire::{CallId, Ending, Outcome};
 
 const ASK_EVERY: Duration = Duration::from_millis(250);
 
 impl Broker {
     /// Follows a write whose link has just been lost, until it ends or cannot be followed.
-    pub(super) async fn settle_lost(&'static self, job: &Job, root: bool, deadline: Instant) -> Ending {
+    pub(super) async fn settle_lost(
+        &'static self,
+        job: &Job,
+        root: bool,
+        deadline: Instant,
+    ) -> Ending {
         tokio::select! {
             biased;
             _ = job.stopped() => unknown(job.id, "it was told to stop, and the gate did not confirm that"),
@@ -41,32 +46,62 @@ impl Broker {
         // A search reads the whole log if it must, so they take turns.
         static SEARCHING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let (state, turn) = (self.home.state.clone(), SEARCHING.lock().await);
-        let found = tokio::task::spawn_blocking(move || (audit::find(&state, id), drop(turn)).0)
-            .await
-            .map_err(Ending::not_started)?;
-        let record = found.map_err(|error| unknown(id, &format!("the audit log cannot be read: {error}")))?;
+        let found = tokio::task::spawn_blocking(move || {
+            (crate::local::audit_log::find(&state, id), drop(turn)).0
+        })
+        .await
+        .map_err(Ending::not_started)?;
+        let record = found
+            .map_err(|error| unknown(id, &format!("the audit log cannot be read: {error}")))?;
         let missing = || {
-            Refusal::new(id, format!("the audit log has no call of profile {} with this id", profile.name))
-                .hint("check the id; an old call may be in an archived file, and may have run")
+            Refusal::new(
+                id,
+                format!(
+                    "the audit log has no call of profile {} with this id",
+                    profile.name
+                ),
+            )
+            .hint("check the id; an old call may be in an archived file, and may have run")
         };
-        let record = record.filter(|record| record.profile == profile.name).ok_or_else(missing)?;
-        let to = Destination { host: record.host.clone().unwrap_or_default(), ..Destination::default() };
+        let record = record
+            .filter(|record| record.profile == profile.name)
+            .ok_or_else(missing)?;
+        let to = Destination {
+            host: record.host.clone().unwrap_or_default(),
+            ..Destination::default()
+        };
         let ending = match (record.event, record.outcome) {
-            (log::Event::End, Some(outcome)) if outcome != Outcome::Unknown => return Ok(from_record(record, outcome)),
+            (log::Event::End, Some(outcome)) if outcome != Outcome::Unknown => {
+                return Ok(from_record(record, outcome));
+            }
             (log::Event::Wait, _) => {
                 Ending::not_started("it was dropped while it waited for approval, and did not run")
             }
             _ if record.fleet => {
-                return Ok(unknown(id, "it went to several hosts, and the audit log has each one's outcome"));
+                return Ok(unknown(
+                    id,
+                    "it went to several hosts, and the audit log has each one's outcome",
+                ));
             }
             _ if record.class == Some(Class::Read) => {
-                return Ok(Ending::new(Outcome::Unknown, "its result was lost; a read is safe to repeat"));
+                return Ok(Ending::new(
+                    Outcome::Unknown,
+                    "its result was lost; a read is safe to repeat",
+                ));
             }
             _ => {
-                let reach = || Ok::<_, Ending>(self.still_allowed(profile, &*self.policy().find(profile, &to)?)?.1);
-                let host = reach().map_err(|ending| unknown(id, &ending.message.unwrap_or_default()))?;
+                let reach = || {
+                    Ok::<_, Ending>(
+                        self.still_allowed(profile, &*self.policy().find(profile, &to)?)?
+                            .1,
+                    )
+                };
+                let host =
+                    reach().map_err(|ending| unknown(id, &ending.message.unwrap_or_default()))?;
                 // A gate says "never started" of any id that it does not know, so it must be the one that would know.
-                let age = humantime::parse_rfc3339(&record.time).ok().and_then(|time| time.elapsed().ok());
+                let age = humantime::parse_rfc3339(&record.time)
+                    .ok()
+                    .and_then(|time| time.elapsed().ok());
                 if record.server != Some(host.target.to_string())
                     || age.is_none_or(|age| age > OUTCOMES_KEPT - Duration::from_secs(31 * 86_400))
                 {
@@ -78,21 +113,31 @@ impl Broker {
                 self.await_end(&host, record.sudo, id, until).await
             }
         };
-        Ok(if matches!(ending.outcome, Outcome::Unknown | Outcome::Running) {
-            ending
-        } else {
-            self.conclude(record, ending)
-        })
+        Ok(
+            if matches!(ending.outcome, Outcome::Unknown | Outcome::Running) {
+                ending
+            } else {
+                self.conclude(record, ending)
+            },
+        )
     }
 
-    async fn await_end(&'static self, host: &Host, root: bool, id: CallId, until: Option<Instant>) -> Ending {
+    async fn await_end(
+        &'static self,
+        host: &Host,
+        root: bool,
+        id: CallId,
+        until: Option<Instant>,
+    ) -> Ending {
         loop {
             let mut ending = match self.query(host, root, id).await {
                 Ok(ending) => ending,
                 Err(reason) => return unknown(id, &reason),
             };
             match ending.outcome {
-                Outcome::Running if until.is_none_or(|until| Instant::now() < until) => sleep(ASK_EVERY).await,
+                Outcome::Running if until.is_none_or(|until| Instant::now() < until) => {
+                    sleep(ASK_EVERY).await
+                }
                 Outcome::Running | Outcome::NotStarted => return ending,
                 Outcome::Unknown => return unknown(id, &ending.message.unwrap_or_default()),
                 _ => {
@@ -109,7 +154,11 @@ impl Broker {
         let link = self.link(host, root).await?;
         match timeout(
             self.policy().connect_timeout,
-            link.begin(id, &ToGate::Query(id, self.sign(Purpose::Query, host, &link, id))).next(),
+            link.begin(
+                id,
+                &ToGate::Query(id, self.sign(Purpose::Query, host, &link, id)),
+            )
+            .next(),
         )
         .await
         {
@@ -120,13 +169,17 @@ impl Broker {
 }
 
 fn from_record(record: Record, outcome: Outcome) -> Ending {
-    if outcome == Outcome::Done && record.class == Some(Class::Read) && record.stdout_bytes + record.stderr_bytes > 0 {
+    if outcome == Outcome::Done
+        && record.class == Some(Class::Read)
+        && record.stdout_bytes + record.stderr_bytes > 0
+    {
         return Ending::new(
             Outcome::Truncated,
             "truncated: it ran, but its output is no longer held; a read is safe to repeat",
         );
     }
-    let notices = vec!["this outcome is from the audit log; the call's output is no longer held".into()];
+    let notices =
+        vec!["this outcome is from the audit log; the call's output is no longer held".into()];
     Ending {
         outcome,
         status: record.exit,
@@ -138,5 +191,8 @@ fn from_record(record: Record, outcome: Outcome) -> Ending {
 }
 
 fn unknown(id: CallId, reason: &str) -> Ending {
-    Ending::new(Outcome::Unknown, format!("{}\n  why: {reason}", Ending::do_not_repeat(id)))
+    Ending::new(
+        Outcome::Unknown,
+        format!("{}\n  why: {reason}", Ending::do_not_repeat(id)),
+    )
 }

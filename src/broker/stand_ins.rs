@@ -8,9 +8,9 @@ use memchr::{memchr, memmem, memrchr};
 
 use super::input::Stdin;
 use super::order::Order;
-use crate::line::Refusal;
-use crate::policy::Class;
-use crate::secrets::REDACTED;
+use crate::core::line::Refusal;
+use crate::core::policy::Class;
+use crate::core::secrets::REDACTED;
 
 const MAX_REMEMBERED: usize = 200_000;
 
@@ -39,21 +39,43 @@ impl StandIn {
 
     /// A program or an archive may hold these bytes by chance, so only text counts.
     pub fn count_in(self, content: &[u8]) -> usize {
-        if is_binary(content) { 0 } else { memmem::find_iter(content, self.text()).count() }
+        if is_binary(content) {
+            0
+        } else {
+            memmem::find_iter(content, self.text()).count()
+        }
     }
 
     /// Refuses new content that has more of them than the old really had.
     pub fn check_not_added(self, subject: &str, old: &[u8], new: &[u8]) -> Result<(), Refusal> {
-        if self.count_in(new) > self.count_in(old) { Err(self.refusal(subject)) } else { Ok(()) }
+        if self.count_in(new) > self.count_in(old) {
+            Err(self.refusal(subject))
+        } else {
+            Ok(())
+        }
     }
 
     fn refusal(self, subject: &str) -> Refusal {
         let (meaning, hint) = match self {
-            StandIn::Secret => ("a value that you were not shown", "--edit with only the text to change"),
-            StandIn::Byte => ("a byte that is not UTF-8", "--get, which is exact, and then --put"),
+            StandIn::Secret => (
+                "a value that you were not shown",
+                "--edit with only the text to change",
+            ),
+            StandIn::Byte => (
+                "a byte that is not UTF-8",
+                "--get, which is exact, and then --put",
+            ),
         };
-        Refusal::new(subject, format!("the new text holds {}, which stands for {meaning}", self.text()))
-            .hint(format!("{hint}; if you mean those very characters, --put the file under a new name"))
+        Refusal::new(
+            subject,
+            format!(
+                "the new text holds {}, which stands for {meaning}",
+                self.text()
+            ),
+        )
+        .hint(format!(
+            "{hint}; if you mean those very characters, --put the file under a new name"
+        ))
     }
 }
 
@@ -61,7 +83,9 @@ impl Shown {
     /// Takes output that may have been masked, here or on the server.
     pub fn remember_secrets(&self, output: &[u8]) {
         let mut at = 0;
-        while let Some(found) = memmem::find(&output[at..], REDACTED.as_bytes()).map(|found| at + found) {
+        while let Some(found) =
+            memmem::find(&output[at..], REDACTED.as_bytes()).map(|found| at + found)
+        {
             let start = memrchr(b'\n', &output[..found]).map_or(0, |newline| newline + 1);
             at = memchr(b'\n', &output[found..]).map_or(output.len(), |newline| found + newline);
             self.remember(&output[start..at]);
@@ -73,7 +97,10 @@ impl Shown {
         if is_binary(output) {
             return;
         }
-        for line in output.split(|&byte| byte == b'\n').filter(|line| str::from_utf8(line).is_err()) {
+        for line in output
+            .split(|&byte| byte == b'\n')
+            .filter(|line| str::from_utf8(line).is_err())
+        {
             self.remember(line);
         }
     }
@@ -88,10 +115,19 @@ impl Shown {
 
     /// Refuses content that brings such a line to a file. `old` may really hold some.
     pub fn check(&self, subject: &str, old: &[u8], content: &[u8]) -> Result<(), Refusal> {
-        for stand_in in StandIn::ALL.into_iter().filter(|stand_in| stand_in.count_in(content) > stand_in.count_in(old))
+        for stand_in in StandIn::ALL
+            .into_iter()
+            .filter(|stand_in| stand_in.count_in(content) > stand_in.count_in(old))
         {
-            for line in content.split(|&byte| byte == b'\n').filter(|line| stand_in.count_in(line) > 0) {
-                if self.hashes.borrow().contains(&self.hasher.hash_one(String::from_utf8_lossy(line).trim())) {
+            for line in content
+                .split(|&byte| byte == b'\n')
+                .filter(|line| stand_in.count_in(line) > 0)
+            {
+                if self
+                    .hashes
+                    .borrow()
+                    .contains(&self.hasher.hash_one(String::from_utf8_lossy(line).trim()))
+                {
                     return Err(stand_in.refusal(subject));
                 }
             }

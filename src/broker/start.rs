@@ -22,10 +22,11 @@ use super::config::Files;
 use super::proposals::Proposals;
 use super::store::Store;
 use super::vault::{self, Contents, Keys, OwnKey};
-use crate::sys::{self, atomic};
-use crate::wire::home::{Home, variable};
-use crate::wire::operator::Failure;
-use crate::wire::session::{Kdf, PASSPHRASE_FILE, first_line, read_passphrase};
+use crate::core::wire::operator::Failure;
+use crate::core::wire::session::Kdf;
+use crate::local::home::{Home, variable};
+use crate::local::passphrase::{PASSPHRASE_FILE, first_line, read_passphrase};
+use crate::os::{self, atomic};
 
 /// The most connections that one Unix user may hold on one socket, so that none can shut the others out.
 const MAX_CONNECTIONS: usize = 1024;
@@ -57,8 +58,8 @@ pub fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<(), Failure> {
-    sys::forbid_inspection()?;
-    sys::raise_file_limit()?;
+    os::forbid_inspection()?;
+    os::raise_file_limit()?;
     let home = Home::find()?;
     let admin = arguments
         .from_admin
@@ -67,23 +68,42 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         .map(std::os::unix::net::UnixStream::from);
     let passphrase = match &admin {
         Some(admin) => first_line(&mut BufReader::new(admin))?,
-        None => match variable("CREDENTIALS_DIRECTORY").and_then(|folder| File::open(folder.join("passphrase")).ok()) {
+        None => match variable("CREDENTIALS_DIRECTORY")
+            .and_then(|folder| File::open(folder.join("passphrase")).ok())
+        {
             Some(credential) => first_line(&mut BufReader::new(credential))?,
             None => read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?,
         },
     };
-    arguments.create.iter().try_for_each(|user| create(&home, &passphrase, user))?;
-    let lock = File::open(&home.state)
-        .map_err(|error| format!("cannot open {} ({error}): run corvid-admin init", home.state.display()))?;
-    lock.try_lock().map_err(|_| "another broker is using this vault: see corvid-admin status")?;
+    arguments
+        .create
+        .iter()
+        .try_for_each(|user| create(&home, &passphrase, user))?;
+    let lock = File::open(&home.state).map_err(|error| {
+        format!(
+            "cannot open {} ({error}): run corvid-admin init",
+            home.state.display()
+        )
+    })?;
+    lock.try_lock()
+        .map_err(|_| "another broker is using this vault: see corvid-admin status")?;
     let broker = Box::leak(Box::new(Broker::open(home, &passphrase)?));
     drop(passphrase);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let served = LocalSet::new().block_on(&runtime, async {
-        let admin =
-            admin.map(|admin| admin.set_nonblocking(true).and_then(|()| UnixStream::from_std(admin))).transpose()?;
+        let admin = admin
+            .map(|admin| {
+                admin
+                    .set_nonblocking(true)
+                    .and_then(|()| UnixStream::from_std(admin))
+            })
+            .transpose()?;
         match admin {
-            Some(admin) if arguments.once => Ok(broker.serve_operator(admin, nix::unistd::geteuid().as_raw()).await?),
+            Some(admin) if arguments.once => Ok(broker
+                .serve_operator(admin, nix::unistd::geteuid().as_raw())
+                .await?),
             admin => broker.serve(admin).await,
         }
     });
@@ -94,9 +114,17 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
 
 fn create(home: &Home, passphrase: &str, user: &str) -> Result<(), Failure> {
     if home.vault().exists() {
-        return Err(format!("{} exists already, and was left as it is", home.vault().display()).into());
+        return Err(format!(
+            "{} exists already, and was left as it is",
+            home.vault().display()
+        )
+        .into());
     }
-    for (folder, mode) in [(&home.sockets, 0o755), (&home.config.join("roles"), 0o755), (&home.state, 0o700)] {
+    for (folder, mode) in [
+        (&home.sockets, 0o755),
+        (&home.config.join("roles"), 0o755),
+        (&home.state, 0o700),
+    ] {
         DirBuilder::new()
             .recursive(true)
             .mode(mode)
@@ -107,23 +135,45 @@ fn create(home: &Home, passphrase: &str, user: &str) -> Result<(), Failure> {
     let config = format!(
         "# Hosts and agent profiles. An edit takes effect with `corvid-admin apply`.\n\n[agents.default]\nuser = {user}\nhosts = []\n"
     );
-    let files =
-        Files { config, roles: [("inspect".into(), include_str!("../../policy/roles/inspect.toml").into())].into() };
-    for (path, text) in [(home.config_file(), &files.config), (home.role_file("inspect"), &files.roles["inspect"])] {
+    let files = Files {
+        config,
+        roles: [(
+            "inspect".into(),
+            include_str!("../../policy/roles/inspect.toml").into(),
+        )]
+        .into(),
+    };
+    for (path, text) in [
+        (home.config_file(), &files.config),
+        (home.role_file("inspect"), &files.roles["inspect"]),
+    ] {
         if !path.exists() {
             atomic::write(&path, text.as_bytes(), 0o644)?;
         }
     }
     let kdf = Kdf::fresh();
     let keys = Keys::new(kdf.clone(), kdf.master(passphrase)?)?;
-    Ok(vault::save(&home.vault(), &keys, &Contents::new(&keys, files)?)?)
+    Ok(vault::save(
+        &home.vault(),
+        &keys,
+        &Contents::new(&keys, files)?,
+    )?)
 }
 
 impl Broker {
     fn open(home: Home, passphrase: &str) -> Result<Broker, Failure> {
         let (keys, contents) = vault::load(&home.vault(), passphrase)?;
-        let audit = Audit::open(&home.state, OwnKey::open(&keys, &contents.auditor)?, &contents.audit)
-            .map_err(|error| format!("cannot open the audit log in {}: {error}", home.state.display()))?;
+        let audit = Audit::open(
+            &home.state,
+            OwnKey::open(&keys, &contents.auditor)?,
+            &contents.audit,
+        )
+        .map_err(|error| {
+            format!(
+                "cannot open the audit log in {}: {error}",
+                home.state.display()
+            )
+        })?;
         Ok(Broker {
             signer: OwnKey::open(&keys, &contents.signer)?,
             store: Store::build(&home, keys.into(), contents)?.into(),
@@ -142,13 +192,22 @@ impl Broker {
     }
 
     async fn serve(&'static self, admin: Option<UnixStream>) -> Result<(), Failure> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
         let (mut passed, mut own) = (passed_sockets()?, Vec::new());
         let mut socket = |path: PathBuf, mode| {
-            passed.remove(&path).map_or_else(|| listen(&path, mode).inspect(|_| own.push(path.clone())), Ok)
+            passed.remove(&path).map_or_else(
+                || listen(&path, mode).inspect(|_| own.push(path.clone())),
+                Ok,
+            )
         };
         // A packaged broker's group is for operators, who must still prove the passphrase.
-        let operators = socket(self.home.operator_socket(), if self.home.is_system { 0o660 } else { 0o600 })?;
+        let operators = socket(
+            self.home.operator_socket(),
+            if self.home.is_system { 0o660 } else { 0o600 },
+        )?;
         let agents = socket(self.home.agent_socket(), 0o666)?;
         if let Some(path) = passed.keys().next() {
             return Err(format!(
@@ -194,10 +253,16 @@ impl Broker {
 fn passed_sockets() -> io::Result<HashMap<PathBuf, UnixListener>> {
     let (mut passed, mut sockets) = (listenfd::ListenFd::from_env(), HashMap::new());
     for index in 0..passed.len() {
-        let Some(socket) = passed.take_unix_listener(index)? else { continue };
+        let Some(socket) = passed.take_unix_listener(index)? else {
+            continue;
+        };
         socket.set_nonblocking(true)?;
         sockets.insert(
-            socket.local_addr()?.as_pathname().unwrap_or(Path::new("")).into(),
+            socket
+                .local_addr()?
+                .as_pathname()
+                .unwrap_or(Path::new(""))
+                .into(),
             UnixListener::from_std(socket)?,
         );
     }
@@ -209,11 +274,16 @@ fn listen(path: &Path, mode: u32) -> Result<UnixListener, String> {
     // We hold the vault's lock, so a socket that is here is a dead broker's.
     let _ = fs::remove_file(path);
     let folder = path.with_file_name("");
-    let _ = fs::create_dir(&folder).and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)));
-    let listener = UnixListener::bind(path)
-        .and_then(|listener| fs::set_permissions(path, Permissions::from_mode(mode)).map(|()| listener));
+    let _ = fs::create_dir(&folder)
+        .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)));
+    let listener = UnixListener::bind(path).and_then(|listener| {
+        fs::set_permissions(path, Permissions::from_mode(mode)).map(|()| listener)
+    });
     listener.map_err(|error| {
-        format!("cannot listen on {} ({error}): set CORVID_SSH_HOME to a short path that you own", path.display())
+        format!(
+            "cannot listen on {} ({error}): set CORVID_SSH_HOME to a short path that you own",
+            path.display()
+        )
     })
 }
 
@@ -228,7 +298,9 @@ async fn accept<F: Future<Output = io::Result<()>> + 'static>(
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
         };
-        let Ok(uid) = sys::peer_uid(&stream) else { continue };
+        let Ok(uid) = os::peer_uid(&stream) else {
+            continue;
+        };
         let share = shares.entry(uid).or_default().clone();
         if Rc::strong_count(&share) <= MAX_CONNECTIONS + 1 {
             let serving = serve(stream, uid);

@@ -9,8 +9,8 @@ use super::connect::Opened;
 use super::keys;
 use super::mask::Masker;
 use super::vault::{self, Contents, Keys, Kind, Login, Secret};
-use crate::wire::home::Home;
-use crate::wire::operator::Failure;
+use crate::core::wire::operator::Failure;
+use crate::local::home::Home;
 
 /// Each hop's name and credential, and whether it is plain.
 pub type Route = Vec<(String, Login, bool)>;
@@ -26,7 +26,9 @@ impl Store {
     /// Checks `contents`, and brings the credentials into line with the hosts. Nothing is written.
     pub fn build(home: &Home, keys: Rc<Keys>, mut contents: Contents) -> Result<Store, Failure> {
         let policy = Policy::compile(&contents.files, home)?;
-        contents.logins.retain(|name, _| policy.hosts.contains_key(name));
+        contents
+            .logins
+            .retain(|name, _| policy.hosts.contains_key(name));
         for (name, host) in &policy.hosts {
             let missing = |shared| {
                 format!(
@@ -37,25 +39,46 @@ impl Store {
             let shared = host
                 .credential
                 .as_ref()
-                .map(|shared| contents.shared.get(shared).cloned().ok_or_else(|| missing(shared)))
+                .map(|shared| {
+                    contents
+                        .shared
+                        .get(shared)
+                        .cloned()
+                        .ok_or_else(|| missing(shared))
+                })
                 .transpose()?;
-            match contents.logins.get_mut(name).filter(|login| login.shared == host.credential) {
+            match contents
+                .logins
+                .get_mut(name)
+                .filter(|login| login.shared == host.credential)
+            {
                 Some(login) => {
                     login.target.take_if(|target| *target != host.target);
                     shared.into_iter().for_each(|secret| login.secret = secret);
                 }
                 None => {
-                    let secret =
-                        shared.map_or_else(|| keys::generate(&keys, &format!("corvid-ssh:{}", host.name)), Ok)?;
+                    let secret = shared.map_or_else(
+                        || keys::generate(&keys, &format!("corvid-ssh:{}", host.name)),
+                        Ok,
+                    )?;
                     contents.logins.insert(
                         name.clone(),
-                        Login { secret, shared: host.credential.clone(), target: Some(host.target.clone()) },
+                        Login {
+                            secret,
+                            shared: host.credential.clone(),
+                            target: Some(host.target.clone()),
+                        },
                     );
                 }
             }
         }
         let masker = Arc::new(masker(&keys, &contents)?);
-        Ok(Store { keys, contents, policy: Rc::new(policy), masker })
+        Ok(Store {
+            keys,
+            contents,
+            policy: Rc::new(policy),
+            masker,
+        })
     }
 
     pub fn save(&self, home: &Home) -> io::Result<()> {
@@ -76,7 +99,9 @@ impl Store {
 
     /// How a host is reached now: itself first, then each jump host. A link lasts only while this stays the same.
     pub fn route(&self, name: &str) -> Result<Route, String> {
-        let names = std::iter::successors(Some(name.to_lowercase()), |name| self.policy.hosts.get(name)?.jump.clone());
+        let names = std::iter::successors(Some(name.to_lowercase()), |name| {
+            self.policy.hosts.get(name)?.jump.clone()
+        });
         let hop = |name: String| match self.policy.host(&name)? {
             host if host.disabled => Err(format!("the operator has disabled {}", host.name)),
             host => Ok((name, self.login(host)?.clone(), host.plain)),
@@ -87,7 +112,10 @@ impl Store {
     pub fn open_login(&self, host: &Host, other: Option<&Secret>) -> Result<Opened, String> {
         let secret = other.map_or_else(|| self.login(host).map(|login| &login.secret), Ok)?;
         Ok(Opened {
-            secret: self.keys.open(&secret.sealed).map_err(|error| error.to_string())?,
+            secret: self
+                .keys
+                .open(&secret.sealed)
+                .map_err(|error| error.to_string())?,
             public: secret.public.clone(),
         })
     }
@@ -95,7 +123,11 @@ impl Store {
 
 fn masker(keys: &Keys, contents: &Contents) -> io::Result<Masker> {
     let mut secrets = Vec::new();
-    let own = contents.logins.values().filter(|login| login.shared.is_none()).map(|login| &login.secret);
+    let own = contents
+        .logins
+        .values()
+        .filter(|login| login.shared.is_none())
+        .map(|login| &login.secret);
     for secret in own.chain(contents.shared.values()) {
         match secret.kind {
             // It has never left the vault, so no server can print it.

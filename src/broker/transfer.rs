@@ -16,12 +16,12 @@ use super::order::Filter;
 use super::pipeline::Call;
 use super::push::Commands;
 use super::stand_ins::Shown;
-use crate::line::Refusal;
-use crate::policy::{Class, Permit};
-use crate::secrets::REDACTED;
-use crate::wire::link::{self, ToGate};
-use crate::wire::statement::Purpose;
-use crate::wire::{CHUNK, Ending, Outcome, Stream};
+use crate::core::line::Refusal;
+use crate::core::policy::{Class, Permit};
+use crate::core::secrets::REDACTED;
+use crate::core::wire::link::{self, ToGate};
+use crate::core::wire::statement::Purpose;
+use crate::core::wire::{CHUNK, Ending, Outcome, Stream};
 
 /// How long past the deadline, or past a cancel, the gate may take to report.
 const GRACE: Duration = Duration::from_secs(4);
@@ -72,7 +72,9 @@ impl Broker {
         let [(stdout, stdout_bytes), (stderr, stderr_bytes)] = outflow.streams;
         (call.record.stdout_bytes, call.record.stderr_bytes) = (stdout_bytes, stderr_bytes);
         if let masks @ 1.. = stdout.masks + stderr.masks {
-            ending.notices.push(format!("masked: secrets are shown as {REDACTED} (places: {masks})"));
+            ending.notices.push(format!(
+                "masked: secrets are shown as {REDACTED} (places: {masks})"
+            ));
         }
         let stop = job.state.borrow().stop.clone();
         match stop {
@@ -84,7 +86,12 @@ impl Broker {
         ending
     }
 
-    async fn send(&'static self, call: &mut Call, outflow: &mut Outflow<'_>, deadline: Instant) -> Ending {
+    async fn send(
+        &'static self,
+        call: &mut Call,
+        outflow: &mut Outflow<'_>,
+        deadline: Instant,
+    ) -> Ending {
         let (job, class) = (call.job.clone(), call.permit.class());
         let mut may_retry = !matches!(call.stdin, Stdin::Streamed(_));
         loop {
@@ -97,7 +104,10 @@ impl Broker {
                 Ok(Ok(link)) => link,
                 Ok(Err(message)) => return Ending::not_started(message),
                 Err(_) => {
-                    return Ending::not_started(format!("{} did not answer within the role's timeout", job.host.name));
+                    return Ending::not_started(format!(
+                        "{} did not answer within the role's timeout",
+                        job.host.name
+                    ));
                 }
             };
             let broken = match self.exchange(&link, call, outflow, deadline).await {
@@ -106,13 +116,20 @@ impl Broker {
             };
             self.pool.discard(&link);
             match broken {
-                _ if class > Class::Read => return self.settle_lost(&job, call.permit.needs_root(), deadline).await,
+                _ if class > Class::Read => {
+                    return self
+                        .settle_lost(&job, call.permit.needs_root(), deadline)
+                        .await;
+                }
                 // The link had gone stale while it was idle, and a read can be asked again.
                 Broken::Lost(_) if may_retry && outflow.total() == 0 => may_retry = false,
                 Broken::Lost(reason) => {
                     return Ending::new(
                         Outcome::Unknown,
-                        format!("the link to {} was lost ({reason}); a read is safe to repeat", job.host.name),
+                        format!(
+                            "the link to {} was lost ({reason}); a read is safe to repeat",
+                            job.host.name
+                        ),
                     );
                 }
                 Broken::Silent if job.state.borrow().stop.is_some() => return job.stopped().await,
@@ -135,7 +152,13 @@ impl Broker {
     ) -> Result<Ending, Broken> {
         let job = outflow.job;
         let left = deadline.saturating_duration_since(Instant::now());
-        let mut message = link::Call::new(job.id, &call.line, call.permit.class(), call.stdin.describe(), left);
+        let mut message = link::Call::new(
+            job.id,
+            &call.line,
+            call.permit.class(),
+            call.stdin.describe(),
+            left,
+        );
         message.paths = call.paths;
         if message.class > Class::Read {
             message.signature = self.sign(Purpose::to_run(&message), &job.host, link, job.id);
@@ -155,15 +178,28 @@ impl Broker {
         }
     }
 
-    pub(super) fn annotate(&self, link: &Link, host: &Host, permit: &Permit, mut ending: Ending) -> Ending {
+    pub(super) fn annotate(
+        &self,
+        link: &Link,
+        host: &Host,
+        permit: &Permit,
+        mut ending: Ending,
+    ) -> Ending {
         self.pool.note_reached(host);
         // Only the broker makes a call wait, so these would be a gate's lie.
-        if matches!(ending.outcome, Outcome::Waiting | Outcome::Running | Outcome::Denied) {
+        if matches!(
+            ending.outcome,
+            Outcome::Waiting | Outcome::Running | Outcome::Denied
+        ) {
             ending.outcome = Outcome::Unknown;
         }
         let role = permit.role();
         if ending.outcome == Outcome::Refused
-            && link.role_digest.borrow().as_ref().is_some_and(|digest| *digest != role.digest())
+            && link
+                .role_digest
+                .borrow()
+                .as_ref()
+                .is_some_and(|digest| *digest != role.digest())
         {
             ending.notices.push(format!(
                 "the server's copy of role {} differs from the applied one: an operator should run corvid-admin enrol",
@@ -175,7 +211,13 @@ impl Broker {
 }
 
 /// Sends the input, and then waits for ever.
-async fn feed(exchange: &Exchange, job: &Job, mut push: Option<Commands>, stdin: &mut Stdin, sent: &mut u64) {
+async fn feed(
+    exchange: &Exchange,
+    job: &Job,
+    mut push: Option<Commands>,
+    stdin: &mut Stdin,
+    sent: &mut u64,
+) {
     match stdin {
         Stdin::None => return pending().await,
         Stdin::Spooled(spool) => {
@@ -240,9 +282,18 @@ impl Outflow<'_> {
             let fits = &bytes[..(self.limit - self.total()).min(bytes.len() as u64) as usize];
             let (masked, count) = &mut self.streams[stream as usize];
             *count += fits.len() as u64;
-            let passes = matches!((self.filter, stream), (Filter::None, _) | (Filter::Raw, Stream::Stdout));
-            let (released, waited_from) =
-                (if passes { fits.to_vec() } else { masked.push(fits, false) }, Instant::now());
+            let passes = matches!(
+                (self.filter, stream),
+                (Filter::None, _) | (Filter::Raw, Stream::Stdout)
+            );
+            let (released, waited_from) = (
+                if passes {
+                    fits.to_vec()
+                } else {
+                    masked.push(fits, false)
+                },
+                Instant::now(),
+            );
             if self.holds_secret() {
                 exchange.cancel();
                 return Ok(Ending::done(1));
@@ -254,7 +305,10 @@ impl Outflow<'_> {
                 exchange.cancel();
                 return Ok(Ending::new(
                     Outcome::Truncated,
-                    format!("truncated: output passed the role's max_output of {} bytes", self.limit),
+                    format!(
+                        "truncated: output passed the role's max_output of {} bytes",
+                        self.limit
+                    ),
                 ));
             }
         }
@@ -281,7 +335,9 @@ impl Outflow<'_> {
     }
 
     fn past_lead_in<'b>(&mut self, stream: Stream, bytes: &'b [u8]) -> &'b [u8] {
-        let (Filter::MaskedAfter(lead_in), Stream::Stdout) = (&mut self.filter, stream) else { return bytes };
+        let (Filter::MaskedAfter(lead_in), Stream::Stdout) = (&mut self.filter, stream) else {
+            return bytes;
+        };
         let (seen, goes_on) = lead_in.cut(bytes);
         self.streams[0].0.skip(seen);
         self.filter = if goes_on { self.filter } else { Filter::Masked };

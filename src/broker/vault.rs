@@ -17,9 +17,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Sha256, Sha512};
 
 use super::config::{Files, Target};
-use crate::sys::{self, Locked, atomic};
-use crate::wire::audit::Head;
-use crate::wire::session::{Kdf, derive, scrubbed};
+use crate::core::wire::audit::Head;
+use crate::core::wire::session::{Kdf, derive, scrubbed};
+use crate::os::{self, Locked, atomic};
 
 const MAGIC: [u8; 12] = *b"corvid-vault";
 const FORMAT: u32 = 1;
@@ -79,7 +79,11 @@ pub struct Sealed(String);
 
 impl Keys {
     pub fn new(kdf: Kdf, master: Locked) -> io::Result<Keys> {
-        Ok(Keys { seal: derive(&master, &[b"vault"])?, kdf, master })
+        Ok(Keys {
+            seal: derive(&master, &[b"vault"])?,
+            kdf,
+            master,
+        })
     }
 
     pub fn seal(&self, secret: &[u8]) -> io::Result<Sealed> {
@@ -87,20 +91,41 @@ impl Keys {
     }
 
     pub fn open(&self, sealed: &Sealed) -> io::Result<Locked> {
-        Locked::copy_of(&self.decrypt(&BASE64.decode(sealed.0.as_bytes()).map_err(io::Error::other)?, b"secret")?)
+        Locked::copy_of(
+            &self.decrypt(
+                &BASE64
+                    .decode(sealed.0.as_bytes())
+                    .map_err(io::Error::other)?,
+                b"secret",
+            )?,
+        )
     }
 
     fn encrypt(&self, plain: &[u8], context: &[u8]) -> io::Result<Vec<u8>> {
-        let nonce: [u8; 24] = sys::random();
+        let nonce: [u8; 24] = os::random();
         let sealed = scrubbed(|| {
-            self.cipher()?.encrypt(&nonce.into(), Payload { msg: plain, aad: context }).map_err(io::Error::other)
+            self.cipher()?
+                .encrypt(
+                    &nonce.into(),
+                    Payload {
+                        msg: plain,
+                        aad: context,
+                    },
+                )
+                .map_err(io::Error::other)
         })?;
         Ok([&nonce[..], &sealed].concat())
     }
 
     fn decrypt(&self, sealed: &[u8], context: &[u8]) -> io::Result<Vec<u8>> {
-        let (nonce, msg) = sealed.split_first_chunk::<24>().ok_or(io::ErrorKind::InvalidData)?;
-        scrubbed(|| self.cipher()?.decrypt(&(*nonce).into(), Payload { msg, aad: context }).map_err(io::Error::other))
+        let (nonce, msg) = sealed
+            .split_first_chunk::<24>()
+            .ok_or(io::ErrorKind::InvalidData)?;
+        scrubbed(|| {
+            self.cipher()?
+                .decrypt(&(*nonce).into(), Payload { msg, aad: context })
+                .map_err(io::Error::other)
+        })
     }
 
     fn cipher(&self) -> io::Result<XChaCha20Poly1305> {
@@ -110,7 +135,7 @@ impl Keys {
 
 impl Contents {
     pub fn new(keys: &Keys, files: Files) -> io::Result<Contents> {
-        let fresh_key = || scrubbed(|| keys.seal(&sys::random::<32>()));
+        let fresh_key = || scrubbed(|| keys.seal(&os::random::<32>()));
         let (logins, shared, masked) = Default::default();
         Ok(Contents {
             files,
@@ -126,9 +151,16 @@ impl Contents {
 
     /// Seals every secret under other keys.
     pub fn reseal(&mut self, old: &Keys, new: &Keys) -> io::Result<()> {
-        let logins = self.logins.values_mut().map(|login| &mut login.secret).chain(self.shared.values_mut());
+        let logins = self
+            .logins
+            .values_mut()
+            .map(|login| &mut login.secret)
+            .chain(self.shared.values_mut());
         let logins = logins.map(|secret| &mut secret.sealed);
-        for sealed in logins.chain(self.masked.values_mut()).chain([&mut self.signer, &mut self.auditor]) {
+        for sealed in logins
+            .chain(self.masked.values_mut())
+            .chain([&mut self.signer, &mut self.auditor])
+        {
             *sealed = new.seal(&old.open(sealed)?)?;
         }
         Ok(())
@@ -143,7 +175,8 @@ pub fn save(path: &Path, keys: &Keys, contents: &Contents) -> io::Result<()> {
 
 pub fn load(path: &Path, passphrase: &str) -> Result<(Keys, Contents), String> {
     let name = path.display();
-    let bytes = std::fs::read(path).map_err(|error| format!("cannot read the vault {name}: {error}"))?;
+    let bytes =
+        std::fs::read(path).map_err(|error| format!("cannot read the vault {name}: {error}"))?;
     let damaged = || format!("{name} is not a vault, or is damaged: restore it from a backup");
     let Ok(((MAGIC, format), rest)) = postcard::take_from_bytes::<([u8; 12], u32)>(&bytes) else {
         return Err(damaged());
@@ -154,7 +187,8 @@ pub fn load(path: &Path, passphrase: &str) -> Result<(Keys, Contents), String> {
         ));
     }
     let (kdf, body) = postcard::take_from_bytes::<Kdf>(rest).map_err(|_| damaged())?;
-    let keys = Keys::new(kdf.clone(), kdf.master(passphrase)?).map_err(|error| error.to_string())?;
+    let keys =
+        Keys::new(kdf.clone(), kdf.master(passphrase)?).map_err(|error| error.to_string())?;
     let plain = keys.decrypt(body, &bytes[..bytes.len() - body.len()]);
     let plain = plain.map_err(|_| format!("wrong passphrase, or {name} is damaged"))?;
     Ok((keys, serde_json::from_slice(&plain).map_err(|_| damaged())?))
@@ -169,8 +203,8 @@ pub struct OwnKey {
 impl OwnKey {
     pub fn open(keys: &Keys, sealed: &Sealed) -> io::Result<OwnKey> {
         let seed = keys.open(sealed)?;
-        let public =
-            scrubbed(|| SigningKey::try_from(&seed[..]).map(|key| key.verifying_key())).map_err(io::Error::other)?;
+        let public = scrubbed(|| SigningKey::try_from(&seed[..]).map(|key| key.verifying_key()))
+            .map_err(io::Error::other)?;
         Ok(OwnKey { seed, public })
     }
 

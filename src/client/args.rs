@@ -4,10 +4,10 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::line::Refusal;
-use crate::policy::file::Part;
-use crate::wire::agent::Destination;
-use crate::wire::{CallId, Ending};
+use crate::core::line::Refusal;
+use crate::core::policy::file::Part;
+use crate::core::wire::agent::Destination;
+use crate::core::wire::{CallId, Ending};
 
 pub const USAGE: &str = "\
 usage: corvid-ssh [ssh options] HOST COMMAND...
@@ -47,8 +47,14 @@ const SESSION: &str = "corvid-ssh runs one command, in the foreground";
 
 /// `-o` settings that are refused unless they switch the thing off. All others cannot matter, and are ignored.
 const REFUSED_SETTINGS: &[(&str, &str)] = &[
-    ("localforward remoteforward dynamicforward tunnel", FORWARDING),
-    ("forwardagent forwardx11 forwardx11trusted gssapidelegatecredentials", FORWARDING),
+    (
+        "localforward remoteforward dynamicforward tunnel",
+        FORWARDING,
+    ),
+    (
+        "forwardagent forwardx11 forwardx11trusted gssapidelegatecredentials",
+        FORWARDING,
+    ),
     (
         "proxycommand localcommand permitlocalcommand knownhostscommand pkcs11provider securitykeyprovider",
         LOCAL_PROGRAM,
@@ -118,9 +124,16 @@ impl Arguments {
     pub fn parse(&mut self, words: &[String]) -> Result<(), Ending> {
         let (mut words, mut host, mut options_ended) = (words.iter(), None, false);
         while let Some(word) = words.next() {
-            match word.strip_prefix('-').filter(|rest| !options_ended && !rest.is_empty()) {
+            match word
+                .strip_prefix('-')
+                .filter(|rest| !options_ended && !rest.is_empty())
+            {
                 // The text of an edit may start with a dash.
-                Some(_) if self.mode == Mode::Edit && matches!(self.command.len(), 1 | 2) && !is_edit_option(word) => {
+                Some(_)
+                    if self.mode == Mode::Edit
+                        && matches!(self.command.len(), 1 | 2)
+                        && !is_edit_option(word) =>
+                {
                     self.command.push(word.clone())
                 }
                 Some("-") => options_ended = true,
@@ -129,18 +142,29 @@ impl Arguments {
                 None if host.is_none() => host = Some(self.host(word)?),
                 None => {
                     self.command.push(word.clone());
-                    options_ended |= matches!(self.mode, Mode::Run | Mode::Explain | Mode::Each | Mode::Settings);
+                    options_ended |= matches!(
+                        self.mode,
+                        Mode::Run | Mode::Explain | Mode::Each | Mode::Settings
+                    );
                 }
             }
         }
-        self.destination = host.map(|host| Destination { host, user: self.user.take(), port: self.port.take() });
+        self.destination = host.map(|host| Destination {
+            host,
+            user: self.user.take(),
+            port: self.port.take(),
+        });
         Ok(())
     }
 
     fn long(&mut self, word: &str, words: &mut Words) -> Result<(), Ending> {
-        let (name, attached) = word.split_once('=').map_or((word, None), |(name, value)| (name, Some(value)));
+        let (name, attached) = word
+            .split_once('=')
+            .map_or((word, None), |(name, value)| (name, Some(value)));
         let mut value = || {
-            attached.or_else(|| words.next().map(String::as_str)).ok_or_else(|| usage(&format!("{name} needs a value")))
+            attached
+                .or_else(|| words.next().map(String::as_str))
+                .ok_or_else(|| usage(&format!("{name} needs a value")))
         };
         match name {
             "--list" => self.mode = Mode::List,
@@ -153,7 +177,9 @@ impl Arguments {
             "--reason" => self.reason = value()?.into(),
             "--class" => self.class = Some(value()?.into()),
             "--set" => {
-                let (key, value) = value()?.split_once('=').ok_or_else(|| usage("--set takes KEY=VALUE"))?;
+                let (key, value) = value()?
+                    .split_once('=')
+                    .ok_or_else(|| usage("--set takes KEY=VALUE"))?;
                 self.settings.push((key.into(), value.into()));
             }
             "--mcp" => self.mode = Mode::Mcp,
@@ -173,12 +199,15 @@ impl Arguments {
             "--mode" => self.file_mode = Some(value()?.into()),
             "--lines" => {
                 self.part = Some(
-                    Part::lines(value()?).ok_or_else(|| usage("--lines takes 10-20, 10- or 10, counting from 1"))?,
+                    Part::lines(value()?)
+                        .ok_or_else(|| usage("--lines takes 10-20, 10- or 10, counting from 1"))?,
                 )
             }
             "--bytes" => {
-                self.part =
-                    Some(Part::bytes(value()?).ok_or_else(|| usage("--bytes takes 0-99 or 100-, counting from 0"))?)
+                self.part = Some(
+                    Part::bytes(value()?)
+                        .ok_or_else(|| usage("--bytes takes 0-99 or 100-, counting from 0"))?,
+                )
             }
             "--count" => self.count = Some(number(name, value()?, 0..=1_000_000)?),
             "--parallel" => self.parallel = Some(number(name, value()?, 0..=u16::MAX)?),
@@ -215,9 +244,14 @@ impl Arguments {
                         'l' => self.setting("User", value),
                         'p' => self.setting("Port", value),
                         'o' => {
-                            let (key, value) =
-                                value.trim().split_once(['=', ' ', '\t']).ok_or_else(|| usage("-o takes KEY=VALUE"))?;
-                            self.setting(key, value.trim_start_matches(['=', ' ', '\t']).trim_matches('"'))
+                            let (key, value) = value
+                                .trim()
+                                .split_once(['=', ' ', '\t'])
+                                .ok_or_else(|| usage("-o takes KEY=VALUE"))?;
+                            self.setting(
+                                key,
+                                value.trim_start_matches(['=', ' ', '\t']).trim_matches('"'),
+                            )
                         }
                         _ => Ok(()),
                     };
@@ -230,16 +264,22 @@ impl Arguments {
 
     fn setting(&mut self, key: &str, value: &str) -> Result<(), Ending> {
         let is_on = !["no", "none", "false"].contains(&value.to_ascii_lowercase().as_str());
-        let port =
-            || value.parse().ok().filter(|&port| port > 0).ok_or_else(|| usage(&format!("`{value}` is not a port")));
+        let port = || {
+            value
+                .parse()
+                .ok()
+                .filter(|&port| port > 0)
+                .ok_or_else(|| usage(&format!("`{value}` is not a port")))
+        };
         match key.to_ascii_lowercase().as_str() {
             "user" => _ = self.user.get_or_insert(value.into()),
             "port" => _ = self.port.get_or_insert(port()?),
             "stdinnull" => self.no_input = is_on,
             "sessiontype" if value != "default" => return Err(refused(key, SESSION)),
             name => {
-                if let Some((_, reason)) =
-                    REFUSED_SETTINGS.iter().find(|(names, _)| is_on && names.split(' ').any(|known| known == name))
+                if let Some((_, reason)) = REFUSED_SETTINGS
+                    .iter()
+                    .find(|(names, _)| is_on && names.split(' ').any(|known| known == name))
                 {
                     return Err(refused(key, reason));
                 }
@@ -250,14 +290,23 @@ impl Arguments {
 
     /// `[user@]host` or `ssh://[user@]host[:port]`.
     fn host(&mut self, word: &str) -> Result<String, Ending> {
-        let uri = word.strip_prefix("ssh://").map(|rest| rest.strip_suffix('/').unwrap_or(rest));
+        let uri = word
+            .strip_prefix("ssh://")
+            .map(|rest| rest.strip_suffix('/').unwrap_or(rest));
         if uri.is_some_and(|uri| uri.contains('/')) {
             return Err(usage("an ssh:// address cannot have a path"));
         }
-        let (user, mut host) =
-            uri.unwrap_or(word).rsplit_once('@').map_or((None, uri.unwrap_or(word)), |(user, host)| (Some(user), host));
+        let (user, mut host) = uri
+            .unwrap_or(word)
+            .rsplit_once('@')
+            .map_or((None, uri.unwrap_or(word)), |(user, host)| {
+                (Some(user), host)
+            });
         user.map_or(Ok(()), |user| self.setting("User", user))?;
-        if let Some((name, port)) = host.rsplit_once(':').filter(|_| uri.is_some() && !host.ends_with(']')) {
+        if let Some((name, port)) = host
+            .rsplit_once(':')
+            .filter(|_| uri.is_some() && !host.ends_with(']'))
+        {
             self.setting("Port", port)?;
             host = name;
         }
@@ -265,17 +314,33 @@ impl Arguments {
     }
 }
 
-fn number<T: FromStr + PartialOrd + Display>(name: &str, text: &str, range: RangeInclusive<T>) -> Result<T, Ending> {
-    let wrong = || usage(&format!("{name} takes a whole number from {} to {}", range.start(), range.end()));
-    text.parse().ok().filter(|number| range.contains(number)).ok_or_else(wrong)
+fn number<T: FromStr + PartialOrd + Display>(
+    name: &str,
+    text: &str,
+    range: RangeInclusive<T>,
+) -> Result<T, Ending> {
+    let wrong = || {
+        usage(&format!(
+            "{name} takes a whole number from {} to {}",
+            range.start(),
+            range.end()
+        ))
+    };
+    text.parse()
+        .ok()
+        .filter(|number| range.contains(number))
+        .ok_or_else(wrong)
 }
 
 fn is_edit_option(word: &str) -> bool {
-    ["--", "--count", "--json", "--wait", "--detach", "--task"].contains(&word.split('=').next().unwrap_or(word))
+    ["--", "--count", "--json", "--wait", "--detach", "--task"]
+        .contains(&word.split('=').next().unwrap_or(word))
 }
 
 fn refused(option: &str, reason: &str) -> Ending {
-    Refusal::new(option, reason).hint("corvid-ssh HOST COMMAND, without this option").into()
+    Refusal::new(option, reason)
+        .hint("corvid-ssh HOST COMMAND, without this option")
+        .into()
 }
 
 pub fn usage(problem: &str) -> Ending {
@@ -287,17 +352,28 @@ pub fn usage(problem: &str) -> Ending {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::wire::Outcome;
+    use crate::core::wire::Outcome;
 
     fn parse(line: &str) -> Result<Arguments, Ending> {
         let mut arguments = Arguments::default();
-        arguments.parse(&shell_words::split(line).unwrap()).map(|()| arguments)
+        arguments
+            .parse(&shell_words::split(line).unwrap())
+            .map(|()| arguments)
     }
 
     fn reading(line: &str) -> String {
-        let Arguments { destination, command, .. } = parse(line).unwrap();
+        let Arguments {
+            destination,
+            command,
+            ..
+        } = parse(line).unwrap();
         let Destination { host, user, port } = destination.unwrap();
-        format!("{}|{host}|{}|{}", user.unwrap_or_default(), port.unwrap_or(0), command.join(" "))
+        format!(
+            "{}|{host}|{}|{}",
+            user.unwrap_or_default(),
+            port.unwrap_or(0),
+            command.join(" ")
+        )
     }
 
     #[test]
@@ -310,7 +386,10 @@ mod tests {
             ("a@b@h -l c x", "a@b|h|0|x"),
             ("-p1 ssh://u@h:2 x", "u|h|1|x"),
             ("ssh://[::1]:2 x", "|::1|2|x"),
-            ("-qtti key -o 'User=\"n\"' '-oForwardX11 no' -oPort=7 -o 'BatchMode = yes' h x --json", "n|h|7|x --json"),
+            (
+                "-qtti key -o 'User=\"n\"' '-oForwardX11 no' -oPort=7 -o 'BatchMode = yes' h x --json",
+                "n|h|7|x --json",
+            ),
         ];
         for (line, expected) in cases {
             assert_eq!(reading(line), expected, "{line}");
@@ -328,13 +407,26 @@ mod tests {
         ] {
             let ending = parse(&format!("{option} h x")).unwrap_err();
             assert_eq!(ending.outcome, Outcome::Refused);
-            assert!(ending.message.unwrap().starts_with(&format!("refused: {name}\n")));
+            assert!(
+                ending
+                    .message
+                    .unwrap()
+                    .starts_with(&format!("refused: {name}\n"))
+            );
         }
     }
 
     #[test]
     fn usage_errors_exit_255() {
-        for line in ["-p", "-p x h c", "-j h c", "--nope h c", "ssh://h/path c", "-o x h c", "--result 12"] {
+        for line in [
+            "-p",
+            "-p x h c",
+            "-j h c",
+            "--nope h c",
+            "ssh://h/path c",
+            "-o x h c",
+            "--result 12",
+        ] {
             assert_eq!(parse(line).unwrap_err().exit_code(), 255, "{line}");
         }
     }

@@ -8,10 +8,10 @@ use std::{env, thread};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::fleet::Results;
-use crate::wire::agent::{Ask, HostInfo, HostResult, Request, ToBroker, ToClient, VERSION};
-use crate::wire::frame::{self, MAX_FRAME};
-use crate::wire::home::Home;
-use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
+use crate::core::wire::agent::{Ask, HostInfo, HostResult, Request, ToBroker, ToClient, VERSION};
+use crate::core::wire::frame::{self, MAX_FRAME};
+use crate::core::wire::{CHUNK, CallId, Ending, Outcome, Stream};
+use crate::local::home::Home;
 
 pub type Input = Option<Box<dyn Read + Send>>;
 
@@ -44,15 +44,27 @@ pub struct Collected {
     pub results: Vec<HostResult>,
 }
 
-pub fn ask(ask: Ask, task: Option<String>, input: Input, receiver: &mut impl Receiver) -> (Option<CallId>, Ending) {
-    Connection::open().map_or_else(|ending| (None, ending), |connection| connection.ask(ask, task, input, receiver))
+pub fn ask(
+    ask: Ask,
+    task: Option<String>,
+    input: Input,
+    receiver: &mut impl Receiver,
+) -> (Option<CallId>, Ending) {
+    Connection::open().map_or_else(
+        |ending| (None, ending),
+        |connection| connection.ask(ask, task, input, receiver),
+    )
 }
 
 /// The answer to a request that takes no input and starts nothing.
 pub fn look(request: Ask) -> Result<Collected, Ending> {
     let mut collected = Collected::default();
     let (_, ending) = ask(request, None, None, &mut collected);
-    if ending.exit_code() == 0 { Ok(collected) } else { Err(ending) }
+    if ending.exit_code() == 0 {
+        Ok(collected)
+    } else {
+        Err(ending)
+    }
 }
 
 impl Connection {
@@ -85,10 +97,18 @@ impl Connection {
     ) -> (Option<CallId>, Ending) {
         let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
         let mut frames = frame::encode(&VERSION);
-        let mut committed = if let Ask::Result { id, .. } = ask { Some(id) } else { None };
+        let mut committed = if let Ask::Result { id, .. } = ask {
+            Some(id)
+        } else {
+            None
+        };
         frame::encode_onto(
             &mut frames,
-            &Request { token: variable("CORVID_SSH_TOKEN"), task: task.or_else(|| variable("CORVID_SSH_TASK")), ask },
+            &Request {
+                token: variable("CORVID_SSH_TOKEN"),
+                task: task.or_else(|| variable("CORVID_SSH_TASK")),
+                ask,
+            },
         );
         // If the broker stops reading, it has said why.
         let _ = (&self.0).write_all(&frames);
@@ -98,12 +118,17 @@ impl Connection {
                 Some(id),
                 Ending::new(
                     Outcome::Unknown,
-                    format!("{}\n  why: lost the broker: {error}", Ending::do_not_repeat(id)),
+                    format!(
+                        "{}\n  why: lost the broker: {error}",
+                        Ending::do_not_repeat(id)
+                    ),
                 ),
             ),
             (Err(error), None) => (
                 None,
-                Ending::not_started(format!("lost the broker ({error}); no write was sent, so this is safe to repeat")),
+                Ending::not_started(format!(
+                    "lost the broker ({error}); no write was sent, so this is safe to repeat"
+                )),
             ),
         }
     }
@@ -142,31 +167,46 @@ fn receive(
         if committed.is_none()
             && !is_raw
             && from.buffer().is_empty()
-            && receiver.audience().is_some_and(|audience| has_left(stream, audience))
+            && receiver
+                .audience()
+                .is_some_and(|audience| has_left(stream, audience))
         {
             return unwanted();
         }
-        match frame::read(&mut from, MAX_FRAME)?.ok_or_else(|| io::Error::other("it closed the connection"))? {
+        match frame::read(&mut from, MAX_FRAME)?
+            .ok_or_else(|| io::Error::other("it closed the connection"))?
+        {
             ToClient::Committed(id) => *committed = Some(id),
             ToClient::SendInput => {
                 let (to, input) = (stream.try_clone()?, input.take());
-                thread::spawn(move || send_input(&to, input).or_else(|_| to.shutdown(std::net::Shutdown::Write)));
+                thread::spawn(move || {
+                    send_input(&to, input).or_else(|_| to.shutdown(std::net::Shutdown::Write))
+                });
             }
             ToClient::Sent(bytes) => receiver.sent(bytes),
             ToClient::Raw => is_raw = true,
             ToClient::Fleet => fleet = Some(Results::default()),
-            ToClient::Output(_, bytes) if fleet.is_some() => {
-                fleet.get_or_insert_default().push(&bytes)?.into_iter().for_each(|result| receiver.result(result))
-            }
+            ToClient::Output(_, bytes) if fleet.is_some() => fleet
+                .get_or_insert_default()
+                .push(&bytes)?
+                .into_iter()
+                .for_each(|result| receiver.result(result)),
             ToClient::Progress(message) => receiver.progress(&message),
             ToClient::Output(stream, bytes) => match receiver.output(stream, &bytes) {
                 Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                     let fetch = committed
-                        .map(|id| format!("; do not repeat it, but fetch it with corvid-ssh --result {id}"))
+                        .map(|id| {
+                            format!(
+                                "; do not repeat it, but fetch it with corvid-ssh --result {id}"
+                            )
+                        })
                         .unwrap_or_default();
                     return Ok((
                         *committed,
-                        Ending::new(Outcome::Unknown, format!("cannot write the output here: {error}{fetch}")),
+                        Ending::new(
+                            Outcome::Unknown,
+                            format!("cannot write the output here: {error}{fetch}"),
+                        ),
                     ));
                 }
                 Err(_) if committed.is_none() => return unwanted(),
@@ -180,13 +220,19 @@ fn receive(
 
 /// Waits for the broker's next message. True if the audience leaves first.
 fn has_left(stream: &UnixStream, audience: BorrowedFd) -> bool {
-    let mut polled = [PollFd::new(stream.as_fd(), PollFlags::POLLIN), PollFd::new(audience, PollFlags::empty())];
+    let mut polled = [
+        PollFd::new(stream.as_fd(), PollFlags::POLLIN),
+        PollFd::new(audience, PollFlags::empty()),
+    ];
     poll(&mut polled, PollTimeout::NONE).is_ok() && polled[0].any() == Some(false)
 }
 
 /// Input that cannot be read to its end is never marked as ended, so nothing runs on a part of it.
 fn send_input(mut to: &UnixStream, input: Input) -> io::Result<()> {
-    let (mut input, mut buffer) = (input.unwrap_or_else(|| Box::new(io::empty())), vec![0; CHUNK]);
+    let (mut input, mut buffer) = (
+        input.unwrap_or_else(|| Box::new(io::empty())),
+        vec![0; CHUNK],
+    );
     while let count @ 1.. = input.read(&mut buffer)? {
         frame::write(&mut to, &ToBroker::Input(buffer[..count].to_vec().into()))?;
     }

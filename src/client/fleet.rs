@@ -2,9 +2,9 @@
 
 use std::io;
 
-use crate::line::visible;
-use crate::wire::agent::HostResult;
-use crate::wire::frame;
+use crate::core::line::visible;
+use crate::core::wire::agent::HostResult;
+use crate::core::wire::frame;
 
 /// Takes the broker's output, which for a fleet is a series of framed results.
 #[derive(Default)]
@@ -31,17 +31,32 @@ impl Results {
 pub fn grouped(mut results: Vec<HostResult>) -> Vec<u8> {
     results.sort_by(|a, b| a.host.cmp(&b.host));
     let mut groups = std::collections::BTreeMap::<_, Vec<_>>::new();
-    for HostResult { host, ending, streams, .. } in &results {
+    for HostResult {
+        host,
+        ending,
+        streams,
+        ..
+    } in &results
+    {
         let state = format!("{}, exit {}", ending.outcome, ending.exit_code());
-        groups.entry((state, streams, ending.report("corvid-ssh"))).or_default().push(visible(host));
+        groups
+            .entry((state, streams, ending.report("corvid-ssh")))
+            .or_default()
+            .push(visible(host));
     }
     let mut groups = Vec::from_iter(groups);
     groups.sort_by(|(_, a), (_, b)| b.len().cmp(&a.len()).then(a.cmp(b)));
     let mut text = Vec::new();
     for ((state, streams, report), hosts) in groups {
         text.extend(format!("== {} ({state})\n", hosts.join(", ")).bytes());
-        for part in [&streams[0][..], &streams[1], report.as_bytes()].into_iter().filter(|part| !part.is_empty()) {
-            text.extend(part.iter().chain((!part.ends_with(b"\n")).then_some(&b'\n')));
+        for part in [&streams[0][..], &streams[1], report.as_bytes()]
+            .into_iter()
+            .filter(|part| !part.is_empty())
+        {
+            text.extend(
+                part.iter()
+                    .chain((!part.ends_with(b"\n")).then_some(&b'\n')),
+            );
         }
     }
     text

@@ -6,9 +6,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use serde_json::{Value, json};
 
 use super::broker::Receiver;
-use crate::line::visible;
-use crate::wire::agent::{HostInfo, HostResult};
-use crate::wire::{CallId, Ending, Outcome, Stream};
+use crate::core::line::visible;
+use crate::core::wire::agent::{HostInfo, HostResult};
+use crate::core::wire::{CallId, Ending, Outcome, Stream};
 
 pub trait Present: Receiver + Sized {
     /// Shows how it ended, and returns the exit status.
@@ -34,18 +34,23 @@ pub struct Json {
 
 impl Default for Terminal {
     fn default() -> Self {
-        Terminal { stdout: io::stdout(), mid_line: false, hosts: Vec::new(), results: Vec::new() }
+        Terminal {
+            stdout: io::stdout(),
+            mid_line: false,
+            hosts: Vec::new(),
+            results: Vec::new(),
+        }
     }
 }
 
 impl Receiver for Terminal {
     fn output(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
         if stream == Stream::Stdout {
-            return crate::sys::write_all(&self.stdout, bytes);
+            return crate::os::write_all(&self.stdout, bytes);
         }
         self.mid_line = !bytes.ends_with(b"\n");
         // Nobody listening to stderr is no reason to stop.
-        let _ = crate::sys::write_all(io::stderr(), bytes);
+        let _ = crate::os::write_all(io::stderr(), bytes);
         Ok(())
     }
 
@@ -69,22 +74,50 @@ impl Receiver for Terminal {
 }
 
 pub fn host_line(host: &HostInfo) -> String {
-    let HostInfo { name, user, address, port, role, safety, .. } = host;
+    let HostInfo {
+        name,
+        user,
+        address,
+        port,
+        role,
+        safety,
+        ..
+    } = host;
     let mut line = format!("{name}  {user}@{address}:{port}  role {role}  {safety}");
     line += if host.plain { "  no gate" } else { "" };
-    host.label.iter().for_each(|label| line += &format!("  \"{label}\""));
-    host.tags.iter().for_each(|tag| line += &format!("  tag:{tag}"));
-    host.last_reached.iter().for_each(|time| line += &format!("  reached {time}"));
+    host.label
+        .iter()
+        .for_each(|label| line += &format!("  \"{label}\""));
+    host.tags
+        .iter()
+        .for_each(|tag| line += &format!("  tag:{tag}"));
+    host.last_reached
+        .iter()
+        .for_each(|time| line += &format!("  reached {time}"));
     visible(&line).into_owned()
 }
 
 impl Present for Terminal {
     fn finish(self, _: Option<CallId>, ending: &Ending) -> u8 {
-        let hosts: String = self.hosts.iter().map(|host| host_line(host) + "\n").collect();
-        let written =
-            crate::sys::write_all(&self.stdout, &[hosts.into(), super::fleet::grouped(self.results)].concat());
+        let hosts: String = self
+            .hosts
+            .iter()
+            .map(|host| host_line(host) + "\n")
+            .collect();
+        let written = crate::os::write_all(
+            &self.stdout,
+            &[hosts.into(), super::fleet::grouped(self.results)].concat(),
+        );
         let report = ending.report("corvid-ssh");
-        let _ = write!(io::stderr(), "{}{report}", if self.mid_line && !report.is_empty() { "\n" } else { "" });
+        let _ = write!(
+            io::stderr(),
+            "{}{report}",
+            if self.mid_line && !report.is_empty() {
+                "\n"
+            } else {
+                ""
+            }
+        );
         status_after(written, ending)
     }
 }
@@ -100,16 +133,29 @@ impl Receiver for Json {
 
     fn result(&mut self, result: HostResult) {
         self.has_results = true;
-        if let Err(error) = crate::sys::write_all(io::stdout(), format!("{}\n", Json::of_host(result)).as_bytes()) {
+        if let Err(error) = crate::os::write_all(
+            io::stdout(),
+            format!("{}\n", Json::of_host(result)).as_bytes(),
+        ) {
             self.lost = Some(error);
         }
     }
 }
 
 impl Json {
-    pub fn of_host(HostResult { host, id, ending, streams }: HostResult) -> Value {
-        let mut value =
-            Json { streams: streams.map(|bytes| bytes.into_vec()), ..Json::default() }.value(Some(id), &ending);
+    pub fn of_host(
+        HostResult {
+            host,
+            id,
+            ending,
+            streams,
+        }: HostResult,
+    ) -> Value {
+        let mut value = Json {
+            streams: streams.map(|bytes| bytes.into_vec()),
+            ..Json::default()
+        }
+        .value(Some(id), &ending);
         value["host"] = host.into();
         value
     }
@@ -143,13 +189,15 @@ impl Present for Json {
             return status_after(self.lost.map_or(Ok(()), Err), ending);
         }
         let line = self.value(id, ending).to_string() + "\n";
-        status_after(crate::sys::write_all(io::stdout(), line.as_bytes()), ending)
+        status_after(crate::os::write_all(io::stdout(), line.as_bytes()), ending)
     }
 }
 
 /// An answer that could not be written is a failure, whatever became of the call.
 fn status_after(written: io::Result<()>, ending: &Ending) -> u8 {
-    let Err(error) = written else { return ending.exit_code() };
+    let Err(error) = written else {
+        return ending.exit_code();
+    };
     let _ = writeln!(
         io::stderr(),
         "corvid-ssh: cannot write the output here: {error}; the call itself ended ({})",

@@ -7,7 +7,10 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use russh::server::{Auth, ChannelOpenHandle, Config, Handler, Msg, Session};
-use russh::{Channel, ChannelId, ChannelMsg, ChannelOpenFailure, ChannelReadHalf, ChannelWriteHalf, Pty, cipher, kex};
+use russh::{
+    Channel, ChannelId, ChannelMsg, ChannelOpenFailure, ChannelReadHalf, ChannelWriteHalf, Pty,
+    cipher, kex,
+};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
@@ -15,10 +18,10 @@ use tokio::task::{JoinHandle, spawn_blocking};
 use super::args::FORWARDING;
 use super::broker::{Connection, Hangup, Receiver};
 use super::{Remote, sftp, ssh_config};
-use crate::line::Refusal;
-use crate::sys::Account;
-use crate::wire::agent::Ask;
-use crate::wire::{Ending, Outcome, Stream};
+use crate::core::line::Refusal;
+use crate::core::wire::agent::Ask;
+use crate::core::wire::{Ending, Outcome, Stream};
+use crate::os::Account;
 
 /// The peer is at the other end of a pipe, so these are the quickest that every client has, and no slow one is offered.
 const KEY_EXCHANGES: &[kex::Name] = &[
@@ -29,7 +32,12 @@ const KEY_EXCHANGES: &[kex::Name] = &[
     kex::EXTENSION_SUPPORT_AS_SERVER,
     kex::EXTENSION_OPENSSH_STRICT_KEX_AS_SERVER,
 ];
-const CIPHERS: &[cipher::Name] = &[cipher::AES_128_GCM, cipher::AES_256_GCM, cipher::AES_128_CTR, cipher::AES_256_CTR];
+const CIPHERS: &[cipher::Name] = &[
+    cipher::AES_128_GCM,
+    cipher::AES_256_GCM,
+    cipher::AES_128_CTR,
+    cipher::AES_256_CTR,
+];
 const CTRL_C: u8 = 3;
 
 struct Proxy(Remote);
@@ -54,8 +62,13 @@ pub async fn serve(remote: Remote) -> Result<(), Ending> {
     // Window updates queue up behind input that nothing reads, and a full queue would stall the output too.
     config.channel_buffer_size = 1 << 24;
     let (from, to) = rmcp::transport::io::stdio_pipes();
-    let session = russh::server::run_stream(Arc::new(config), tokio::io::join(from, to), Proxy(remote)).await;
-    let not_ssh = |error| Ending::not_started(format!("no SSH client spoke ({error}): --proxy is for ProxyCommand"));
+    let session =
+        russh::server::run_stream(Arc::new(config), tokio::io::join(from, to), Proxy(remote)).await;
+    let not_ssh = |error| {
+        Ending::not_started(format!(
+            "no SSH client spoke ({error}): --proxy is for ProxyCommand"
+        ))
+    };
     // A client that leaves without a word has nobody left to tell.
     let _ = session.map_err(not_ssh)?.await;
     Ok(())
@@ -73,12 +86,20 @@ impl Proxy {
 
 /// The reason goes to the stderr that ssh shares with its proxy, since the protocol has no place for it.
 fn refuse_forwarding(what: &str) -> Result<bool, russh::Error> {
-    eprint!("{}", Ending::from(Refusal::new(what, FORWARDING)).report("corvid-ssh"));
+    eprint!(
+        "{}",
+        Ending::from(Refusal::new(what, FORWARDING)).report("corvid-ssh")
+    );
     Ok(false)
 }
 
 async fn reject(reply: ChannelOpenHandle) -> Result<(), russh::Error> {
-    reply.reject(ChannelOpenFailure::Other { code: 1, reason: FORWARDING.into() }).await;
+    reply
+        .reject(ChannelOpenFailure::Other {
+            code: 1,
+            reason: FORWARDING.into(),
+        })
+        .await;
     Ok(())
 }
 
@@ -137,11 +158,20 @@ impl Handler for Proxy {
     }
 
     // These three succeed even where the answer is no, so that the reason reaches the client as output.
-    async fn exec_request(&mut self, channel: ChannelId, _: &[u8], session: &mut Session) -> Result<(), Self::Error> {
+    async fn exec_request(
+        &mut self,
+        channel: ChannelId,
+        _: &[u8],
+        session: &mut Session,
+    ) -> Result<(), Self::Error> {
         session.channel_success(channel)
     }
 
-    async fn shell_request(&mut self, channel: ChannelId, session: &mut Session) -> Result<(), Self::Error> {
+    async fn shell_request(
+        &mut self,
+        channel: ChannelId,
+        session: &mut Session,
+    ) -> Result<(), Self::Error> {
         session.channel_success(channel)
     }
 
@@ -177,7 +207,12 @@ impl Handler for Proxy {
         reject(reply).await
     }
 
-    async fn tcpip_forward(&mut self, _: &str, _: &mut u32, _: &mut Session) -> Result<bool, Self::Error> {
+    async fn tcpip_forward(
+        &mut self,
+        _: &str,
+        _: &mut u32,
+        _: &mut Session,
+    ) -> Result<bool, Self::Error> {
         refuse_forwarding("-R")
     }
 
@@ -219,10 +254,21 @@ async fn session(remote: Remote, channel: Channel<Msg>) -> Result<(), russh::Err
         }
     };
     let (to, (sender, input)) = (Arc::new(to), mpsc::channel(16));
-    let writer = |stream| Writer { to: to.clone(), stream, has_terminal, runtime: Handle::current() };
+    let writer = |stream| Writer {
+        to: to.clone(),
+        stream,
+        has_terminal,
+        runtime: Handle::current(),
+    };
     let (input, mut stderr) = (Reader(input, Bytes::new()), writer(Stream::Stderr));
     let mut hangup = None;
-    let ending = match start(remote, request, input, [writer(Stream::Stdout), stderr.clone()], &mut hangup) {
+    let ending = match start(
+        remote,
+        request,
+        input,
+        [writer(Stream::Stdout), stderr.clone()],
+        &mut hangup,
+    ) {
         Err(ending) => ending,
         Ok(mut call) => tokio::select! {
             ending = &mut call => ending,
@@ -251,19 +297,38 @@ fn start(
     hangup: &mut Option<Hangup>,
 ) -> Result<JoinHandle<Ending>, Ending> {
     let line = match request {
-        ChannelMsg::Exec { command, .. } => String::from_utf8(command).map_err(|_| super::not_text())?,
+        ChannelMsg::Exec { command, .. } => {
+            String::from_utf8(command).map_err(|_| super::not_text())?
+        }
         ChannelMsg::RequestSubsystem { name, .. } => {
             sftp::check_subsystem(&name)?;
-            let [stdout, stderr] = output.map(|writer| Writer { has_terminal: false, ..writer });
-            return Ok(spawn_blocking(|| sftp::serve(remote, input, stdout, stderr).err().unwrap_or(Ending::done(0))));
+            let [stdout, stderr] = output.map(|writer| Writer {
+                has_terminal: false,
+                ..writer
+            });
+            return Ok(spawn_blocking(|| {
+                sftp::serve(remote, input, stdout, stderr)
+                    .err()
+                    .unwrap_or(Ending::done(0))
+            }));
         }
         // The broker refuses an empty line as a request for a shell, and records it.
         _ => String::new(),
     };
-    let (Remote { to, task, patience }, (connection, closer)) = (remote, Connection::with_hangup()?);
+    let (Remote { to, task, patience }, (connection, closer)) =
+        (remote, Connection::with_hangup()?);
     *hangup = Some(closer);
-    let ask = Ask::Run { to, line, only_reads: false, patience };
-    Ok(spawn_blocking(move || connection.ask(ask, task, Some(Box::new(input)), &mut output).1))
+    let ask = Ask::Run {
+        to,
+        line,
+        only_reads: false,
+        patience,
+    };
+    Ok(spawn_blocking(move || {
+        connection
+            .ask(ask, task, Some(Box::new(input)), &mut output)
+            .1
+    }))
 }
 
 /// Passes input on, until the client closes the session or interrupts it.
@@ -282,7 +347,13 @@ async fn feed(from: &mut ChannelReadHalf, to: mpsc::Sender<Option<Bytes>>, has_t
 impl Read for Reader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.1.is_empty() {
-            let Some(piece) = self.0.blocking_recv().ok_or(io::ErrorKind::ConnectionAborted)? else { return Ok(0) };
+            let Some(piece) = self
+                .0
+                .blocking_recv()
+                .ok_or(io::ErrorKind::ConnectionAborted)?
+            else {
+                return Ok(0);
+            };
             self.1 = piece;
         }
         (&mut self.1).reader().read(buffer)
@@ -292,14 +363,19 @@ impl Read for Reader {
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let sent = match self.has_terminal {
-            true => bytes.split(|&byte| byte == b'\n').collect::<Vec<_>>().join(&b"\r\n"[..]),
+            true => bytes
+                .split(|&byte| byte == b'\n')
+                .collect::<Vec<_>>()
+                .join(&b"\r\n"[..]),
             false => bytes.to_vec(),
         };
         let written = match self.stream {
             Stream::Stdout => self.runtime.block_on(self.to.data_bytes(sent)),
             Stream::Stderr => self.runtime.block_on(self.to.extended_data_bytes(1, sent)),
         };
-        written.map(|()| bytes.len()).map_err(|_| io::ErrorKind::BrokenPipe.into())
+        written
+            .map(|()| bytes.len())
+            .map_err(|_| io::ErrorKind::BrokenPipe.into())
     }
 
     fn flush(&mut self) -> io::Result<()> {

@@ -7,11 +7,11 @@ use super::claim::Claim;
 use super::record::{End, Entry};
 use super::stop::{Stop, check_no_shortage};
 use super::{Gate, output, signers};
-use crate::line::Refusal;
-use crate::policy::{Class, Permit, judge};
-use crate::wire::link::{Call, Input};
-use crate::wire::statement::Purpose;
-use crate::wire::{Ending, Outcome, Stream};
+use crate::core::line::Refusal;
+use crate::core::policy::{Class, Permit, judge};
+use crate::core::wire::link::{Call, Input};
+use crate::core::wire::statement::Purpose;
+use crate::core::wire::{Ending, Outcome, Stream};
 
 /// The other end of a call.
 pub trait Caller: Sync {
@@ -27,19 +27,33 @@ pub trait Caller: Sync {
 /// Runs a call, and hands its ending to `finish` before the tidying that the caller need not wait for.
 pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller, finish: impl FnOnce(&Ending)) {
     let began = Instant::now();
-    let mut entry = Entry::new(gate, "start", caller.challenge().map_or("one-shot", |_| "link"), call.id);
+    let mut entry = Entry::new(
+        gate,
+        "start",
+        caller.challenge().map_or("one-shot", |_| "link"),
+        call.id,
+    );
     entry.line.clone_from(&call.line);
     let admitted = admit(gate, call, caller, &mut entry);
     entry.decision = Some(if admitted.is_ok() { "allow" } else { "refuse" });
     if admitted.is_err() {
         entry.shorten();
     }
-    let writes = admitted.as_ref().is_ok_and(|admitted| admitted.claim.is_some());
-    let recorded = gate.record.write(&mut entry, writes).map_err(Ending::not_started);
+    let writes = admitted
+        .as_ref()
+        .is_ok_and(|admitted| admitted.claim.is_some());
+    let recorded = gate
+        .record
+        .write(&mut entry, writes)
+        .map_err(Ending::not_started);
     let mut litter = Vec::new();
     let ending = match admitted {
         Err(ending) => ending,
-        Ok(Admitted { permit, input, claim }) => {
+        Ok(Admitted {
+            permit,
+            input,
+            claim,
+        }) => {
             let deadline = began + permit.timeout().min(Duration::from_millis(call.timeout_ms));
             let ran = recorded.map(|()| output::run(gate, &permit, caller, call, input, deadline));
             let ending = ran.map_or_else(
@@ -55,8 +69,13 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller, finish: impl FnOnce(
     };
     entry.event = "end";
     entry.shorten();
-    entry.decision =
-        entry.decision.map(|decision| if ending.outcome == Outcome::Refused { "refuse" } else { decision });
+    entry.decision = entry.decision.map(|decision| {
+        if ending.outcome == Outcome::Refused {
+            "refuse"
+        } else {
+            decision
+        }
+    });
     entry.end = Some(End {
         outcome: ending.outcome,
         exit: ending.exit_code(),
@@ -78,26 +97,60 @@ struct Admitted {
     claim: Option<Claim>,
 }
 
-fn admit(gate: &Gate, call: &Call, caller: &dyn Caller, entry: &mut Entry) -> Result<Admitted, Ending> {
+fn admit(
+    gate: &Gate,
+    call: &Call,
+    caller: &dyn Caller,
+    entry: &mut Entry,
+) -> Result<Admitted, Ending> {
     let permit = judge_by_role(gate, &call.line)?;
-    (entry.class, entry.template, entry.argv) = (Some(permit.class()), permit.templates(), permit.argv());
+    (entry.class, entry.template, entry.argv) =
+        (Some(permit.class()), permit.templates(), permit.argv());
     let authorised = authorise(gate, call, Purpose::to_run(call), caller, &permit);
     check_no_shortage()?;
     authorised?;
 
     // A put checks the hash itself, before its file gets a name, so it need not hold the content in memory.
-    let kind = if permit.file().is_some() { Input::Streamed } else { call.input };
-    let input = if permit.takes_input() { caller.input(kind)? } else { None };
+    let kind = if permit.file().is_some() {
+        Input::Streamed
+    } else {
+        call.input
+    };
+    let input = if permit.takes_input() {
+        caller.input(kind)?
+    } else {
+        None
+    };
     if permit.class().max(call.class) == Class::Read {
-        return Ok(Admitted { permit, input, claim: None });
+        return Ok(Admitted {
+            permit,
+            input,
+            claim: None,
+        });
     }
-    let claim = Claim::take(&gate.record, call.id).map_err(|error| Ending::not_started(gate.record.failure(&error)))?;
-    let used = || Refusal::new(call.id, "this id has been used, and a write runs at most once").hint("make a new call");
-    Ok(Admitted { permit, input, claim: Some(claim.ok_or_else(used)?) })
+    let claim = Claim::take(&gate.record, call.id)
+        .map_err(|error| Ending::not_started(gate.record.failure(&error)))?;
+    let used = || {
+        Refusal::new(
+            call.id,
+            "this id has been used, and a write runs at most once",
+        )
+        .hint("make a new call")
+    };
+    Ok(Admitted {
+        permit,
+        input,
+        claim: Some(claim.ok_or_else(used)?),
+    })
 }
 
 pub fn judge_by_role(gate: &Gate, line: &str) -> Result<Permit, Ending> {
-    let unusable = |error| Ending::new(Outcome::Refused, format!("refused: the server's role cannot be used: {error}"));
+    let unusable = |error| {
+        Ending::new(
+            Outcome::Refused,
+            format!("refused: the server's role cannot be used: {error}"),
+        )
+    };
     let role = gate.load_role();
     check_no_shortage()?;
     Ok(judge(&role.map_err(unusable)?, line)?)
@@ -118,10 +171,17 @@ pub fn authorise(
     }
     let is_signed = call.signature.is_some() || !role.allow_unsigned_writes;
     // A resolution is no call, so `audit reconcile` would not show one that a stolen login key asked for.
-    let needs_signature = matches!(purpose, Purpose::Resolve { .. }) || (class > Class::Read && is_signed);
+    let needs_signature =
+        matches!(purpose, Purpose::Resolve { .. }) || (class > Class::Read && is_signed);
     if needs_signature {
-        let unsigned = || refuse(format!("its class is {class}, and the login key alone allows only reads"));
-        let challenge = caller.challenge().ok_or_else(|| unsigned().hint("send it through corvid-ssh"))?;
+        let unsigned = || {
+            refuse(format!(
+                "its class is {class}, and the login key alone allows only reads"
+            ))
+        };
+        let challenge = caller
+            .challenge()
+            .ok_or_else(|| unsigned().hint("send it through corvid-ssh"))?;
         if class > call.class {
             return Err(refuse(format!(
                 "the server's role gives this the class {class}, but it was sent as {}",
@@ -132,7 +192,9 @@ pub fn authorise(
         signers::verify(gate, purpose, challenge, call.id, &call.signature).map_err(refuse)?;
     }
     if permit.needs_root() != gate.root.is_some() {
-        return Err(refuse("a line with sudo runs only in the root stage, and no other line does".into()));
+        return Err(refuse(
+            "a line with sudo runs only in the root stage, and no other line does".into(),
+        ));
     }
     Ok(())
 }

@@ -8,12 +8,12 @@ use std::path::Path;
 use super::hiding::Archives;
 use super::paths::{Checked, check, open_for_reading};
 use super::script::{Shell, Stdio};
-use crate::line::Refusal;
-use crate::policy::Sight;
-use crate::policy::file::{FileOp, Part, Sent, Verb};
-use crate::sys::{self, fd_path};
-use crate::wire::entry::{Entry, MAX_ENTRIES};
-use crate::wire::{Ending, Failure};
+use crate::core::line::Refusal;
+use crate::core::policy::Sight;
+use crate::core::policy::file::{FileOp, Part, Sent, Verb};
+use crate::core::wire::entry::{Entry, MAX_ENTRIES};
+use crate::core::wire::{Ending, Failure};
+use crate::os::{self, fd_path};
 
 const PIECE: usize = 256 * 1024;
 
@@ -25,7 +25,13 @@ pub enum Stopped {
 
 impl Shell<'_> {
     pub(super) fn file(&self, op: &FileOp, stdio: &Stdio) -> Result<Ending, Ending> {
-        let checked = check(self.roots(), &self.cwd, Path::new(&op.path), op.path_use(), &op.spared())?;
+        let checked = check(
+            self.roots(),
+            &self.cwd,
+            Path::new(&op.path),
+            op.path_use(),
+            &op.spared(),
+        )?;
         let Checked { file, real, .. } = &checked;
         for step in self.permit.script().commands() {
             self.check_shown(step, real)?;
@@ -33,21 +39,34 @@ impl Shell<'_> {
 
         // Opening it again says why it is not there.
         let found = || {
-            file.as_ref().ok_or_else(|| match sys::open_path(Some(&self.cwd), Path::new(&op.path), true) {
-                Ok(_) => self.roots().outside(&op.path).into(),
-                Err(error) => Stopped::Failed(error),
+            file.as_ref().ok_or_else(|| {
+                match os::open_path(Some(&self.cwd), Path::new(&op.path), os::Links::Follow) {
+                    Ok(_) => self.roots().outside(&op.path).into(),
+                    Err(error) => Stopped::Failed(error),
+                }
             })
         };
         let get = |part: Part, sight: Sight| {
             let opened = open_for_reading(found()?, real)?;
-            let shown = self.screened(opened, &checked, &op.path, sight, Archives::Searched).map_err(Stopped::Ended)?;
+            let shown = self
+                .screened(opened, &checked, &op.path, sight, Archives::Searched)
+                .map_err(Stopped::Ended)?;
             self.get(op, shown, part, stdio)
         };
         let perform = || match &op.verb {
             Verb::Stat { follow } => {
-                let named = || sys::open_path(Some(&self.cwd), Path::new(&op.path), false)?.metadata();
-                let found = if *follow { found()?.metadata()? } else { named()? };
-                Ok(sys::write_all(&stdio.stdout, entry(op.path.clone(), &found).as_bytes())?)
+                let named = || {
+                    os::open_path(Some(&self.cwd), Path::new(&op.path), os::Links::Keep)?.metadata()
+                };
+                let found = if *follow {
+                    found()?.metadata()?
+                } else {
+                    named()?
+                };
+                Ok(os::write_all(
+                    &stdio.stdout,
+                    entry(op.path.clone(), &found).as_bytes(),
+                )?)
             }
             Verb::List => self.list(op, found()?, stdio),
             Verb::Get(part) => get(*part, Sight::Views),
@@ -60,7 +79,10 @@ impl Shell<'_> {
             Ok(()) => Ok(Ending::done(0)),
             Err(Stopped::Ended(ending)) => Err(ending),
             Err(Stopped::Failed(error)) => {
-                let _ = sys::write_all(&stdio.stderr, format!("corvid-gate: {}: {error}\n", op.path).as_bytes());
+                let _ = os::write_all(
+                    &stdio.stderr,
+                    format!("corvid-gate: {}: {error}\n", op.path).as_bytes(),
+                );
                 Ok(Ending::failed(match error.kind() {
                     io::ErrorKind::NotFound => Failure::NotFound,
                     io::ErrorKind::PermissionDenied => Failure::PermissionDenied,
@@ -71,7 +93,9 @@ impl Shell<'_> {
     }
 
     fn list(&self, op: &FileOp, folder: &File, stdio: &Stdio) -> Result<(), Stopped> {
-        let mut found = sys::read_dir(fd_path(folder))?.take(MAX_ENTRIES + 1).collect::<Result<Vec<_>, _>>()?;
+        let mut found = os::read_dir(fd_path(folder))?
+            .take(MAX_ENTRIES + 1)
+            .collect::<Result<Vec<_>, _>>()?;
         if found.len() > MAX_ENTRIES {
             return Err(Stopped::Ended(Entry::too_many(&op.path)));
         }
@@ -86,10 +110,16 @@ impl Shell<'_> {
                 Err(error) => return Err(error.into()),
             }
         }
-        Ok(sys::write_all(&stdio.stdout, lines.as_bytes())?)
+        Ok(os::write_all(&stdio.stdout, lines.as_bytes())?)
     }
 
-    fn get(&self, op: &FileOp, mut file: File, mut part: Part, stdio: &Stdio) -> Result<(), Stopped> {
+    fn get(
+        &self,
+        op: &FileOp,
+        mut file: File,
+        mut part: Part,
+        stdio: &Stdio,
+    ) -> Result<(), Stopped> {
         let before = file.metadata()?;
         op.check_size(before.len(), self.permit.role().limits.output)?;
 
@@ -98,7 +128,7 @@ impl Shell<'_> {
         self.each_piece(&file, |piece| {
             let (wanted, more) = part.cut(piece);
             sent.add(wanted);
-            sys::write_all(&stdio.stdout, wanted).map(|()| more)
+            os::write_all(&stdio.stdout, wanted).map(|()| more)
         })?;
 
         let after = file.metadata()?;
@@ -140,12 +170,18 @@ impl Shell<'_> {
 }
 
 fn entry(name: String, found: &Metadata) -> String {
-    Entry::line(name, found.mode(), found.len(), (found.uid(), found.gid()), found.mtime())
+    Entry::line(
+        name,
+        found.mode(),
+        found.len(),
+        (found.uid(), found.gid()),
+        found.mtime(),
+    )
 }
 
 impl From<io::Error> for Stopped {
     fn from(error: io::Error) -> Self {
-        Stopped::Failed(sys::shortage::noting::<(), _>(Err(error)).unwrap_err())
+        Stopped::Failed(os::shortage::noting::<(), _>(Err(error)).unwrap_err())
     }
 }
 

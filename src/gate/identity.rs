@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::{Gate, trusted};
-use crate::line::visible;
-use crate::sys::{self, Account};
-use crate::wire::statement::Addressee;
+use crate::core::line::visible;
+use crate::core::wire::statement::Addressee;
+use crate::os::{self, Account};
 
 /// Beside the signers. It holds a fingerprint a line.
 pub const FILE_NAME: &str = "identity";
@@ -19,15 +19,28 @@ pub const FILE_NAME: &str = "identity";
 pub fn check(gate: &Gate, Addressee { server, account }: &Addressee) -> Result<(), String> {
     let own = &gate.account;
     // A directory service may know one account by several spellings.
-    let is_own_account = *account == own.name || Account::named(account).is_ok_and(|named| named.uid == own.uid);
+    let is_own_account =
+        *account == own.name || Account::named(account).is_ok_and(|named| named.uid == own.uid);
     if !is_own_account {
-        return Err(format!("it was signed for the account {}, and this is {}", visible(account), own.name));
+        return Err(format!(
+            "it was signed for the account {}, and this is {}",
+            visible(account),
+            own.name
+        ));
     }
 
     let file = gate.options.signers().with_file_name(FILE_NAME);
-    let is_listed = || trusted::read(&file, gate.trusted_uid()).is_ok_and(|text| text.contains(server.as_str()));
-    let is_own_key = || host_keys().iter().any(|key| fingerprint_of(gate, key).as_ref() == Some(server));
-    if is_fingerprint(server) && (gate.options.server.as_ref() == Some(server) || is_listed() || is_own_key()) {
+    let is_listed = || {
+        trusted::read(&file, gate.trusted_uid()).is_ok_and(|text| text.contains(server.as_str()))
+    };
+    let is_own_key = || {
+        host_keys()
+            .iter()
+            .any(|key| fingerprint_of(gate, key).as_ref() == Some(server))
+    };
+    if is_fingerprint(server)
+        && (gate.options.server.as_ref() == Some(server) || is_listed() || is_own_key())
+    {
         return Ok(());
     }
 
@@ -40,8 +53,12 @@ pub fn check(gate: &Gate, Addressee { server, account }: &Addressee) -> Result<(
 }
 
 pub fn is_fingerprint(text: &str) -> bool {
-    let Some(encoded) = text.strip_prefix("SHA256:") else { return false };
-    data_encoding::BASE64_NOPAD.decode(encoded.as_bytes()).is_ok_and(|hash| hash.len() == 32)
+    let Some(encoded) = text.strip_prefix("SHA256:") else {
+        return false;
+    };
+    data_encoding::BASE64_NOPAD
+        .decode(encoded.as_bytes())
+        .is_ok_and(|hash| hash.len() == 32)
 }
 
 /// The public halves of the keys in sshd's usual place, and of those that its usual configuration names.
@@ -64,11 +81,19 @@ fn host_keys() -> Vec<PathBuf> {
 
 fn files_in(folder: &str, pattern: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter(|entry| sys::wildcard_matches(pattern, &entry.file_name())).map(|entry| entry.path()).collect()
+    entries
+        .filter(|entry| os::wildcard_matches(pattern, &entry.file_name()))
+        .map(|entry| entry.path())
+        .collect()
 }
 
 fn fingerprint_of(gate: &Gate, public_key: &Path) -> Option<String> {
     let line = trusted::read(public_key, gate.trusted_uid()).ok()?;
-    let blob = data_encoding::BASE64.decode(line.split_whitespace().nth(1)?.as_bytes()).ok()?;
-    Some(format!("SHA256:{}", data_encoding::BASE64_NOPAD.encode(&Sha256::digest(blob))))
+    let blob = data_encoding::BASE64
+        .decode(line.split_whitespace().nth(1)?.as_bytes())
+        .ok()?;
+    Some(format!(
+        "SHA256:{}",
+        data_encoding::BASE64_NOPAD.encode(&Sha256::digest(blob))
+    ))
 }

@@ -13,13 +13,15 @@ use sha2::{Digest, Sha256};
 use super::call::{self, Caller};
 use super::stop::{Reason, Stop};
 use super::{Gate, claim, resolve, signers};
-use crate::line::Refusal;
-use crate::policy::{Class, Role};
-use crate::sys;
-use crate::wire::frame::{self, MAX_FRAME};
-use crate::wire::link::{FromGate, GREETING, Hello, Input, MAX_CALLS, MAX_SPOOLED, ToGate, VERSION, WINDOW};
-use crate::wire::statement::{Purpose, Signature};
-use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
+use crate::core::line::Refusal;
+use crate::core::policy::{Class, Role};
+use crate::core::wire::frame::{self, MAX_FRAME};
+use crate::core::wire::link::{
+    FromGate, GREETING, Hello, Input, MAX_CALLS, MAX_SPOOLED, ToGate, VERSION, WINDOW,
+};
+use crate::core::wire::statement::{Purpose, Signature};
+use crate::core::wire::{CHUNK, CallId, Ending, Outcome, Stream};
+use crate::os;
 
 struct Link<'a> {
     gate: &'a Gate,
@@ -53,17 +55,28 @@ struct Flow {
 }
 
 pub fn serve(gate: &Gate) -> Ending {
-    let link = Link { gate, challenge: sys::random(), calls: Mutex::default(), announced: Mutex::default() };
+    let link = Link {
+        gate,
+        challenge: os::random(),
+        calls: Mutex::default(),
+        announced: Mutex::default(),
+    };
     let hello = Hello::new(link.challenge, env!("CARGO_PKG_VERSION"), gate.landlock_abi);
-    let _ = sys::write_all(
+    let _ = os::write_all(
         io::stdout(),
-        &[format!("{GREETING}{VERSION}\n").into_bytes(), frame::encode(&FromGate::Hello(hello))].concat(),
+        &[
+            format!("{GREETING}{VERSION}\n").into_bytes(),
+            frame::encode(&FromGate::Hello(hello)),
+        ]
+        .concat(),
     );
     // The scope ends when the last call has: reads are stopped below, and writes are left to finish.
     thread::scope(|scope| {
         let _ = thread::Builder::new().spawn_scoped(scope, || claim::remove_old(&gate.record));
         let result = link.receive(scope);
-        lock(&link.calls).values().for_each(|remote| remote.close(remote.0.is_read.then_some(Reason::CallerGone)));
+        lock(&link.calls)
+            .values()
+            .for_each(|remote| remote.close(remote.0.is_read.then_some(Reason::CallerGone)));
         result.map_or_else(Ending::not_started, |()| Ending::done(0))
     })
 }
@@ -74,26 +87,36 @@ impl<'a> Link<'a> {
         while let Some(message) = frame::read(&mut from, MAX_FRAME)? {
             let find = |id| lock(&self.calls).get(&id).cloned();
             match message {
-                ToGate::Call(call) => self.start(scope, call.id, call.class, move |remote, finish| {
-                    call::serve(self.gate, &call, remote, finish);
-                }),
-                ToGate::Record(id, signature) => self.start(scope, id, Class::Read, move |remote, finish| {
-                    let is_signed = self.verify(Purpose::Record, id, &signature).is_ok();
-                    finish(&self.gate.record.send(self.gate, id, is_signed, remote));
-                }),
-                ToGate::Resolve(call) => self.start(scope, call.id, Class::Read, move |remote, finish| {
-                    finish(&resolve::serve(self.gate, &call, remote));
-                }),
-                ToGate::Input(id, bytes) => find(id).map_or(Ok(()), |remote| remote.push_input(bytes.into_vec()))?,
-                ToGate::InputEnd(id) => {
-                    find(id).iter().for_each(|remote| remote.update(|flow| flow.input_ended = true))
+                ToGate::Call(call) => {
+                    self.start(scope, call.id, call.class, move |remote, finish| {
+                        call::serve(self.gate, &call, remote, finish);
+                    })
                 }
+                ToGate::Record(id, signature) => {
+                    self.start(scope, id, Class::Read, move |remote, finish| {
+                        let is_signed = self.verify(Purpose::Record, id, &signature).is_ok();
+                        finish(&self.gate.record.send(self.gate, id, is_signed, remote));
+                    })
+                }
+                ToGate::Resolve(call) => {
+                    self.start(scope, call.id, Class::Read, move |remote, finish| {
+                        finish(&resolve::serve(self.gate, &call, remote));
+                    })
+                }
+                ToGate::Input(id, bytes) => {
+                    find(id).map_or(Ok(()), |remote| remote.push_input(bytes.into_vec()))?
+                }
+                ToGate::InputEnd(id) => find(id)
+                    .iter()
+                    .for_each(|remote| remote.update(|flow| flow.input_ended = true)),
                 ToGate::Credit(id, bytes) => {
-                    find(id)
-                        .iter()
-                        .for_each(|remote| remote.update(|flow| flow.credit = flow.credit.saturating_add(bytes)));
+                    find(id).iter().for_each(|remote| {
+                        remote.update(|flow| flow.credit = flow.credit.saturating_add(bytes))
+                    });
                 }
-                ToGate::Cancel(id) => find(id).iter().for_each(|remote| remote.close(Some(Reason::Cancelled))),
+                ToGate::Cancel(id) => find(id)
+                    .iter()
+                    .for_each(|remote| remote.close(Some(Reason::Cancelled))),
                 ToGate::Query(id, signature) => {
                     let unsigned = |reason| Ending::new(Outcome::Unknown, reason);
                     send(&FromGate::End(
@@ -121,7 +144,10 @@ impl<'a> Link<'a> {
                 challenge: self.challenge,
                 is_read: class == Class::Read,
                 stop: Stop::new()?,
-                flow: Mutex::new(Flow { credit: WINDOW, ..Flow::default() }),
+                flow: Mutex::new(Flow {
+                    credit: WINDOW,
+                    ..Flow::default()
+                }),
                 changed: Condvar::new(),
             }));
             let mut calls = lock(&self.calls);
@@ -141,24 +167,40 @@ impl<'a> Link<'a> {
                 };
                 // A fault of ours in one call must not end the others on this link.
                 if catch_unwind(AssertUnwindSafe(|| work(&own, &finish))).is_err() {
-                    finish(&Ending::new(Outcome::Unknown, "the gate met a fault of its own in this call"));
+                    finish(&Ending::new(
+                        Outcome::Unknown,
+                        "the gate met a fault of its own in this call",
+                    ));
                 }
             })?;
             calls.insert(id, remote);
             Ok(())
         };
         if let Err(error) = attempt() {
-            send(&FromGate::End(id, Ending::not_started(format!("the gate cannot take this call: {error}"))));
+            send(&FromGate::End(
+                id,
+                Ending::not_started(format!("the gate cannot take this call: {error}")),
+            ));
         }
     }
 
-    fn verify(&self, purpose: Purpose, id: CallId, signature: &Option<Signature>) -> Result<(), String> {
+    fn verify(
+        &self,
+        purpose: Purpose,
+        id: CallId,
+        signature: &Option<Signature>,
+    ) -> Result<(), String> {
         signers::verify(self.gate, purpose, &self.challenge, id, signature)
     }
 
     fn announce_role(&self) {
         let mut announced = lock(&self.announced);
-        if let Some(role) = self.gate.role.last().filter(|role| !announced.ptr_eq(&Arc::downgrade(role))) {
+        if let Some(role) = self
+            .gate
+            .role
+            .last()
+            .filter(|role| !announced.ptr_eq(&Arc::downgrade(role)))
+        {
             send(&FromGate::Role(role.digest()));
             *announced = Arc::downgrade(&role);
         }
@@ -172,7 +214,8 @@ impl Remote {
     }
 
     fn close(&self, stop: Option<Reason>) {
-        stop.into_iter().for_each(|reason| self.0.stop.raise(reason));
+        stop.into_iter()
+            .for_each(|reason| self.0.stop.raise(reason));
         self.update(|flow| flow.closed = true);
     }
 
@@ -180,7 +223,9 @@ impl Remote {
         let mut flow = lock(&self.0.flow);
         flow.input_bytes += bytes.len() as u64;
         if flow.input_bytes > WINDOW || bytes.is_empty() {
-            return Err(io::Error::other("the broker sent input that it had no credit for"));
+            return Err(io::Error::other(
+                "the broker sent input that it had no credit for",
+            ));
         }
         flow.input.push_back(bytes);
         self.0.changed.notify_all();
@@ -190,7 +235,12 @@ impl Remote {
     /// The next piece of input, or none at its end, or once the broker has gone or been silent for `patience`.
     fn next_input(&self, patience: Duration) -> Option<Vec<u8>> {
         let waits = |flow: &mut Flow| flow.input.is_empty() && !flow.input_ended && !flow.closed;
-        let mut flow = self.0.changed.wait_timeout_while(lock(&self.0.flow), patience, waits).ok()?.0;
+        let mut flow = self
+            .0
+            .changed
+            .wait_timeout_while(lock(&self.0.flow), patience, waits)
+            .ok()?
+            .0;
         let bytes = flow.input.pop_front()?;
         flow.input_bytes -= bytes.len() as u64;
         drop(flow);
@@ -203,10 +253,15 @@ impl Remote {
         let mut spooled = Vec::new();
         while (spooled.len() as u64) < length.min(MAX_SPOOLED) {
             let cut_off = || Ending::not_started("its input did not arrive whole");
-            spooled.extend(self.next_input(Duration::from_secs(60)).ok_or_else(cut_off)?);
+            spooled.extend(
+                self.next_input(Duration::from_secs(60))
+                    .ok_or_else(cut_off)?,
+            );
         }
         if Sha256::digest(&spooled)[..] != sha256 {
-            return Err(Refusal::new("(standard input)", "it is not the content that was signed").into());
+            return Err(
+                Refusal::new("(standard input)", "it is not the content that was signed").into(),
+            );
         }
         Ok(spooled)
     }
@@ -221,19 +276,30 @@ impl Caller for Remote {
         let remote = self.clone();
         let mut pieces: Box<dyn Iterator<Item = Vec<u8>> + Send> = match input {
             Input::None => return Ok(None),
-            Input::Streamed => Box::new(std::iter::from_fn(move || remote.next_input(Duration::from_secs(86_400)))),
-            Input::Hashed { length, sha256 } => Box::new(std::iter::once(self.spool(length, sha256)?)),
+            Input::Streamed => Box::new(std::iter::from_fn(move || {
+                remote.next_input(Duration::from_secs(86_400))
+            })),
+            Input::Hashed { length, sha256 } => {
+                Box::new(std::iter::once(self.spool(length, sha256)?))
+            }
         };
         let (reader, mut writer) = io::pipe().map_err(Ending::not_started)?;
         let feed = move || pieces.try_for_each(|piece| writer.write_all(&piece));
-        thread::Builder::new().spawn(feed).map_err(Ending::not_started)?;
+        thread::Builder::new()
+            .spawn(feed)
+            .map_err(Ending::not_started)?;
         Ok(Some(reader.into()))
     }
 
     fn output(&self, stream: Stream, mut bytes: &[u8]) -> bool {
         while !bytes.is_empty() {
-            let flow = self.0.changed.wait_while(lock(&self.0.flow), |flow| flow.credit == 0 && !flow.closed);
-            let Some(mut flow) = flow.ok().filter(|flow| !flow.closed) else { return false };
+            let flow = self
+                .0
+                .changed
+                .wait_while(lock(&self.0.flow), |flow| flow.credit == 0 && !flow.closed);
+            let Some(mut flow) = flow.ok().filter(|flow| !flow.closed) else {
+                return false;
+            };
             let (now, later) = bytes.split_at(flow.credit.min(bytes.len() as u64) as usize);
             flow.credit -= now.len() as u64;
             drop(flow);
@@ -252,7 +318,7 @@ impl Caller for Remote {
 
 fn send(message: &FromGate) -> bool {
     let frame = frame::encode(message);
-    sys::write_all(io::stdout().lock(), &frame).is_ok()
+    os::write_all(io::stdout().lock(), &frame).is_ok()
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

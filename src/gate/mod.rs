@@ -5,8 +5,7 @@ mod call;
 mod claim;
 mod files;
 mod hiding;
-mod identity;
-mod install;
+pub(crate) mod identity;
 mod link;
 mod oneshot;
 mod operands;
@@ -14,7 +13,7 @@ mod output;
 mod paths;
 mod prepare;
 mod process;
-mod program;
+pub(crate) mod program;
 mod put;
 mod record;
 mod resolve;
@@ -23,11 +22,11 @@ mod root;
 mod sandbox;
 mod script;
 mod settings;
-mod signers;
+pub(crate) mod signers;
 mod stop;
-mod temp;
+pub(crate) mod temp;
 mod tree;
-mod trusted;
+pub(crate) mod trusted;
 mod unseen;
 mod watch;
 
@@ -38,12 +37,12 @@ use std::process::ExitCode;
 
 use self::record::Record;
 use self::role_file::RoleFile;
-use crate::policy::{Bounds, Role, Step};
-use crate::sys::{self, Account};
-use crate::wire::Ending;
-use crate::wire::link::OPEN;
+use crate::core::policy::{Bounds, Role, Step};
+use crate::core::wire::Ending;
+use crate::core::wire::link::OPEN;
+use crate::os::{self, Account};
 
-const USAGE: &str = "\
+pub const USAGE: &str = "\
 usage: corvid-gate --role FILE [--server SHA256:...] [--signers FILE] [--record FOLDER] [--landlock-abi N] [--root-for ACCOUNT]
 
 It is a forced command. Put this before the login key in authorized_keys:
@@ -58,7 +57,7 @@ It is a forced command. Put this before the login key in authorized_keys:
 ";
 
 /// What every call of this process shares.
-struct Gate {
+pub(crate) struct Gate {
     options: Options,
     role: RoleFile,
     record: Record,
@@ -81,47 +80,54 @@ struct Options {
     root_for: Option<String>,
 }
 
-pub fn main() -> ExitCode {
-    let arguments: Vec<_> = env::args_os().skip(1).collect();
-    match arguments.first().and_then(|first| first.to_str()) {
-        Some("--help" | "-h") => print!("{USAGE}\nalso:\n{}", install::USAGE),
-        Some(verb @ ("install" | "uninstall")) => {
-            if let Err(error) = install::run(verb == "install", &arguments[1..]) {
-                eprintln!("corvid-gate: {error}");
-                return ExitCode::FAILURE;
-            }
-        }
-        Some("--version" | "-V") => println!("corvid-gate {}", env!("CARGO_PKG_VERSION")),
-        _ => {
-            let ending = Options::parse(&arguments).and_then(Gate::open).map_or_else(Ending::not_started, Gate::serve);
-            let _ = std::io::Write::write_all(&mut std::io::stderr(), ending.report("corvid-gate").as_bytes());
-            return ending.exit_code().into();
-        }
-    }
-    ExitCode::SUCCESS
+/// Serves the connection that sshd forced to this program.
+pub fn main(arguments: &[OsString]) -> ExitCode {
+    let ending = Options::parse(arguments)
+        .and_then(Gate::open)
+        .map_or_else(Ending::not_started, Gate::serve);
+    let _ = std::io::Write::write_all(
+        &mut std::io::stderr(),
+        ending.report("corvid-gate").as_bytes(),
+    );
+    ending.exit_code().into()
 }
 
 impl Gate {
     fn open(options: Options) -> Result<Gate, String> {
-        sys::prefer_as_oom_victim();
+        os::prefer_as_oom_victim();
         let text = |error: std::io::Error| error.to_string();
-        sys::forbid_inspection().and_then(|()| sys::raise_file_limit()).map_err(text)?;
+        os::forbid_inspection()
+            .and_then(|()| os::raise_file_limit())
+            .map_err(text)?;
         let own = Account::current().map_err(text)?;
         let (account, root, connection) = match &options.root_for {
             None => (own, None, env::var("SSH_CONNECTION").ok()),
-            Some(name) if own.uid == 0 => (Account::named(name).map_err(text)?, Some(own), root::claimed_connection()),
-            Some(_) => return Err("--root-for is for the sudoers line, and this process is not root".into()),
+            Some(name) if own.uid == 0 => (
+                Account::named(name).map_err(text)?,
+                Some(own),
+                root::claimed_connection(),
+            ),
+            Some(_) => {
+                return Err(
+                    "--root-for is for the sudoers line, and this process is not root".into(),
+                );
+            }
         };
         let record = match root {
             // The account's own record folder is no place for root to write.
             Some(_) => "/var/lib/corvid-gate".into(),
-            None => options.record.clone().unwrap_or_else(|| account.home.join(".local/state/corvid-gate")),
+            None => options
+                .record
+                .clone()
+                .unwrap_or_else(|| account.home.join(".local/state/corvid-gate")),
         };
         Ok(Gate {
             role: RoleFile::default(),
             record: Record::new(record),
-            landlock_abi: sys::landlock_abi().min(options.landlock_abi.unwrap_or(u8::MAX)),
-            peer: connection.map_or("unknown".into(), |words| words.split(' ').take(2).collect::<Vec<_>>().join(" ")),
+            landlock_abi: os::landlock_abi().min(options.landlock_abi.unwrap_or(u8::MAX)),
+            peer: connection.map_or("unknown".into(), |words| {
+                words.split(' ').take(2).collect::<Vec<_>>().join(" ")
+            }),
             options,
             account,
             root,
@@ -133,7 +139,10 @@ impl Gate {
             return link::serve(&self);
         }
         let command = env::var_os("SSH_ORIGINAL_COMMAND").unwrap_or_default();
-        match command.to_str().and_then(|command| command.strip_prefix(OPEN)) {
+        match command
+            .to_str()
+            .and_then(|command| command.strip_prefix(OPEN))
+        {
             Some(request) if request.ends_with(" root") => root::hand_over(&self),
             Some(_) => link::serve(&self),
             None => oneshot::serve(&self, command),
@@ -161,25 +170,47 @@ impl Options {
     fn parse(arguments: &[OsString]) -> Result<Options, String> {
         let mut options = Options::default();
         for pair in arguments.chunks(2) {
-            let wrong = || format!("`{}` is not an option with a valid value\n{USAGE}", pair[0].display());
-            let value = pair.get(1).and_then(|value| value.to_str()).ok_or_else(wrong)?;
+            let wrong = || {
+                format!(
+                    "`{}` is not an option with a valid value\n{USAGE}",
+                    pair[0].display()
+                )
+            };
+            let value = pair
+                .get(1)
+                .and_then(|value| value.to_str())
+                .ok_or_else(wrong)?;
             match pair[0].to_str() {
                 Some("--role") => options.role = value.into(),
-                Some("--server") if identity::is_fingerprint(value) => options.server = Some(value.into()),
+                Some("--server") if identity::is_fingerprint(value) => {
+                    options.server = Some(value.into())
+                }
                 Some("--signers") => options.signers = Some(value.into()),
                 Some("--record") => options.record = Some(value.into()),
-                Some("--landlock-abi") => options.landlock_abi = Some(value.parse().map_err(|_| wrong())?),
+                Some("--landlock-abi") => {
+                    options.landlock_abi = Some(value.parse().map_err(|_| wrong())?)
+                }
                 Some("--root-for") => options.root_for = Some(value.into()),
                 _ => return Err(wrong()),
             }
         }
-        if !options.signers.iter().chain(&options.record).chain([&options.role]).all(|path| path.is_absolute()) {
-            return Err(format!("--role is required, and every path must be a full path\n{USAGE}"));
+        if !options
+            .signers
+            .iter()
+            .chain(&options.record)
+            .chain([&options.role])
+            .all(|path| path.is_absolute())
+        {
+            return Err(format!(
+                "--role is required, and every path must be a full path\n{USAGE}"
+            ));
         }
         Ok(options)
     }
 
     fn signers(&self) -> PathBuf {
-        self.signers.clone().unwrap_or_else(|| "/etc/corvid-ssh/signers".into())
+        self.signers
+            .clone()
+            .unwrap_or_else(|| "/etc/corvid-ssh/signers".into())
     }
 }

@@ -13,12 +13,12 @@ use super::sandbox::Sandbox;
 use super::script::Shell;
 use super::settings::git;
 use super::tree::Walk;
-use crate::line::Refusal;
-use crate::policy::server::Kind;
-use crate::policy::{Arg, Class, PathUse, Run, Sight, Spared, Step, is_public};
-use crate::secrets::Syntax;
-use crate::sys::{self, Access};
-use crate::wire::Ending;
+use crate::core::line::Refusal;
+use crate::core::policy::server::Kind;
+use crate::core::policy::{Arg, Class, PathUse, Run, Sight, Spared, Step, is_public};
+use crate::core::secrets::Syntax;
+use crate::core::wire::Ending;
+use crate::os::{self, Access};
 
 const MAX_NAMED_IN_NOTICE: usize = 5;
 
@@ -50,14 +50,31 @@ pub struct Reach {
 }
 
 impl<'a, 'line> Operands<'a, 'line> {
-    pub fn new(shell: &'a Shell<'line>, step: &'a Step, run: &'a Run, screen: Screen<'a>, sandbox: Sandbox) -> Self {
-        Operands { shell, step, run, screen, sandbox, reach: Reach::default() }
+    pub fn new(
+        shell: &'a Shell<'line>,
+        step: &'a Step,
+        run: &'a Run,
+        screen: Screen<'a>,
+        sandbox: Sandbox,
+    ) -> Self {
+        Operands {
+            shell,
+            step,
+            run,
+            screen,
+            sandbox,
+            reach: Reach::default(),
+        }
     }
 
     /// The words that an argument stands for.
     pub fn add(&mut self, arg: &Arg) -> Result<Vec<OsString>, Ending> {
         let shell = self.shell;
-        let Some(path_use) = arg.path_use() else { return Ok(vec![arg.word.with_status(shell.status).into()]) };
+        let Some(path_use) = arg.path_use() else {
+            return Ok(vec![
+                crate::core::eval::text_of(&arg.word, shell.status).into(),
+            ]);
+        };
 
         let paths = shell.matches(arg)?;
         // The program meets a closed file, as it would with any other that it may not read.
@@ -67,7 +84,13 @@ impl<'a, 'line> Operands<'a, 'line> {
             if let Some(ending) = shell.interruption() {
                 return Err(ending);
             }
-            let refusal = match check(shell.roots(), &shell.cwd, path, path_use, &self.run.template.spared) {
+            let refusal = match check(
+                shell.roots(),
+                &shell.cwd,
+                path,
+                path_use,
+                &self.run.template.spared,
+            ) {
                 Ok(checked) => match self.take(path, checked, path_use)? {
                     Some(closed) => closed.refusal(&path.to_string_lossy()),
                     None => continue,
@@ -80,15 +103,25 @@ impl<'a, 'line> Operands<'a, 'line> {
 
             shell.notice(format!("withheld {}: {}", refusal.word, refusal.reason));
             self.reach.guard.add_name(path);
-            self.reach.guard.add_file(locate(Some(&shell.cwd), path).1, Claim::Closed);
+            self.reach
+                .guard
+                .add_file(locate(Some(&shell.cwd), path).1, Claim::Closed);
         }
 
         let lead = OsStr::new(&arg.word.text[..arg.path_at]);
-        Ok(paths.iter().map(|path| [lead, path].into_iter().collect()).collect())
+        Ok(paths
+            .iter()
+            .map(|path| [lead, path].into_iter().collect())
+            .collect())
     }
 
     /// Says why if its content closes it.
-    fn take(&mut self, spelt: &Path, checked: Checked, path_use: PathUse) -> Result<Option<Closed>, Ending> {
+    fn take(
+        &mut self,
+        spelt: &Path,
+        checked: Checked,
+        path_use: PathUse,
+    ) -> Result<Option<Closed>, Ending> {
         let template = &self.run.template;
         self.shell.check_shown(self.step, &checked.real)?;
         self.reach.given.extend(as_given(&checked, path_use));
@@ -99,10 +132,17 @@ impl<'a, 'line> Operands<'a, 'line> {
                 self.reach.repository = Some(checked.real);
                 return Ok(None);
             }
-            PathUse::Write => self.reach.destinations.push((checked.real.clone(), checked.kind)),
-            PathUse::Read if template.class == Class::Read && !checked.real.starts_with("/proc") => {
+            PathUse::Write => self
+                .reach
+                .destinations
+                .push((checked.real.clone(), checked.kind)),
+            PathUse::Read
+                if template.class == Class::Read && !checked.real.starts_with("/proc") =>
+            {
                 let found = checked.file.as_ref().and_then(|file| file.metadata().ok());
-                self.reach.named.insert(spelt.into(), found.map(|found| (found.dev(), found.ino())));
+                self.reach
+                    .named
+                    .insert(spelt.into(), found.map(|found| (found.dev(), found.ino())));
             }
             _ => {}
         }
@@ -110,11 +150,22 @@ impl<'a, 'line> Operands<'a, 'line> {
             self.grant_beside(&checked.real)?;
         }
 
-        self.grant(spelt, checked, path_use).map_err(|error| self.shell.failed(error))
+        self.grant(spelt, checked, path_use)
+            .map_err(|error| self.shell.failed(error))
     }
 
-    fn grant(&mut self, spelt: &Path, checked: Checked, path_use: PathUse) -> io::Result<Option<Closed>> {
-        let Checked { file, real, link, kind } = checked;
+    fn grant(
+        &mut self,
+        spelt: &Path,
+        checked: Checked,
+        path_use: PathUse,
+    ) -> io::Result<Option<Closed>> {
+        let Checked {
+            file,
+            real,
+            link,
+            kind,
+        } = checked;
 
         // The gate's own entry stands for /proc/self, which each command is granted for itself.
         let is_own = real.starts_with(format!("/proc/{}", std::process::id()));
@@ -130,7 +181,9 @@ impl<'a, 'line> Operands<'a, 'line> {
                 self.grant_tree(file, real, Access::List)?;
             }
             (PathUse::Tree, Kind::Folder) => self.grant_tree(file, real, Access::Read)?,
-            (PathUse::Look, _) | (_, Kind::Folder) => self.sandbox.allow(&file, real, Access::List)?,
+            (PathUse::Look, _) | (_, Kind::Folder) => {
+                self.sandbox.allow(&file, real, Access::List)?
+            }
             _ => {
                 self.reach.guard.add_name(spelt);
                 return self.grant_file(&file, real, &link);
@@ -144,13 +197,24 @@ impl<'a, 'line> Operands<'a, 'line> {
         self.run.selects && self.screen.sight != Sight::RealValues && self.sandbox.ruleset.is_some()
     }
 
-    fn grant_file(&mut self, file: &File, real: PathBuf, link: &Path) -> io::Result<Option<Closed>> {
+    fn grant_file(
+        &mut self,
+        file: &File,
+        real: PathBuf,
+        link: &Path,
+    ) -> io::Result<Option<Closed>> {
         let syntax = syntax_of(self.screen.deny, &real, link);
         let is_writer = self.run.template.class > Class::Read;
-        let screen = if is_writer { self.screen.for_writer() } else { self.screen };
+        let screen = if is_writer {
+            self.screen.for_writer()
+        } else {
+            self.screen
+        };
 
         let verdict = match open_plain_file(file) {
-            Ok(Some(opened)) if screen.examines(&real, syntax) => screen.examine(&opened, &real, syntax)?,
+            Ok(Some(opened)) if screen.examines(&real, syntax) => {
+                screen.examine(&opened, &real, syntax)?
+            }
             // What the account cannot open, the program cannot either.
             Err(error) if error.kind() != io::ErrorKind::PermissionDenied => return Err(error),
             _ => Verdict::Whole,
@@ -159,7 +223,9 @@ impl<'a, 'line> Operands<'a, 'line> {
         match verdict {
             // A script has its view under any name.
             Verdict::View(_) if is_writer && syntax.is_none() => {}
-            Verdict::View(view) if is_writer => self.reach.secret_sources.push((real.clone(), view.syntax)),
+            Verdict::View(view) if is_writer => {
+                self.reach.secret_sources.push((real.clone(), view.syntax))
+            }
             Verdict::View(view) => {
                 self.reach.guard.add_file(real, Claim::Viewed(view.syntax));
                 return Ok(None);
@@ -173,23 +239,42 @@ impl<'a, 'line> Operands<'a, 'line> {
 
     /// Grants the files next to `real` that the template reads too. One that the role closes is left out.
     fn grant_beside(&mut self, real: &Path) -> Result<(), Ending> {
-        let (Some(folder), Some(own_name)) = (real.parent(), real.file_name()) else { return Ok(()) };
+        let (Some(folder), Some(own_name)) = (real.parent(), real.file_name()) else {
+            return Ok(());
+        };
         let beside = &self.run.template.beside;
 
         let mut names = Vec::new();
         for entry in beside {
             if entry.contains('*') {
-                let all = sys::read_dir(folder).into_iter().flatten().flatten().map(|found| found.file_name());
-                names.extend(all.filter(|name| sys::wildcard_matches(entry, name)));
+                let all = os::read_dir(folder)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .map(|found| found.file_name());
+                names.extend(all.filter(|name| os::wildcard_matches(entry, name)));
             } else {
                 names.push(entry.replace("{}", &own_name.to_string_lossy()).into());
             }
         }
 
         for path in names.iter().map(|name| folder.join(name)) {
-            let checked = check(self.shell.roots(), &self.shell.cwd, &path, PathUse::Read, &Spared::names(beside));
-            if let Ok(Checked { file: Some(file), real, link, kind: Kind::File }) = checked {
-                self.grant_file(&file, real, &link).map_err(|error| self.shell.failed(error))?;
+            let checked = check(
+                self.shell.roots(),
+                &self.shell.cwd,
+                &path,
+                PathUse::Read,
+                &Spared::names(beside),
+            );
+            if let Ok(Checked {
+                file: Some(file),
+                real,
+                link,
+                kind: Kind::File,
+            }) = checked
+            {
+                self.grant_file(&file, real, &link)
+                    .map_err(|error| self.shell.failed(error))?;
             }
         }
         Ok(())
@@ -199,16 +284,30 @@ impl<'a, 'line> Operands<'a, 'line> {
     fn grant_repository(&mut self, real: &Path) -> Result<(), Ending> {
         // git finds `app.git` by the name `app`.
         let bare = PathBuf::from([real.as_os_str(), ".git".as_ref()].join(OsStr::new("")));
-        let folder = if !real.exists() && bare.is_dir() { &bare } else { real };
+        let folder = if !real.exists() && bare.is_dir() {
+            &bare
+        } else {
+            real
+        };
         if !folder.exists() {
             return Ok(());
         }
-        let Some(top) = git::top_of(folder) else { return Ok(()) };
+        let Some(top) = git::top_of(folder) else {
+            return Ok(());
+        };
 
         let shell = self.shell;
-        let checked = check(shell.roots(), &shell.cwd, top, PathUse::Repository, &self.run.template.spared)?;
+        let checked = check(
+            shell.roots(),
+            &shell.cwd,
+            top,
+            PathUse::Repository,
+            &self.run.template.spared,
+        )?;
         if let Some(file) = checked.file {
-            self.sandbox.allow(&file, checked.real, Access::Read).map_err(|error| shell.failed(error))?;
+            self.sandbox
+                .allow(&file, checked.real, Access::Read)
+                .map_err(|error| shell.failed(error))?;
         }
         Ok(())
     }
@@ -228,9 +327,17 @@ impl<'a, 'line> Operands<'a, 'line> {
             }
 
             let is_copy = self.screen.sight == Sight::ExactOrNothing;
-            let archives = if is_copy { self.screen.archives } else { Archives::SearchedIfSmall };
-            let screen = Screen { archives, ..self.screen };
-            let kept = Walk::new(screen, &self.sandbox, access, &self.run.template.spared).grant(&folder, &real)?;
+            let archives = if is_copy {
+                self.screen.archives
+            } else {
+                Archives::SearchedIfSmall
+            };
+            let screen = Screen {
+                archives,
+                ..self.screen
+            };
+            let kept = Walk::new(screen, &self.sandbox, access, &self.run.template.spared)
+                .grant(&folder, &real)?;
 
             for (path, syntax) in kept.viewed {
                 self.reach.guard.add_file(path, Claim::Viewed(syntax));
@@ -249,9 +356,19 @@ impl<'a, 'line> Operands<'a, 'line> {
 
         if !withheld.is_empty() {
             withheld.sort();
-            let more = withheld.split_off(withheld.len().min(MAX_NAMED_IN_NOTICE)).len();
-            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
-            self.shell.notice(format!("withheld from {}: {}{more}", self.run.typed, withheld.join(", ")));
+            let more = withheld
+                .split_off(withheld.len().min(MAX_NAMED_IN_NOTICE))
+                .len();
+            let more = if more > 0 {
+                format!(" and {more} more")
+            } else {
+                String::new()
+            };
+            self.shell.notice(format!(
+                "withheld from {}: {}{more}",
+                self.run.typed,
+                withheld.join(", ")
+            ));
         }
         Ok(())
     }
@@ -263,7 +380,9 @@ impl<'a, 'line> Operands<'a, 'line> {
         access: Access,
         pending: &mut Vec<(File, PathBuf)>,
     ) -> io::Result<Option<String>> {
-        let (Some(file), real) = locate(None, link) else { return Ok(None) };
+        let (Some(file), real) = locate(None, link) else {
+            return Ok(None);
+        };
         let kind = Kind::of_mode(file.metadata()?.mode());
         if access == Access::List && kind != Kind::Folder {
             return Ok(None);
@@ -271,8 +390,11 @@ impl<'a, 'line> Operands<'a, 'line> {
         self.reach.guard.add_name(link);
 
         let roots = self.shell.roots();
-        let spared =
-            if kind == Kind::Folder { &self.run.template.spared.for_folders() } else { &self.run.template.spared };
+        let spared = if kind == Kind::Folder {
+            &self.run.template.spared.for_folders()
+        } else {
+            &self.run.template.spared
+        };
         if !roots.holds(&real) {
             return Ok(Some("a link that leaves the roots".into()));
         }
@@ -283,10 +405,14 @@ impl<'a, 'line> Operands<'a, 'line> {
             && let Some(pattern) = roots.deny.covering(&real, spared)
         {
             self.reach.guard.add_file(real, Claim::Closed);
-            return Ok(Some(format!("a link to what the deny pattern `{pattern}` covers")));
+            return Ok(Some(format!(
+                "a link to what the deny pattern `{pattern}` covers"
+            )));
         }
 
-        if self.sandbox.grants(&real, access) || pending.iter().any(|(_, folder)| real.starts_with(folder)) {
+        if self.sandbox.grants(&real, access)
+            || pending.iter().any(|(_, folder)| real.starts_with(folder))
+        {
             return Ok(None);
         }
         if kind == Kind::Folder {
@@ -306,11 +432,19 @@ impl<'a, 'line> Operands<'a, 'line> {
         for (source, syntax) in &self.reach.secret_sources {
             for (destination, kind) in &self.reach.destinations {
                 let inside = destination.join(source.file_name().unwrap_or_default());
-                let copy = if *kind == Kind::Folder { &inside } else { destination };
+                let copy = if *kind == Kind::Folder {
+                    &inside
+                } else {
+                    destination
+                };
 
                 if !self.screen.keeps_hidden(copy, *syntax) {
-                    let reason = format!("{} has secret values, which this name would not hide", source.display());
-                    return Err(Refusal::new(copy.to_string_lossy(), reason).hint("the same name with .bak after it"));
+                    let reason = format!(
+                        "{} has secret values, which this name would not hide",
+                        source.display()
+                    );
+                    return Err(Refusal::new(copy.to_string_lossy(), reason)
+                        .hint("the same name with .bak after it"));
                 }
             }
         }
@@ -323,7 +457,9 @@ fn as_given(checked: &Checked, path_use: PathUse) -> Option<(PathBuf, Access)> {
     match path_use {
         PathUse::Tree => Some((checked.real.clone(), Access::Read)),
         PathUse::Read if !is_folder => Some((checked.real.clone(), Access::Read)),
-        PathUse::Look if checked.file.is_some() && is_folder => Some((checked.real.clone(), Access::List)),
+        PathUse::Look if checked.file.is_some() && is_folder => {
+            Some((checked.real.clone(), Access::List))
+        }
         _ => None,
     }
 }

@@ -9,10 +9,10 @@ use std::path::{Component, Path, PathBuf};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use crate::line::Refusal;
-use crate::policy::server::{Found, Kind, Listing, Server};
-use crate::policy::{Bounds, PathUse, Spared, extend_lexically, in_home};
-use crate::sys::{self, Account};
+use crate::core::line::Refusal;
+use crate::core::policy::server::{Found, Kind, Listing, Server};
+use crate::core::policy::{Bounds, PathUse, Spared, extend_lexically, in_home};
+use crate::os::{self, Account};
 
 /// A path that passed. Grants are made on `file`, so that swapping the name afterwards gains nothing.
 pub struct Checked {
@@ -31,11 +31,26 @@ pub struct Kernel<'a> {
     pub acting_as: Option<&'a Account>,
 }
 
-pub fn check(roots: &Bounds, cwd: &File, path: &Path, path_use: PathUse, spared: &Spared) -> Result<Checked, Refusal> {
+pub fn check(
+    roots: &Bounds,
+    cwd: &File,
+    path: &Path,
+    path_use: PathUse,
+    spared: &Spared,
+) -> Result<Checked, Refusal> {
     let (file, found) = find(Some(cwd), path);
-    let server = Kernel { home: Path::new("/"), acting_as: None };
-    let is_usable = at_once(roots.check(&server, &path.to_string_lossy(), path_use, spared, &found))?;
-    Ok(Checked { file: if is_usable { file } else { None }, real: found.real, link: found.link, kind: found.kind })
+    let server = Kernel {
+        home: Path::new("/"),
+        acting_as: None,
+    };
+    let is_usable =
+        at_once(roots.check(&server, &path.to_string_lossy(), path_use, spared, &found))?;
+    Ok(Checked {
+        file: if is_usable { file } else { None },
+        real: found.real,
+        link: found.link,
+        kind: found.kind,
+    })
 }
 
 fn find(cwd: Option<&File>, path: &Path) -> (Option<File>, Found) {
@@ -45,11 +60,19 @@ fn find(cwd: Option<&File>, path: &Path) -> (Option<File>, Found) {
         _ if is_unseen(cwd, path) => Kind::Unseen,
         _ => Kind::Absent,
     };
-    (file, Found { real, link: locate_link(cwd, path), kind })
+    (
+        file,
+        Found {
+            real,
+            link: locate_link(cwd, path),
+            kind,
+        },
+    )
 }
 
 fn is_unseen(cwd: Option<&File>, path: &Path) -> bool {
-    sys::open_path(cwd, path, true).is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
+    os::open_path(cwd, path, os::Links::Follow)
+        .is_err_and(|error| error.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// The result of a future that asks only [`Kernel`], and so never waits.
@@ -64,7 +87,7 @@ impl Kernel<'_> {
     fn each<T>(&self, paths: &[PathBuf], ask: impl Fn(&Path) -> T) -> Vec<T> {
         let all = || paths.iter().map(|path| ask(path)).collect();
         match self.acting_as {
-            Some(account) => account.act(all),
+            Some(account) => account.with_its_rights(all),
             None => all(),
         }
     }
@@ -98,33 +121,51 @@ impl Server for Kernel<'_> {
 fn names_in(folder: &Path) -> io::Result<Vec<(OsString, Kind)>> {
     let mut names = Vec::new();
     // A glob refuses to examine as many as this, so the rest would not be used.
-    for entry in sys::read_dir(folder)?.take(2_000_000) {
+    for entry in os::read_dir(folder)?.take(2_000_000) {
         let entry = entry?;
         let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
-        names.push((entry.file_name(), if is_folder { Kind::Folder } else { Kind::Other }));
+        names.push((
+            entry.file_name(),
+            if is_folder { Kind::Folder } else { Kind::Other },
+        ));
     }
     Ok(names)
 }
 
 /// Opens a checked file for the gate itself to read. No sandbox applies to that, so a process's entries stay closed.
 pub fn open_for_reading(file: &File, real: &Path) -> io::Result<File> {
-    let of_process =
-        real.strip_prefix("/proc").is_ok_and(|rest| rest.to_string_lossy().starts_with(|c: char| c.is_ascii_digit()));
+    let of_process = real.strip_prefix("/proc").is_ok_and(|rest| {
+        rest.to_string_lossy()
+            .starts_with(|c: char| c.is_ascii_digit())
+    });
     match file.metadata()? {
-        _ if of_process => Err(io::Error::other("give a process's entries to cat or grep as an argument")),
+        _ if of_process => Err(io::Error::other(
+            "give a process's entries to cat or grep as an argument",
+        )),
         found if found.is_dir() => Err(io::Error::from_raw_os_error(libc::EISDIR)),
-        found if !found.is_file() && real != Path::new("/dev/null") => Err(io::Error::other("it is not a plain file")),
+        found if !found.is_file() && real != Path::new("/dev/null") => {
+            Err(io::Error::other("it is not a plain file"))
+        }
         _ => reopen(file),
     }
 }
 
 /// Opens for reading what was opened only to refer to it. None if it is not a plain file.
 pub fn open_plain_file(file: &File) -> io::Result<Option<File>> {
-    if file.metadata()?.is_file() { reopen(file).map(Some) } else { Ok(None) }
+    if file.metadata()?.is_file() {
+        reopen(file).map(Some)
+    } else {
+        Ok(None)
+    }
 }
 
 fn reopen(file: &File) -> io::Result<File> {
-    sys::shortage::noting(OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK).open(sys::fd_path(file)))
+    os::shortage::noting(
+        OpenOptions::new()
+            .read(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(os::fd_path(file)),
+    )
 }
 
 pub fn resolve_root(account: &Account, root: &str) -> PathBuf {
@@ -134,10 +175,20 @@ pub fn resolve_root(account: &Account, root: &str) -> PathBuf {
 /// The file at `path` if there is one, and where the path leads with every link followed, even if nothing is there.
 pub fn locate(cwd: Option<&File>, path: &Path) -> (Option<File>, PathBuf) {
     let open = |path: &Path| {
-        let file = sys::open_path(cwd, if path.as_os_str().is_empty() { Path::new(".") } else { path }, true).ok()?;
+        let file = os::open_path(
+            cwd,
+            if path.as_os_str().is_empty() {
+                Path::new(".")
+            } else {
+                path
+            },
+            os::Links::Follow,
+        )
+        .ok()?;
         // A removed file, reached through /proc, has a suffix on its name that would hide it from `deny`.
-        let real = sys::real_path(&file).ok()?;
-        let is_removed = real.as_os_str().as_bytes().ends_with(b" (deleted)") && file.metadata().ok()?.nlink() == 0;
+        let real = os::real_path(&file).ok()?;
+        let is_removed = real.as_os_str().as_bytes().ends_with(b" (deleted)")
+            && file.metadata().ok()?.nlink() == 0;
         Some((file, if is_removed { PathBuf::new() } else { real }))
     };
     if let Some((file, real)) = open(path) {
@@ -146,13 +197,17 @@ pub fn locate(cwd: Option<&File>, path: &Path) -> (Option<File>, PathBuf) {
     let mut path = path.to_path_buf();
     // Each turn replaces one dangling link by its target. The kernel gives up after as many.
     for _ in 0..40 {
-        let Some((mut real, rest)) =
-            path.ancestors().find_map(|known| Some((open(known)?.1, path.strip_prefix(known).ok()?)))
+        let Some((mut real, rest)) = path
+            .ancestors()
+            .find_map(|known| Some((open(known)?.1, path.strip_prefix(known).ok()?)))
         else {
             break;
         };
         let mut parts = rest.components();
-        if let Some(target) = parts.next().and_then(|first| real.join(first).read_link().ok()) {
+        if let Some(target) = parts
+            .next()
+            .and_then(|first| real.join(first).read_link().ok())
+        {
             path = real.join(target).join(parts.as_path());
             continue;
         }

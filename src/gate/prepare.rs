@@ -15,12 +15,13 @@ use super::sandbox::Sandbox;
 use super::script::Shell;
 use super::settings::git;
 use super::temp::{self, TempDir};
-use crate::line::{Refusal, Word};
-use crate::policy::{
-    Arg, Class, Confine, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Prints, Run, Sight, Spared, Step, in_home,
+use crate::core::line::{Refusal, Word};
+use crate::core::policy::{
+    Arg, Class, Confine, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Prints, Run, Sight, Spared, Step,
+    in_home,
 };
-use crate::sys::{self, Access, Account};
-use crate::wire::Ending;
+use crate::core::wire::Ending;
+use crate::os::{self, Access, Account};
 
 pub struct Prepared<'a> {
     pub run: &'a Run,
@@ -55,16 +56,30 @@ impl<'a> Shell<'a> {
     ) -> Result<Option<Prepared<'a>>, Ending> {
         let template = &run.template;
         let account = self.gate.account_for(step);
-        let landlock_abi = if template.confine == Confine::Full { self.gate.landlock_abi } else { 0 };
+        let landlock_abi = if template.confine == Confine::Full {
+            self.gate.landlock_abi
+        } else {
+            0
+        };
         let sandbox = Sandbox::new(landlock_abi, &run.needs).map_err(|error| self.failed(error))?;
 
         let sight = match template.sight() {
             Sight::Views if feeds_a_writer => Sight::ExactOrNothing,
             sight => sight,
         };
-        let archives = if template.sees_archives { Archives::Passed } else { Archives::Searched };
+        let archives = if template.sees_archives {
+            Archives::Passed
+        } else {
+            Archives::Searched
+        };
         let is_late = self.lateness();
-        let mut operands = Operands::new(self, step, run, self.screen(sight, archives, &is_late), sandbox);
+        let mut operands = Operands::new(
+            self,
+            step,
+            run,
+            self.screen(sight, archives, &is_late),
+            sandbox,
+        );
 
         // A path that the role refuses is refused whether or not the program is there.
         let program = find_program(run);
@@ -79,14 +94,21 @@ impl<'a> Shell<'a> {
         }
         operands.check_copies()?;
 
-        let Some(program) = program? else { return Ok(None) };
-        let Operands { mut sandbox, mut reach, .. } = operands;
+        let Some(program) = program? else {
+            return Ok(None);
+        };
+        let Operands {
+            mut sandbox,
+            mut reach,
+            ..
+        } = operands;
         reach.walks |= template.is_of_pack() && run.needs.read.iter().any(|path| path == "/proc");
 
         let mut writable = self.writable_for(run, account)?;
         let temp = TempDir::create(account);
         writable.extend(temp.iter().map(|temp| temp.path.clone()));
-        self.grant_the_rest(&mut sandbox, &mut reach, run, &program, &writable).map_err(|error| self.failed(error))?;
+        self.grant_the_rest(&mut sandbox, &mut reach, run, &program, &writable)
+            .map_err(|error| self.failed(error))?;
 
         let mut env = self.environment(step, run, account, temp.as_ref());
         let mut values = Vec::new();
@@ -104,8 +126,13 @@ impl<'a> Shell<'a> {
 
         // A dump that the operator's own template pipes into a file must arrive whole.
         let is_dump = feeds_a_writer && !template.is_of_pack() && template.prints.is_none();
-        let of_sources = (!reach.secret_sources.is_empty() && !template.raw).then_some(Prints::Settings);
-        let prints = if is_dump { None } else { of_sources.or(run.prints()) };
+        let of_sources =
+            (!reach.secret_sources.is_empty() && !template.raw).then_some(Prints::Settings);
+        let prints = if is_dump {
+            None
+        } else {
+            of_sources.or(run.prints())
+        };
 
         Ok(Some(Prepared {
             run,
@@ -122,18 +149,25 @@ impl<'a> Shell<'a> {
             prints,
             credentials: values,
             is_git,
-            prepared_at: sys::file_clock(),
+            prepared_at: os::file_clock(),
         }))
     }
 
     /// The resolved folders that a command may write, but for its temporary one.
     fn writable_for(&self, run: &Run, account: &Account) -> Result<Vec<PathBuf>, Refusal> {
-        let mut writable: Vec<_> = run.needs.write.iter().map(|path| resolve_root(&self.gate.account, path)).collect();
+        let mut writable: Vec<_> = run
+            .needs
+            .write
+            .iter()
+            .map(|path| resolve_root(&self.gate.account, path))
+            .collect();
         if run.template.class > Class::Read {
             writable.extend_from_slice(&self.roots().write);
         }
         // Checked again now, because a link on the way to a root may have changed since the role was read.
-        self.gate.check_writable(writable.iter().cloned()).map_err(|reason| Refusal::new(&run.typed, reason))?;
+        self.gate
+            .check_writable(writable.iter().cloned())
+            .map_err(|reason| Refusal::new(&run.typed, reason))?;
 
         if let Some(prefix) = &run.needs.cache {
             writable.extend(temp::caches(prefix, account));
@@ -155,14 +189,19 @@ impl<'a> Shell<'a> {
 
         // A pack's program opens what it was given, and what it is known to need. Nobody knows that of any other.
         let opens_anything = template.takes_script() || !template.is_of_pack();
-        let is_guarded = opens_anything && template.class == Class::Read && sandbox.ruleset.is_some();
+        let is_guarded =
+            opens_anything && template.class == Class::Read && sandbox.ruleset.is_some();
 
         sandbox.allow_base(starts_any, is_guarded.then_some(&mut reach.guard))?;
         if starts_any && let Some(store) = program.store() {
             sandbox.allow_named(Path::new(store), Access::Execute)?;
         }
         sandbox.allow_program(program)?;
-        sandbox.allow_needs(&run.needs, &self.gate.account, is_guarded.then_some(&mut reach.guard))?;
+        sandbox.allow_needs(
+            &run.needs,
+            &self.gate.account,
+            is_guarded.then_some(&mut reach.guard),
+        )?;
 
         for path in writable {
             allow_writing(sandbox, path)?;
@@ -172,8 +211,15 @@ impl<'a> Shell<'a> {
 
     /// The paths that an argument names. None of them has been judged yet.
     pub(super) fn matches(&self, arg: &Arg) -> Result<Vec<OsString>, Refusal> {
-        let server = Kernel { home: &self.gate.account.home, acting_as: None };
-        let expansion = at_once(self.roots().expand(&server, &sys::fd_path(&self.cwd), arg, &self.glob_budget))?;
+        let server = Kernel {
+            home: &self.gate.account.home,
+            acting_as: None,
+        };
+        let expansion =
+            at_once(
+                self.roots()
+                    .expand(&server, &os::fd_path(&self.cwd), arg, &self.glob_budget),
+            )?;
         for notice in expansion.notices {
             self.notice(notice);
         }
@@ -182,11 +228,21 @@ impl<'a> Shell<'a> {
 
     /// The words that an argument of a built-in stands for. Each path among them is judged.
     pub(super) fn words(&self, arg: &Arg) -> Result<Vec<OsString>, Ending> {
-        let Some(path_use) = arg.path_use() else { return Ok(vec![arg.word.with_status(self.status).into()]) };
+        let Some(path_use) = arg.path_use() else {
+            return Ok(vec![
+                crate::core::eval::text_of(&arg.word, self.status).into(),
+            ]);
+        };
 
         let paths = self.matches(arg)?;
         for path in &paths {
-            match check(self.roots(), &self.cwd, Path::new(path), path_use, &Spared::NOTHING) {
+            match check(
+                self.roots(),
+                &self.cwd,
+                Path::new(path),
+                path_use,
+                &Spared::NOTHING,
+            ) {
                 Ok(_) => {}
                 Err(Refusal { word, reason, .. }) if paths.len() > 1 && self.closes(path_use) => {
                     self.notice(format!("withheld {word}: {reason}"));
@@ -199,15 +255,22 @@ impl<'a> Shell<'a> {
 
     /// The word from `start` on, with `~` and `$?` filled in and any wildcard left as it is.
     pub(super) fn spelt(&self, word: &Word, start: usize) -> OsString {
-        let text = &word.with_status(self.status)[start..];
-        if word.home { in_home(&self.gate.account.home, text).into() } else { text.into() }
+        let text = &crate::core::eval::text_of(word, self.status)[start..];
+        if word.starts_at_home() {
+            in_home(&self.gate.account.home, text).into()
+        } else {
+            text.into()
+        }
     }
 
     /// Whether a path that is not granted is certain to be unreadable for every command of this line.
     pub(super) fn closes(&self, path_use: PathUse) -> bool {
         path_use != PathUse::Write
             && self.gate.landlock_abi > 0
-            && self.permit.runs().all(|run| run.template.class == Class::Read)
+            && self
+                .permit
+                .runs()
+                .all(|run| run.template.class == Class::Read)
     }
 
     fn environment(
@@ -218,8 +281,9 @@ impl<'a> Shell<'a> {
         temp: Option<&TempDir>,
     ) -> BTreeMap<String, OsString> {
         let mut env = BTreeMap::new();
-        let mut set =
-            |name: &str, value: &dyn AsRef<OsStr>| drop(env.insert(name.to_string(), value.as_ref().to_owned()));
+        let mut set = |name: &str, value: &dyn AsRef<OsStr>| {
+            drop(env.insert(name.to_string(), value.as_ref().to_owned()))
+        };
         set("PATH", &PROGRAM_FOLDERS.join(":"));
         set("HOME", &account.home);
         set("USER", &account.name);
@@ -231,7 +295,10 @@ impl<'a> Shell<'a> {
         if step.prefix.env.iter().all(|(name, _)| name != "LANG") {
             set("LC_CTYPE", &"C.UTF-8");
         }
-        step.prefix.env.iter().for_each(|(name, value)| set(name, value));
+        step.prefix
+            .env
+            .iter()
+            .for_each(|(name, value)| set(name, value));
         for (name, value) in &run.template.env {
             match temp {
                 _ if value != OWN_TEMP => set(name, value),
@@ -243,19 +310,28 @@ impl<'a> Shell<'a> {
     }
 
     pub(super) fn failed(&self, error: io::Error) -> Ending {
-        self.interruption()
-            .unwrap_or_else(|| Ending::not_started(format!("the gate cannot build the sandbox: {error}")))
+        self.interruption().unwrap_or_else(|| {
+            Ending::not_started(format!("the gate cannot build the sandbox: {error}"))
+        })
     }
 }
 
 fn find_program(run: &Run) -> Result<Option<Program>, Refusal> {
     let refuse = |reason: String| Refusal::new(&run.typed, reason);
-    let Some(program) = program::find(&run.program).map_err(refuse)? else { return Ok(None) };
+    let Some(program) = program::find(&run.program).map_err(refuse)? else {
+        return Ok(None);
+    };
 
     if run.typed != run.program && run.typed.contains('/') {
-        let (Some(_), real) = locate(None, Path::new(&run.typed)) else { return Ok(None) };
+        let (Some(_), real) = locate(None, Path::new(&run.typed)) else {
+            return Ok(None);
+        };
         if real != program.real {
-            return Err(refuse(format!("it is not the same file as {}", program.path.display())).hint(&run.program));
+            return Err(refuse(format!(
+                "it is not the same file as {}",
+                program.path.display()
+            ))
+            .hint(&run.program));
         }
     }
 
@@ -267,8 +343,10 @@ fn find_program(run: &Run) -> Result<Option<Program>, Refusal> {
 
 /// `path` was resolved and checked a moment ago. If it leads elsewhere now, it is not granted.
 fn allow_writing(sandbox: &mut Sandbox, path: &Path) -> io::Result<()> {
-    let Ok(file) = sys::open_path(None, path, false) else { return Ok(()) };
-    if sys::real_path(&file)? == path {
+    let Ok(file) = os::open_path(None, path, os::Links::Keep) else {
+        return Ok(());
+    };
+    if os::real_path(&file)? == path {
         sandbox.allow(&file, path.into(), Access::Write)?;
     }
     Ok(())

@@ -14,11 +14,11 @@ use super::prepare::Prepared;
 use super::script::Shell;
 use super::temp::TempDir;
 use super::watch::Watch;
-use crate::line::Sink;
-use crate::policy::{Class, Confine, Limits, Run, Step, system_folders};
-use crate::secrets::REDACTED;
-use crate::sys::{self, Child, Filter, Launch, Privilege, Watched};
-use crate::wire::{Ending, Outcome};
+use crate::core::line::Sink;
+use crate::core::policy::{Class, Confine, Limits, Run, Step, system_folders};
+use crate::core::secrets::REDACTED;
+use crate::core::wire::{Ending, Outcome};
+use crate::os::{self, Child, Filter, Launch, Privilege, Watched};
 
 /// How often a read's memory, processes and temporary files are added up.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
@@ -53,20 +53,31 @@ impl<'a> Process<'a> {
         let (run, limits) = (prepared.run, shell.permit.role().limits);
         let is_read = run.template.class == Class::Read;
         let ruleset = prepared.sandbox.ruleset.take();
-        let landlock_abi = if ruleset.is_some() { shell.gate.landlock_abi } else { 0 };
+        let landlock_abi = if ruleset.is_some() {
+            shell.gate.landlock_abi
+        } else {
+            0
+        };
         let filter = (run.template.confine != Confine::None).then(|| Filter {
             reads: watched(&prepared, ruleset.is_some()),
             free_forks: !is_read || run.needs.starts_programs(),
             writer: !is_read,
         });
         let text = |text: &OsStr| CString::new(text.as_encoded_bytes());
-        let env = prepared
-            .env
-            .iter()
-            .map(|(name, value)| text(&[name.as_ref(), "=".as_ref(), &**value].into_iter().collect::<OsString>()));
+        let env = prepared.env.iter().map(|(name, value)| {
+            text(
+                &[name.as_ref(), "=".as_ref(), &**value]
+                    .into_iter()
+                    .collect::<OsString>(),
+            )
+        });
         let launch = Launch {
             program: &text(prepared.program.path.as_os_str())?,
-            argv: &prepared.argv.iter().map(|word| text(word)).collect::<Result<Vec<_>, _>>()?,
+            argv: &prepared
+                .argv
+                .iter()
+                .map(|word| text(word))
+                .collect::<Result<Vec<_>, _>>()?,
             env: &env.collect::<Result<Vec<_>, _>>()?,
             cwd: shell.cwd.as_fd(),
             stdio: stdio.map(AsFd::as_fd),
@@ -81,10 +92,13 @@ impl<'a> Process<'a> {
             filter,
             dies_with_gate: shell.permit.class() == Class::Read,
         };
-        let (child, listener) = launch.spawn().map_err(|error| io::Error::other(format!("{}: {error}", run.typed)))?;
+        let (child, listener) = launch
+            .spawn()
+            .map_err(|error| io::Error::other(format!("{}: {error}", run.typed)))?;
         let temp = prepared.temp.take();
         Ok(Process {
-            watch: listener.map(|listener| Watch::new(listener, shell, prepared, child.pid, landlock_abi)),
+            watch: listener
+                .map(|listener| Watch::new(listener, shell, prepared, child.pid, landlock_abi)),
             child,
             filters,
             temp,
@@ -104,7 +118,8 @@ impl<'a> Process<'a> {
 
     /// A write gets the chance to clean up. A read has nothing to clean.
     fn end(&mut self, gently: bool) {
-        self.child.signal_group(if gently { libc::SIGTERM } else { libc::SIGKILL });
+        self.child
+            .signal_group(if gently { libc::SIGTERM } else { libc::SIGKILL });
         self.kill_at.get_or_insert(Instant::now() + GRACE);
     }
 
@@ -121,9 +136,12 @@ impl<'a> Process<'a> {
     /// The kernel's limits hold for one process or file. This holds the whole command to them.
     fn sample(&mut self, shell: &Shell) {
         let limits = shell.permit.role().limits;
-        let usage = sys::group_usage(self.child.pid, self.temp.as_ref().map(|temp| &*temp.path));
-        let temp = self.temp.as_ref().map_or(0, |temp| temp.size(usage.temp_files));
-        if sys::shortage::was_met() {
+        let usage = os::group_usage(self.child.pid, self.temp.as_ref().map(|temp| &*temp.path));
+        let temp = self
+            .temp
+            .as_ref()
+            .map_or(0, |temp| temp.size(usage.temp_files));
+        if os::shortage::was_met() {
             return;
         }
         let measures = [
@@ -132,7 +150,10 @@ impl<'a> Process<'a> {
             ("max_temp", temp, limits.temp),
         ];
         if let Some((key, _, limit)) = measures.into_iter().find(|(_, used, limit)| used > limit) {
-            shell.notice(format!("{} was killed for passing the role's {key} of {limit}", self.name));
+            shell.notice(format!(
+                "{} was killed for passing the role's {key} of {limit}",
+                self.name
+            ));
             self.end(false);
         }
     }
@@ -146,9 +167,19 @@ impl<'a> Process<'a> {
         }
         let (exit, limits) = (self.child.wait(), shell.permit.role().limits);
         if self.is_read && exit.status == 128 + libc::SIGXFSZ as u8 {
-            shell.notice(format!("{} was killed for passing the role's max_temp of {}", self.name, limits.temp));
-        } else if self.is_read && exit.status != 0 && self.kill_at.is_none() && exit.peak_memory > limits.memory / 3 {
-            shell.notice(format!("{} may have failed on the role's max_memory of {}", self.name, limits.memory));
+            shell.notice(format!(
+                "{} was killed for passing the role's max_temp of {}",
+                self.name, limits.temp
+            ));
+        } else if self.is_read
+            && exit.status != 0
+            && self.kill_at.is_none()
+            && exit.peak_memory > limits.memory / 3
+        {
+            shell.notice(format!(
+                "{} may have failed on the role's max_memory of {}",
+                self.name, limits.memory
+            ));
         }
         if let Some(watch) = self.watch {
             let hid_errors = self.hides_errors && (1..124).contains(&exit.status);
@@ -164,11 +195,18 @@ impl<'a> Process<'a> {
 }
 
 /// Answers the processes' calls until all have exited. Returns the last one's status, or why they were stopped.
-pub fn wait<'a>(shell: &mut Shell<'a>, processes: Vec<Process<'a>>, abort: bool) -> Result<u8, Ending> {
+pub fn wait<'a>(
+    shell: &mut Shell<'a>,
+    processes: Vec<Process<'a>>,
+    abort: bool,
+) -> Result<u8, Ending> {
     let mut running: Vec<_> = processes.into_iter().enumerate().collect();
     let (last, mut status) = (running.len().saturating_sub(1), 0);
     let (mut interruption, mut next_sample) = (None, Instant::now() + SAMPLE_EVERY);
-    running.iter_mut().filter(|_| abort).for_each(|(_, process)| process.end(false));
+    running
+        .iter_mut()
+        .filter(|_| abort)
+        .for_each(|(_, process)| process.end(false));
     let mut filters = Vec::new();
     while !running.is_empty() {
         let now = Instant::now();
@@ -179,18 +217,27 @@ pub fn wait<'a>(shell: &mut Shell<'a>, processes: Vec<Process<'a>>, abort: bool)
                 .filter(|_| interruption.is_some())
                 .for_each(|(_, process)| process.end(!process.is_read));
         }
-        running.iter_mut().for_each(|(_, process)| process.on_time(now));
+        running
+            .iter_mut()
+            .for_each(|(_, process)| process.on_time(now));
         if next_sample <= now {
-            running.iter_mut().filter(|(_, process)| process.is_read).for_each(|(_, process)| process.sample(shell));
+            running
+                .iter_mut()
+                .filter(|(_, process)| process.is_read)
+                .for_each(|(_, process)| process.sample(shell));
             // On a server with a great many processes, or in many calls at once, sampling must not become the load.
-            next_sample = Instant::now() + SAMPLE_EVERY.max(now.elapsed() * 50).min(SAMPLE_EVERY * 20);
+            next_sample =
+                Instant::now() + SAMPLE_EVERY.max(now.elapsed() * 50).min(SAMPLE_EVERY * 20);
         }
         let timers = running
             .iter()
             .filter_map(|(_, process)| process.expires)
             .chain(interruption.is_none().then_some(shell.deadline));
         let wake = timers.fold(next_sample, Instant::min);
-        for (index, (exited, asks)) in poll(shell, &running, interruption.is_none(), wake).into_iter().enumerate().rev()
+        for (index, (exited, asks)) in poll(shell, &running, interruption.is_none(), wake)
+            .into_iter()
+            .enumerate()
+            .rev()
         {
             if exited {
                 let (position, process) = running.remove(index);
@@ -204,10 +251,14 @@ pub fn wait<'a>(shell: &mut Shell<'a>, processes: Vec<Process<'a>>, abort: bool)
 
     for (name, filter) in filters {
         match filter.finish() {
-            Ok(true) => shell.notice(format!("hidden: secret values in the output of {name} are shown as {REDACTED}")),
+            Ok(true) => shell.notice(format!(
+                "hidden: secret values in the output of {name} are shown as {REDACTED}"
+            )),
             Ok(false) => {}
             Err(error) => {
-                let message = format!("truncated: the output of {name} could not be hidden, and was cut: {error}");
+                let message = format!(
+                    "truncated: the output of {name} could not be hidden, and was cut: {error}"
+                );
                 interruption.get_or_insert(Ending::new(Outcome::Truncated, message));
             }
         }
@@ -220,7 +271,11 @@ fn watched(prepared: &Prepared, has_landlock: bool) -> Watched {
     let run = prepared.run;
     let template = &run.template;
 
-    if prepared.reach.guard.must_watch(|real| !has_landlock || is_under_whole_grant(run, real)) {
+    if prepared
+        .reach
+        .guard
+        .must_watch(|real| !has_landlock || is_under_whole_grant(run, real))
+    {
         return Watched::All;
     }
     if !has_landlock {
@@ -233,36 +288,86 @@ fn watched(prepared: &Prepared, has_landlock: bool) -> Watched {
         return Watched::None;
     }
     // A daemon's client reads settings that differ from server to server, so its failures need explaining.
-    if template.is_of_pack() && !run.needs.connects() { Watched::AllButLoading } else { Watched::All }
+    if template.is_of_pack() && !run.needs.connects() {
+        Watched::AllButLoading
+    } else {
+        Watched::All
+    }
 }
 
 fn is_under_whole_grant(run: &Run, real: &Path) -> bool {
-    system_folders().any(|folder| real.starts_with(folder)) || run.needs.read.iter().any(|need| real.starts_with(need))
+    system_folders().any(|folder| real.starts_with(folder))
+        || run.needs.read.iter().any(|need| real.starts_with(need))
 }
 
 /// For each process: whether it has exited, and whether it waits for an answer.
-fn poll(shell: &Shell, running: &[(usize, Process)], heed_stop: bool, wake: Instant) -> Vec<(bool, bool)> {
+fn poll(
+    shell: &Shell,
+    running: &[(usize, Process)],
+    heed_stop: bool,
+    wake: Instant,
+) -> Vec<(bool, bool)> {
     let fds = running.iter().flat_map(|(_, process)| {
-        [process.child.as_fd(), process.watch.as_ref().map_or(process.child.as_fd(), AsFd::as_fd)]
+        [
+            process.child.as_fd(),
+            process
+                .watch
+                .as_ref()
+                .map_or(process.child.as_fd(), AsFd::as_fd),
+        ]
     });
-    let mut polled: Vec<_> =
-        fds.chain(heed_stop.then(|| shell.stop.as_fd())).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-    let _ = ppoll(&mut polled, Some(wake.saturating_duration_since(Instant::now()).into()), None);
-    let has = |polled: &PollFd, event| polled.revents().is_some_and(|events| events.contains(event));
+    let mut polled: Vec<_> = fds
+        .chain(heed_stop.then(|| shell.stop.as_fd()))
+        .map(|fd| PollFd::new(fd, PollFlags::POLLIN))
+        .collect();
+    let _ = ppoll(
+        &mut polled,
+        Some(wake.saturating_duration_since(Instant::now()).into()),
+        None,
+    );
+    let has = |polled: &PollFd, event| {
+        polled
+            .revents()
+            .is_some_and(|events| events.contains(event))
+    };
     // A listener hangs up when the last process has exited, a moment before that shows on its pidfd.
-    let exited = |pair: &[PollFd]| has(&pair[0], PollFlags::POLLIN) || has(&pair[1], PollFlags::POLLHUP);
-    polled.chunks_exact(2).map(|pair| (exited(pair), has(&pair[1], PollFlags::POLLIN))).collect()
+    let exited =
+        |pair: &[PollFd]| has(&pair[0], PollFlags::POLLIN) || has(&pair[1], PollFlags::POLLHUP);
+    polled
+        .chunks_exact(2)
+        .map(|pair| (exited(pair), has(&pair[1], PollFlags::POLLIN)))
+        .collect()
 }
 
-fn resource_limits(of_read: Option<Limits>, forks_freely: bool) -> io::Result<Vec<(Resource, u64, u64)>> {
-    let mut wanted =
-        vec![(Resource::RLIMIT_CORE, 0, 0), (Resource::RLIMIT_NOFILE, 1024, of_read.map_or(u64::MAX, |_| 4096))];
-    if let Some(Limits { memory, temp, processes, .. }) = of_read {
-        wanted.extend([(Resource::RLIMIT_DATA, memory, memory), (Resource::RLIMIT_FSIZE, temp, temp)]);
+fn resource_limits(
+    of_read: Option<Limits>,
+    forks_freely: bool,
+) -> io::Result<Vec<(Resource, u64, u64)>> {
+    let mut wanted = vec![
+        (Resource::RLIMIT_CORE, 0, 0),
+        (
+            Resource::RLIMIT_NOFILE,
+            1024,
+            of_read.map_or(u64::MAX, |_| 4096),
+        ),
+    ];
+    if let Some(Limits {
+        memory,
+        temp,
+        processes,
+        ..
+    }) = of_read
+    {
+        wanted.extend([
+            (Resource::RLIMIT_DATA, memory, memory),
+            (Resource::RLIMIT_FSIZE, temp, temp),
+        ]);
         wanted.push((Resource::RLIMIT_STACK, 8 << 20, 64 << 20));
         if forks_freely {
             // This limit counts the whole account, so it is only a backstop between samples.
-            let tasks = u64::from(nix::sys::sysinfo::sysinfo()?.process_count()) + u64::from(processes) + 2048;
+            let tasks = u64::from(nix::sys::sysinfo::sysinfo()?.process_count())
+                + u64::from(processes)
+                + 2048;
             wanted.push((Resource::RLIMIT_NPROC, tasks, tasks));
         }
     }

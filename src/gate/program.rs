@@ -5,8 +5,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::trusted;
-use crate::policy::PROGRAM_FOLDERS;
-use crate::sys::{self, elf};
+use crate::core::policy::PROGRAM_FOLDERS;
+use crate::os::{self, elf};
 
 /// Where package managers keep a program together with its own libraries and loader.
 const STORES: [&str; 2] = ["/nix/store", "/snap"];
@@ -31,13 +31,15 @@ pub fn find(name: &str) -> Result<Option<Program>, String> {
 }
 
 fn at(path: PathBuf) -> Result<Option<Program>, String> {
-    let Ok(file) = sys::open_path(None, &path, true) else { return Ok(None) };
+    let Ok(file) = os::open_path(None, &path, os::Links::Follow) else {
+        return Ok(None);
+    };
     let found = file.metadata().map_err(|error| error.to_string())?;
     if !found.is_file() || found.mode() & 0o111 == 0 {
         return Ok(None);
     }
 
-    let real = sys::real_path(&file).map_err(|error| error.to_string())?;
+    let real = os::real_path(&file).map_err(|error| error.to_string())?;
     trusted::check(&real, &found, 0)?;
     trusted::check_folders(&real, 0)?;
     if real != path {
@@ -57,8 +59,14 @@ impl Program {
 
         // The entry is SNAP, or SNAP.APP, or an alias that links to one of those.
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        let alias = self.path.read_link().ok().and_then(|target| target.into_os_string().into_string().ok());
-        let entry = alias.filter(|target| !target.contains('/')).unwrap_or(name.into());
+        let alias = self
+            .path
+            .read_link()
+            .ok()
+            .and_then(|target| target.into_os_string().into_string().ok());
+        let entry = alias
+            .filter(|target| !target.contains('/'))
+            .unwrap_or(name.into());
         let (snap, app) = entry.split_once('.').unwrap_or((&entry, &entry));
 
         let top = Path::new("/snap").join(snap).join("current");
@@ -80,7 +88,9 @@ impl Program {
 
     /// The store that holds it, and so its libraries.
     pub fn store(&self) -> Option<&'static str> {
-        STORES.into_iter().find(|store| self.real.starts_with(store))
+        STORES
+            .into_iter()
+            .find(|store| self.real.starts_with(store))
     }
 
     /// The dynamic loader that the kernel starts for it.
@@ -91,23 +101,31 @@ impl Program {
 
     /// If it is a `#!` script, the program that the kernel starts in its place, and the one that `env` starts next.
     pub fn interpreters(&self) -> Vec<Program> {
-        let Some(line) = self.first_line() else { return Vec::new() };
+        let Some(line) = self.first_line() else {
+            return Vec::new();
+        };
         let mut words = line.split_whitespace();
         let mut names = Vec::from_iter(words.next());
         if names.first().is_some_and(|name| name.ends_with("/env")) {
             names.extend(words.find(|word| !word.starts_with('-')));
         }
-        names.into_iter().filter_map(|name| find(name).ok()?).collect()
+        names
+            .into_iter()
+            .filter_map(|name| find(name).ok()?)
+            .collect()
     }
 
     fn first_line(&self) -> Option<String> {
         let mut start = [0; 256];
         let count = self.open()?.read_at(&mut start, 0).ok()?;
-        let line = start[..count].strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+        let line = start[..count]
+            .strip_prefix(b"#!")?
+            .split(|&byte| byte == b'\n')
+            .next()?;
         String::from_utf8(line.into()).ok()
     }
 
     fn open(&self) -> Option<File> {
-        File::open(sys::fd_path(&self.file)).ok()
+        File::open(os::fd_path(&self.file)).ok()
     }
 }

@@ -9,10 +9,10 @@ use serde::Serialize;
 
 use super::Gate;
 use super::call::Caller;
-use crate::policy::Class;
-use crate::secrets::{self, Syntax};
-use crate::sys;
-use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream, timestamp};
+use crate::core::policy::Class;
+use crate::core::secrets::{self, Syntax};
+use crate::core::wire::{CHUNK, CallId, Ending, Outcome, Stream, timestamp};
+use crate::os;
 
 const FORMAT: u32 = 1;
 /// At this size `record.jsonl` becomes `record.1.jsonl`, replacing the one before.
@@ -72,7 +72,13 @@ impl Entry {
             peer: gate.peer.clone(),
             user: gate.account.name.clone(),
             mode: if gate.root.is_some() { "root" } else { mode },
-            role: gate.options.role.file_stem().unwrap_or_default().to_string_lossy().into(),
+            role: gate
+                .options
+                .role
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
             line: String::new(),
             decision: None,
             class: None,
@@ -84,7 +90,10 @@ impl Entry {
 
     /// Hides what looks like a secret in what the caller typed. This comes before any cut, which could split one.
     fn hide_secrets(&mut self) {
-        for text in [&mut self.line].into_iter().chain(self.end.iter_mut().flat_map(|end| &mut end.reason)) {
+        for text in [&mut self.line]
+            .into_iter()
+            .chain(self.end.iter_mut().flat_map(|end| &mut end.reason))
+        {
             hide_in(text);
         }
         for argv in &mut self.argv {
@@ -126,8 +135,8 @@ impl Record {
     pub fn write(&self, entry: &mut Entry, needs_file: bool) -> Result<(), String> {
         entry.time = timestamp();
         entry.hide_secrets();
-        let line = sys::log_line(entry);
-        let in_journal = sys::system_log("corvid-gate", entry, &line).is_ok();
+        let line = os::log_line(entry);
+        let in_journal = os::system_log("corvid-gate", entry, &line).is_ok();
         match self.append(line + "\n", needs_file) {
             Err(error) if needs_file || !in_journal => Err(self.failure(&error)),
             _ => Ok(()),
@@ -135,7 +144,13 @@ impl Record {
     }
 
     /// Sends the whole record, oldest first, for `audit reconcile`. That it was asked for is recorded too.
-    pub(super) fn send(&self, gate: &Gate, id: CallId, with_lines: bool, caller: &dyn Caller) -> Ending {
+    pub(super) fn send(
+        &self,
+        gate: &Gate,
+        id: CallId,
+        with_lines: bool,
+        caller: &dyn Caller,
+    ) -> Ending {
         let send = || {
             gate.load_role()?;
             if gate.root.is_some() {
@@ -145,10 +160,18 @@ impl Record {
             for name in ["record.1.jsonl", "record.jsonl"] {
                 let bytes = match fs::read(self.folder.join(name)) {
                     Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                    bytes => bytes.map_err(|error| format!("cannot read the gate's {name}: {error}"))?,
+                    bytes => {
+                        bytes.map_err(|error| format!("cannot read the gate's {name}: {error}"))?
+                    }
                 };
-                let bytes = if with_lines { bytes } else { without_lines(&bytes) };
-                bytes.chunks(CHUNK).all(|chunk| caller.output(Stream::Stdout, chunk));
+                let bytes = if with_lines {
+                    bytes
+                } else {
+                    without_lines(&bytes)
+                };
+                bytes
+                    .chunks(CHUNK)
+                    .all(|chunk| caller.output(Stream::Stdout, chunk));
             }
             Ok(Ending::done(0))
         };
@@ -171,7 +194,10 @@ impl Record {
         }
         let opened = file.metadata()?;
         // Of the gates that find it full, only one renames it.
-        if opened.len() > MAX_SIZE && file.try_lock().is_ok() && fs::metadata(&path)?.ino() == opened.ino() {
+        if opened.len() > MAX_SIZE
+            && file.try_lock().is_ok()
+            && fs::metadata(&path)?.ino() == opened.ino()
+        {
             fs::rename(path, self.folder.join("record.1.jsonl"))?;
         }
         Ok(())
@@ -180,7 +206,9 @@ impl Record {
 
 /// True if it hid anything.
 fn hide_in(text: &mut String) -> bool {
-    let Some(shown) = secrets::view(text.as_bytes(), Syntax::Typed) else { return false };
+    let Some(shown) = secrets::view(text.as_bytes(), Syntax::Typed) else {
+        return false;
+    };
     *text = String::from_utf8_lossy(&shown).into();
     true
 }
@@ -191,8 +219,10 @@ fn without_lines(record: &[u8]) -> Vec<u8> {
         .split(|&byte| byte == b'\n')
         .filter_map(|line| serde_json::from_slice::<serde_json::Map<_, _>>(line).ok());
     let strip = |mut entry: serde_json::Map<_, _>| {
-        entry.retain(|key: &String, _| ["time", "event", "id", "peer", "mode", "decision"].contains(&key.as_str()));
-        sys::log_line(&entry) + "\n"
+        entry.retain(|key: &String, _| {
+            ["time", "event", "id", "peer", "mode", "decision"].contains(&key.as_str())
+        });
+        os::log_line(&entry) + "\n"
     };
     entries.map(strip).collect::<String>().into()
 }
@@ -200,10 +230,14 @@ fn without_lines(record: &[u8]) -> Vec<u8> {
 /// Opens a file that only this account can read, making its folders if they are missing.
 pub fn open_private(options: &mut OpenOptions, path: &Path) -> io::Result<File> {
     options.mode(0o600).custom_flags(libc::O_NOFOLLOW);
-    options.open(path).or_else(|error| match (error.kind(), path.parent()) {
-        (io::ErrorKind::NotFound, Some(folder)) => {
-            DirBuilder::new().recursive(true).mode(0o700).create(folder).and_then(|()| options.open(path))
-        }
-        _ => Err(error),
-    })
+    options
+        .open(path)
+        .or_else(|error| match (error.kind(), path.parent()) {
+            (io::ErrorKind::NotFound, Some(folder)) => DirBuilder::new()
+                .recursive(true)
+                .mode(0o700)
+                .create(folder)
+                .and_then(|()| options.open(path)),
+            _ => Err(error),
+        })
 }

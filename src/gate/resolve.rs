@@ -7,12 +7,12 @@ use super::call::{self, Caller};
 use super::paths::{Kernel, at_once};
 use super::record::Entry;
 use super::stop::check_no_shortage;
-use crate::line::Refusal;
-use crate::policy::resolve::{self, Resolution};
-use crate::policy::{Bounds, Permit};
-use crate::wire::link::Call;
-use crate::wire::statement::Purpose;
-use crate::wire::{CHUNK, Ending, Stream};
+use crate::core::line::Refusal;
+use crate::core::policy::resolve::{self, Resolution};
+use crate::core::policy::{Bounds, Permit};
+use crate::core::wire::link::Call;
+use crate::core::wire::statement::Purpose;
+use crate::core::wire::{CHUNK, Ending, Stream};
 
 /// The resolution goes back as the call's output. Only the signer may ask.
 pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller) -> Ending {
@@ -36,13 +36,27 @@ pub fn serve(gate: &Gate, call: &Call, caller: &dyn Caller) -> Ending {
     }
 
     match result {
-        Ok(bytes) if bytes.chunks(CHUNK).all(|chunk| caller.output(Stream::Stdout, chunk)) => Ending::done(0),
+        Ok(bytes)
+            if bytes
+                .chunks(CHUNK)
+                .all(|chunk| caller.output(Stream::Stdout, chunk)) =>
+        {
+            Ending::done(0)
+        }
         Ok(_) => Ending::not_started("its caller has gone"),
         Err(ending) => ending,
     }
 }
 
-pub fn of(gate: &Gate, permit: &Permit, bounds: &Bounds, start: &Path) -> Result<Resolution, Refusal> {
-    let server_for = |step: &_| Kernel { home: &gate.account.home, acting_as: Some(gate.account_for(step)) };
+pub fn of(
+    gate: &Gate,
+    permit: &Permit,
+    bounds: &Bounds,
+    start: &Path,
+) -> Result<Resolution, Refusal> {
+    let server_for = |step: &_| Kernel {
+        home: &gate.account.home,
+        acting_as: Some(gate.account_for(step)),
+    };
     at_once(resolve::resolve(permit, bounds, start, server_for))
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Gate, paths, trusted};
-use crate::policy::{Role, Source, check_clear_of, in_home};
+use crate::core::policy::{Role, Source, check_clear_of, in_home};
 
 /// The text last read and the role that it gave. Comparing text, not times, misses no edit.
 #[derive(Default)]
@@ -19,20 +19,34 @@ impl Gate {
             return Ok(role.clone());
         }
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
-        let role =
-            Role::parse(&name, Source::new(&path.to_string_lossy(), &text)).map_err(|error| error.to_string())?;
-        self.check_writable(role.writable().map(|root| paths::resolve_root(&self.account, root)))?;
+        let role = Role::parse(&name, Source::new(&path.to_string_lossy(), &text))
+            .map_err(|error| error.to_string())?;
+        self.check_writable(
+            role.writable()
+                .map(|root| paths::resolve_root(&self.account, root)),
+        )?;
         Ok(cached.insert((text, Arc::new(role))).1.clone())
     }
 
     /// Fails if any of these resolved paths overlaps something that controls the account or the gate.
-    pub(super) fn check_writable(&self, roots: impl Iterator<Item = PathBuf>) -> Result<(), String> {
+    pub(super) fn check_writable(
+        &self,
+        roots: impl Iterator<Item = PathBuf>,
+    ) -> Result<(), String> {
         let roots: Vec<_> = roots.collect();
         if roots.is_empty() {
             return Ok(());
         }
-        let identity = self.options.signers().with_file_name(super::identity::FILE_NAME);
-        let own = [self.options.role.clone(), self.options.signers(), identity, self.record.folder().into()];
+        let identity = self
+            .options
+            .signers()
+            .with_file_name(super::identity::FILE_NAME);
+        let own = [
+            self.options.role.clone(),
+            self.options.signers(),
+            identity,
+            self.record.folder().into(),
+        ];
         let named = Role::controlling_paths().map(|path| in_home(&self.account.home, path));
         for guarded in own.into_iter().chain(std::env::current_exe()).chain(named) {
             check_clear_of(&roots, &paths::locate(None, &guarded).1)?;

@@ -9,8 +9,8 @@ use super::hiding::Guard;
 use super::paths::locate;
 use super::program::{self, Program};
 use super::settings::kubeconfig;
-use crate::policy::{Needs, in_home, system_folders};
-use crate::sys::{self, Access, Account, Ruleset};
+use crate::core::policy::{Needs, in_home, system_folders};
+use crate::os::{self, Access, Account, Ruleset};
 
 /// What any program needs to start, and to turn ids into names. These are replaced by renaming, so they are opened anew.
 const BASE: &str = "/etc/ld.so.cache /etc/ld.so.preload /etc/passwd /etc/group /etc/nsswitch.conf /etc/localtime \
@@ -39,23 +39,34 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn new(landlock_abi: u8, needs: &Needs) -> io::Result<Sandbox> {
-        let ruleset = (landlock_abi > 0).then(|| Ruleset::new(landlock_abi, needs.network, needs.signals));
-        Ok(Sandbox { ruleset: ruleset.transpose()?, ..Sandbox::default() })
+        let ruleset =
+            (landlock_abi > 0).then(|| Ruleset::new(landlock_abi, needs.network, needs.signals));
+        Ok(Sandbox {
+            ruleset: ruleset.transpose()?,
+            ..Sandbox::default()
+        })
     }
 
     /// With `guard`, the files of the system's folders are opened by the gate, which holds them to `deny`.
-    pub fn allow_base(&mut self, any_program: bool, mut guard: Option<&mut Guard>) -> io::Result<()> {
+    pub fn allow_base(
+        &mut self,
+        any_program: bool,
+        mut guard: Option<&mut Guard>,
+    ) -> io::Result<()> {
         static LASTING: OnceLock<Vec<(&str, PathBuf, File, bool)>> = OnceLock::new();
         if LASTING.get().is_none() {
             let open = |path| {
-                let file = sys::open_path(None, Path::new(path), true).ok()?;
+                let file = os::open_path(None, Path::new(path), os::Links::Follow).ok()?;
                 let is_folder = file.metadata().ok()?.is_dir();
-                Some((path, sys::real_path(&file).ok()?, file, is_folder))
+                Some((path, os::real_path(&file).ok()?, file, is_folder))
             };
-            let opened =
-                system_folders().chain(LASTING_BASE.split(' ')).chain(["/dev/null"]).filter_map(open).collect();
+            let opened = system_folders()
+                .chain(LASTING_BASE.split(' '))
+                .chain(["/dev/null"])
+                .filter_map(open)
+                .collect();
             // A base with gaps must not be kept for later calls.
-            if !sys::shortage::was_met() {
+            if !os::shortage::was_met() {
                 let _ = LASTING.set(opened);
             }
         }
@@ -78,18 +89,28 @@ impl Sandbox {
         if self.ruleset.is_none() {
             return Ok(());
         }
-        BASE.split(' ').try_for_each(|path| self.allow_named(Path::new(path), Access::Read))?;
+        BASE.split(' ')
+            .try_for_each(|path| self.allow_named(Path::new(path), Access::Read))?;
         // Not noted, since running the loader by name would run any readable file.
-        let mut loaders = LOADERS.iter().filter_map(|path| sys::open_path(None, Path::new(path), true).ok());
+        let mut loaders = LOADERS
+            .iter()
+            .filter_map(|path| os::open_path(None, Path::new(path), os::Links::Follow).ok());
         loaders.try_for_each(|loader| self.allow_file(&loader, false, Access::Execute))
     }
 
     /// With `guard`, the files that it needs to read are opened by the gate too.
-    pub fn allow_needs(&mut self, needs: &Needs, account: &Account, mut guard: Option<&mut Guard>) -> io::Result<()> {
+    pub fn allow_needs(
+        &mut self,
+        needs: &Needs,
+        account: &Account,
+        mut guard: Option<&mut Guard>,
+    ) -> io::Result<()> {
         for need in &needs.read {
             let path = in_home(&account.home, need);
             match &mut guard {
-                Some(guard) if !Needs::is_of_the_machine(need) && (path.is_dir() || path.is_file()) => {
+                Some(guard)
+                    if !Needs::is_of_the_machine(need) && (path.is_dir() || path.is_file()) =>
+                {
                     self.allow_named(&path, Access::List)?;
                     guard.add_area(locate(None, &path).1);
                 }
@@ -118,7 +139,9 @@ impl Sandbox {
             self.note(program.real.clone(), Access::Execute);
             self.programs.push(program.real.clone());
 
-            let Some(store) = program.store() else { continue };
+            let Some(store) = program.store() else {
+                continue;
+            };
             self.allow_named(Path::new(store), Access::Read)?;
             // Not noted, like the system's own loader.
             if let Some(loader) = program.loader() {
@@ -130,7 +153,9 @@ impl Sandbox {
 
     /// Grants a path that the gate or the operator named. One that this server lacks is skipped.
     pub fn allow_named(&mut self, path: &Path, access: Access) -> io::Result<()> {
-        let Ok(file) = sys::open_path(None, path, true) else { return Ok(()) };
+        let Ok(file) = os::open_path(None, path, os::Links::Follow) else {
+            return Ok(());
+        };
         self.allow(&file, path.into(), access)
     }
 
@@ -140,7 +165,9 @@ impl Sandbox {
     }
 
     pub fn allow_file(&self, file: &File, is_folder: bool, access: Access) -> io::Result<()> {
-        self.ruleset.iter().try_for_each(|ruleset| ruleset.allow(file, is_folder, access))
+        self.ruleset
+            .iter()
+            .try_for_each(|ruleset| ruleset.allow(file, is_folder, access))
     }
 
     pub fn note(&mut self, path: PathBuf, access: Access) {
@@ -148,17 +175,24 @@ impl Sandbox {
     }
 
     pub fn grants_file_in(&self, folder: &Path) -> bool {
-        self.granted.iter().any(|(path, _)| path.parent() == Some(folder))
+        self.granted
+            .iter()
+            .any(|(path, _)| path.parent() == Some(folder))
     }
 
     pub fn grants(&self, path: &Path, wanted: Access) -> bool {
-        let enough =
-            |access| access == wanted || wanted == Access::List || (wanted == Access::Read && access != Access::List);
+        let enough = |access| {
+            access == wanted
+                || wanted == Access::List
+                || (wanted == Access::Read && access != Access::List)
+        };
         let bytes = path.as_os_str().as_encoded_bytes();
         self.granted.iter().any(|(top, access)| {
             let top = top.as_os_str().as_encoded_bytes();
             enough(*access)
-                && bytes.strip_prefix(top).is_some_and(|rest| top == b"/" || matches!(rest, [] | [b'/', ..]))
+                && bytes
+                    .strip_prefix(top)
+                    .is_some_and(|rest| top == b"/" || matches!(rest, [] | [b'/', ..]))
         })
     }
 }

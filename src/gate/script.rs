@@ -17,13 +17,15 @@ use super::process::{self, Process};
 use super::stop::{Stop, check_no_shortage};
 use super::temp::TempDir;
 use super::{Gate, resolve};
-use crate::line::{Pipeline, Sink, Word};
-use crate::policy::resolve::Resolution;
-use crate::policy::{Action, Arg, Bounds, Class, GlobBudget, PathUse, Permit, Prints, Sight, Step};
-use crate::secrets::REDACTED;
-use crate::sys;
-use crate::wire::link::Input;
-use crate::wire::{Ending, Outcome};
+use crate::core::line::{Pipeline, Sink, Word};
+use crate::core::policy::resolve::Resolution;
+use crate::core::policy::{
+    Action, Arg, Bounds, Class, GlobBudget, PathUse, Permit, Prints, Sight, Step,
+};
+use crate::core::secrets::REDACTED;
+use crate::core::wire::link::Input;
+use crate::core::wire::{Ending, Outcome};
+use crate::os;
 
 const MAX_NOTICES: usize = 12;
 const MAX_VIEWS_NAMED: usize = 5;
@@ -76,12 +78,14 @@ enum Stage<'a> {
 /// The account's home folder, or `/` if it has none.
 pub fn start_folder(gate: &Gate) -> Result<(File, &Path), Ending> {
     for start in [&gate.account.home, Path::new("/")] {
-        if let Ok(opened) = sys::open_path(None, start, true) {
+        if let Ok(opened) = os::open_path(None, start, os::Links::Follow) {
             return Ok((opened, start));
         }
     }
     check_no_shortage()?;
-    Err(Ending::not_started("the gate cannot open a folder to start in"))
+    Err(Ending::not_started(
+        "the gate cannot open a folder to start in",
+    ))
 }
 
 /// `paths` is the digest of what the operator was shown, if they were.
@@ -123,11 +127,20 @@ pub fn run(
         shell.notices.take();
     }
 
-    ending = if shell.argv.is_empty() { ending } else { ending.after_commands(shell.has_written) };
+    ending = if shell.argv.is_empty() {
+        ending
+    } else {
+        ending.after_commands(shell.has_written)
+    };
     ending.notices = shell.notices.take();
     ending.notices.extend(notice_of_views(shell.viewed.take()));
-    ending.confinement = (!shell.confinement.is_empty()).then(|| Vec::from_iter(shell.confinement).join(", "));
-    Ran { ending, argv: shell.argv, litter: shell.litter }
+    ending.confinement =
+        (!shell.confinement.is_empty()).then(|| Vec::from_iter(shell.confinement).join(", "));
+    Ran {
+        ending,
+        argv: shell.argv,
+        litter: shell.litter,
+    }
 }
 
 impl<'a> Shell<'a> {
@@ -142,8 +155,8 @@ impl<'a> Shell<'a> {
             return self.file(op, self.stdio);
         }
 
-        for pipeline in &self.permit.script().pipelines {
-            if pipeline.runs_after(self.status) {
+        for (when, pipeline) in self.permit.script().flat() {
+            if when.is_none_or(|when| when.holds(self.status)) {
                 self.pipeline(pipeline)?;
                 if pipeline.exits() {
                     break;
@@ -166,20 +179,29 @@ impl<'a> Shell<'a> {
         // Every path of the pipeline is judged before any of its commands starts.
         let mut stages = Vec::new();
         for (position, step) in steps.iter().enumerate() {
-            stages.push(self.gate.account_for(step).act(|| self.stage(pipeline, position))?);
+            stages.push(
+                self.gate
+                    .account_for(step)
+                    .with_its_rights(|| self.stage(pipeline, position))?,
+            );
         }
         self.interruption().map_or(Ok(()), Err)?;
         let mut processes = Vec::new();
-        let started = sys::shortage::noting(self.start(steps, stages, &mut processes));
+        let started = os::shortage::noting(self.start(steps, stages, &mut processes));
         let last = process::wait(self, processes, started.is_err());
-        let printed =
-            started.map_err(|error| Ending::not_started(format!("the gate cannot start a command: {error}")))?;
+        let printed = started.map_err(|error| {
+            Ending::not_started(format!("the gate cannot start a command: {error}"))
+        })?;
         let last = last?;
         self.status = printed.unwrap_or(last);
         Ok(())
     }
 
-    fn stage(&mut self, pipeline: &'a Pipeline<Step>, position: usize) -> Result<Stage<'a>, Ending> {
+    fn stage(
+        &mut self,
+        pipeline: &'a Pipeline<Step>,
+        position: usize,
+    ) -> Result<Stage<'a>, Ending> {
         let step = &pipeline.commands[position];
         let feeds_a_writer = pipeline.feeds_a_writer(position);
 
@@ -192,37 +214,64 @@ impl<'a> Shell<'a> {
         }
 
         Ok(match &step.action {
-            Action::File(_) => return Err(crate::policy::not_a_command().into()),
-            Action::Builtin(builtin) => Stage::Printed(self.builtin(builtin, pipeline.commands.len() == 1)?),
+            Action::File(_) => return Err(crate::core::policy::not_a_command().into()),
+            Action::Builtin(builtin) => {
+                Stage::Printed(self.builtin(builtin, pipeline.commands.len() == 1)?)
+            }
             Action::Run(run) => match self.prepare(step, run, feeds_a_writer)? {
                 Some(prepared) => Stage::Program(Box::new(prepared), input),
-                None => Stage::Printed(Printed::error(127, format!("{}: command not found", run.typed))),
+                None => Stage::Printed(Printed::error(
+                    127,
+                    format!("{}: command not found", run.typed),
+                )),
             },
         })
     }
 
     /// The file of a `<`. A shell opens it, not the command, so it is the account's rights that count even under sudo.
-    fn open_input(&self, step: &Step, word: &Word, feeds_a_writer: bool) -> Result<io::Result<File>, Ending> {
+    fn open_input(
+        &self,
+        step: &Step,
+        word: &Word,
+        feeds_a_writer: bool,
+    ) -> Result<io::Result<File>, Ending> {
         let path = PathBuf::from(self.matches(&Arg::input(word))?.remove(0));
-        let checked = check(self.roots(), &self.cwd, &path, PathUse::Read, &step.action.spared_for_input())?;
+        let checked = check(
+            self.roots(),
+            &self.cwd,
+            &path,
+            PathUse::Read,
+            &step.action.spared_for_input(),
+        )?;
         self.check_shown(step, &checked.real)?;
 
         let open = || match &checked.file {
             Some(file) => open_for_reading(file, &checked.real),
-            None => sys::open_path(Some(&self.cwd), &path, true).and(Err(io::ErrorKind::NotFound.into())),
+            None => os::open_path(Some(&self.cwd), &path, os::Links::Follow)
+                .and(Err(io::ErrorKind::NotFound.into())),
         };
-        let opened = match self.gate.account.act(open) {
+        let opened = match self.gate.account.with_its_rights(open) {
             Ok(opened) => opened,
             failed => return Ok(failed),
         };
 
         let template = step.run().map(|run| &run.template);
         let writes = template.is_some_and(|template| template.class > Class::Read);
-        let sight = if writes || feeds_a_writer { Sight::ExactOrNothing } else { Sight::Views };
+        let sight = if writes || feeds_a_writer {
+            Sight::ExactOrNothing
+        } else {
+            Sight::Views
+        };
         let passes_archives = writes || template.is_some_and(|template| template.sees_archives);
-        let archives = if passes_archives { Archives::Passed } else { Archives::Searched };
+        let archives = if passes_archives {
+            Archives::Passed
+        } else {
+            Archives::Searched
+        };
 
-        Ok(Ok(self.screened(opened, &checked, &word.text, sight, archives)?))
+        Ok(Ok(
+            self.screened(opened, &checked, &word.text, sight, archives)?
+        ))
     }
 
     /// `opened` itself, or its view.
@@ -236,7 +285,9 @@ impl<'a> Shell<'a> {
     ) -> Result<File, Ending> {
         let is_late = self.lateness();
         let syntax = syntax_of(&self.roots().deny, &checked.real, &checked.link);
-        let verdict = self.screen(sight, archives, &is_late).examine(&opened, &checked.real, syntax);
+        let verdict =
+            self.screen(sight, archives, &is_late)
+                .examine(&opened, &checked.real, syntax);
 
         match verdict.map_err(|error| self.failed(error))? {
             Verdict::Whole => Ok(opened),
@@ -244,7 +295,9 @@ impl<'a> Shell<'a> {
                 self.note_view(checked.real.clone());
                 view.to_file().map_err(|error| self.failed(error))
             }
-            Verdict::Closed(closed) => Err(self.interruption().unwrap_or_else(|| closed.refusal(typed).into())),
+            Verdict::Closed(closed) => Err(self
+                .interruption()
+                .unwrap_or_else(|| closed.refusal(typed).into())),
         }
     }
 
@@ -254,7 +307,12 @@ impl<'a> Shell<'a> {
         archives: Archives,
         is_late: &'s (dyn Fn() -> bool + Sync),
     ) -> Screen<'s> {
-        Screen { deny: &self.roots().deny, sight, archives, is_late }
+        Screen {
+            deny: &self.roots().deny,
+            sight,
+            archives,
+            is_late,
+        }
     }
 
     /// Tells any thread whether the call should stop.
@@ -275,12 +333,18 @@ impl<'a> Shell<'a> {
         stages: Vec<Stage<'a>>,
         processes: &mut Vec<Process<'a>>,
     ) -> io::Result<Option<u8>> {
-        let null = OwnedFd::from(OpenOptions::new().read(true).write(true).open("/dev/null")?);
+        let null = OwnedFd::from(
+            OpenOptions::new()
+                .read(true)
+                .write(true)
+                .open("/dev/null")?,
+        );
         let (mut piped, mut status) = (None::<OwnedFd>, None);
         for (position, (step, stage)) in steps.iter().zip(stages).enumerate() {
             let pipe = (position + 1 < steps.len()).then(io::pipe).transpose()?;
-            let (next, stdout): (_, Option<OwnedFd>) =
-                pipe.map(|(reader, writer)| (reader.into(), writer.into())).unzip();
+            let (next, stdout): (_, Option<OwnedFd>) = pipe
+                .map(|(reader, writer)| (reader.into(), writer.into()))
+                .unzip();
             let sink = |sink| match sink {
                 Sink::Stdout => stdout.as_ref().unwrap_or(&self.stdio.stdout),
                 Sink::Stderr => &self.stdio.stderr,
@@ -290,11 +354,20 @@ impl<'a> Shell<'a> {
             status = match stage {
                 Stage::Printed(printed) => Some(print(printed, [out, err], stdout.as_ref())?),
                 Stage::Program(prepared, input) => {
-                    let own = self.stdio.input.as_ref().filter(|_| position == 0 && prepared.run.reads_stdin);
+                    let own = self
+                        .stdio
+                        .input
+                        .as_ref()
+                        .filter(|_| position == 0 && prepared.run.reads_stdin);
                     let stdin = input.as_ref().or(piped.as_ref()).or(own).unwrap_or(&null);
-                    let argv = prepared.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+                    let argv = prepared
+                        .argv
+                        .iter()
+                        .map(|word| word.to_string_lossy().into_owned())
+                        .collect();
                     let (filters, [out, err]) = self.filters(&prepared, [out, err], &null)?;
-                    let process = Process::start(self, step, *prepared, [stdin, &out, &err], filters)?;
+                    let process =
+                        Process::start(self, step, *prepared, [stdin, &out, &err], filters)?;
                     self.argv.push(argv);
                     self.has_written |= step.class() > Class::Read;
                     self.confinement.insert(process.confinement.clone());
@@ -317,8 +390,11 @@ impl<'a> Shell<'a> {
         let mut filters = Vec::new();
         let mut filtered = |sink: &OwnedFd, prints: Option<Prints>| match prints {
             Some(prints) if !std::ptr::eq(sink, null) => {
-                let hider =
-                    prints.hider(self.permit.role().clone(), prepared.run.syntax_named(), prepared.credentials.clone());
+                let hider = prints.hider(
+                    self.permit.role().clone(),
+                    prepared.run.syntax_named(),
+                    prepared.credentials.clone(),
+                );
                 let (filter, writer) = Filter::start(hider, sink)?;
                 filters.push(filter);
                 Ok(writer)
@@ -329,13 +405,17 @@ impl<'a> Shell<'a> {
         let out = filtered(sinks[0], prepared.prints)?;
         // One filter keeps what goes to one place in order.
         let is_shared = std::ptr::eq(sinks[0], sinks[1]);
-        let err =
-            if is_shared { out.try_clone()? } else { filtered(sinks[1], prepared.prints.and(Some(Prints::Report)))? };
+        let err = if is_shared {
+            out.try_clone()?
+        } else {
+            filtered(sinks[1], prepared.prints.and(Some(Prints::Report)))?
+        };
         Ok((filters, [out, err]))
     }
 
     pub fn roots(&self) -> &Bounds<'a> {
-        self.roots.get_or_init(|| self.gate.bounds(self.permit.role()))
+        self.roots
+            .get_or_init(|| self.gate.bounds(self.permit.role()))
     }
 
     /// Why the line must not go on, if it must not.
@@ -347,15 +427,24 @@ impl<'a> Shell<'a> {
             let limit = humantime::format_duration(self.permit.timeout());
             Ending::new(
                 Outcome::TimedOut,
-                format!("timed out: stopped at the role's timeout of {limit}; the output so far is above"),
+                format!(
+                    "timed out: stopped at the role's timeout of {limit}; the output so far is above"
+                ),
             )
         };
-        self.stop.reason().map(Ending::from).or_else(|| (Instant::now() >= self.deadline).then(timed_out))
+        self.stop
+            .reason()
+            .map(Ending::from)
+            .or_else(|| (Instant::now() >= self.deadline).then(timed_out))
     }
 
     pub fn notice(&self, mut notice: String) {
         let mut notices = self.notices.borrow_mut();
-        notice.truncate((0..=notice.len().min(2000)).rfind(|&end| notice.is_char_boundary(end)).unwrap_or(0));
+        notice.truncate(
+            (0..=notice.len().min(2000))
+                .rfind(|&end| notice.is_char_boundary(end))
+                .unwrap_or(0),
+        );
         match notices.len() {
             _ if notices.contains(&notice) => {}
             ..MAX_NOTICES => notices.push(notice),
@@ -366,12 +455,17 @@ impl<'a> Shell<'a> {
 
     /// Keeps a temporary folder until the caller has its answer, if it holds nothing worth freeing sooner.
     pub fn discard(&mut self, temp: Option<TempDir>) {
-        self.litter.extend(temp.filter(|_| self.permit.script().pipelines.len() == 1));
+        self.litter
+            .extend(temp.filter(|_| self.permit.script().pipelines().count() == 1));
     }
 }
 
 fn notice_of_views(viewed: BTreeSet<PathBuf>) -> Option<String> {
-    let mut names: Vec<_> = viewed.iter().take(MAX_VIEWS_NAMED).map(|path| path.display().to_string()).collect();
+    let mut names: Vec<_> = viewed
+        .iter()
+        .take(MAX_VIEWS_NAMED)
+        .map(|path| path.display().to_string())
+        .collect();
     if viewed.len() > names.len() {
         names.push(format!("and {} more", viewed.len() - names.len()));
     }
@@ -385,7 +479,10 @@ fn notice_of_views(viewed: BTreeSet<PathBuf>) -> Option<String> {
 
 /// Writes what a built-in printed. What goes into `pipe` needs a thread, since the stage that reads it has yet to start.
 fn print(printed: Printed, sinks: [&OwnedFd; 2], pipe: Option<&OwnedFd>) -> io::Result<u8> {
-    for (sink, bytes) in sinks.into_iter().zip([printed.stdout, printed.stderr]).filter(|(_, bytes)| !bytes.is_empty())
+    for (sink, bytes) in sinks
+        .into_iter()
+        .zip([printed.stdout, printed.stderr])
+        .filter(|(_, bytes)| !bytes.is_empty())
     {
         let mut file = File::from(sink.try_clone()?);
         let mut write = move || drop(file.write_all(&bytes));
@@ -400,6 +497,10 @@ fn print(printed: Printed, sinks: [&OwnedFd; 2], pipe: Option<&OwnedFd>) -> io::
 
 impl From<Ending> for Ran {
     fn from(ending: Ending) -> Ran {
-        Ran { ending, argv: Vec::new(), litter: Vec::new() }
+        Ran {
+            ending,
+            argv: Vec::new(),
+            litter: Vec::new(),
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use crate::wire::{Ending, Outcome};
+use crate::core::wire::{Ending, Outcome};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Reason {
@@ -23,7 +23,10 @@ pub struct Stop {
 
 impl Stop {
     pub fn new() -> io::Result<Stop> {
-        Ok(Stop { event: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?, reason: OnceLock::new() })
+        Ok(Stop {
+            event: EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?,
+            reason: OnceLock::new(),
+        })
     }
 
     pub fn raise(&self, reason: Reason) {
@@ -45,7 +48,10 @@ impl AsFd for Stop {
 impl From<Reason> for Ending {
     fn from(reason: Reason) -> Ending {
         match reason {
-            Reason::Cancelled => Ending::new(Outcome::Cancelled, "cancelled: it was stopped before its end"),
+            Reason::Cancelled => Ending::new(
+                Outcome::Cancelled,
+                "cancelled: it was stopped before its end",
+            ),
             Reason::CallerGone => Ending::new(Outcome::Cancelled, "cancelled: its caller has gone"),
             Reason::OutputLimit(limit) => Ending::new(
                 Outcome::Truncated,
@@ -59,7 +65,7 @@ impl From<Reason> for Ending {
 
 /// Whatever this call concluded from a lookup that found no descriptor is false.
 pub fn check_no_shortage() -> Result<(), Ending> {
-    if !crate::sys::shortage::was_met() {
+    if !crate::os::shortage::was_met() {
         return Ok(());
     }
     Err(Ending::not_started(

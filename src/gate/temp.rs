@@ -6,8 +6,8 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use crate::sys::Account;
-use crate::wire::CallId;
+use crate::core::wire::CallId;
+use crate::os::Account;
 
 /// Removed, with all that it holds, on drop.
 pub struct TempDir {
@@ -19,9 +19,14 @@ impl TempDir {
     /// None if there is no room anywhere. Most commands need none, and a full disk is when they are wanted most.
     pub fn create(owner: &Account) -> Option<TempDir> {
         let name = format!("corvid-gate.{}", CallId::random());
-        let mut places = ["/tmp", "/dev/shm"].into_iter().map(|folder| Path::new(folder).join(&name));
+        let mut places = ["/tmp", "/dev/shm"]
+            .into_iter()
+            .map(|folder| Path::new(folder).join(&name));
         let path = places.find(|path| DirBuilder::new().mode(0o700).create(path).is_ok())?;
-        Some(TempDir { path: path.canonicalize().unwrap_or(path), owner: owner.clone() })
+        Some(TempDir {
+            path: path.canonicalize().unwrap_or(path),
+            owner: owner.clone(),
+        })
     }
 
     /// The space that it takes, together with `open` files that may have no name any more. What cannot be measured is
@@ -30,15 +35,19 @@ impl TempDir {
         let mut folders = vec![self.path.clone()];
         while let Some(folder) = folders.pop() {
             let mut add = |entry: io::Result<fs::DirEntry>| {
-                let (path, found) = entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))?;
+                let (path, found) =
+                    entry.and_then(|entry| Ok((entry.path(), entry.metadata()?)))?;
                 open.insert(found.ino(), (found.blocks() * 512).max(4096));
                 folders.extend(found.is_dir().then_some(path));
                 Ok(())
             };
-            let is_hidden = |result: io::Result<()>| result.is_err_and(|error| error.kind() != io::ErrorKind::NotFound);
-            if crate::sys::read_dir(folder)
-                .map_or_else(|error| is_hidden(Err(error)), |mut entries| entries.any(|entry| is_hidden(add(entry))))
-            {
+            let is_hidden = |result: io::Result<()>| {
+                result.is_err_and(|error| error.kind() != io::ErrorKind::NotFound)
+            };
+            if crate::os::read_dir(folder).map_or_else(
+                |error| is_hidden(Err(error)),
+                |mut entries| entries.any(|entry| is_hidden(add(entry))),
+            ) {
                 return u64::MAX;
             }
         }
@@ -58,7 +67,11 @@ impl TempDir {
             }
             open(&entry.path())?;
             for inner in fs::read_dir(entry.path())?.collect::<io::Result<Vec<_>>>()? {
-                inner.file_type()?.is_dir().then(|| open(&inner.path())).transpose()?;
+                inner
+                    .file_type()?
+                    .is_dir()
+                    .then(|| open(&inner.path()))
+                    .transpose()?;
                 fs::rename(inner.path(), self.path.join(CallId::random().to_string()))?;
             }
             fs::remove_dir(entry.path())?;
@@ -74,8 +87,10 @@ pub fn caches(prefix: &str, owner: &Account) -> Vec<PathBuf> {
     let folder = Path::new(prefix).parent().unwrap_or(Path::new("/"));
 
     let mut found = Vec::new();
-    for entry in crate::sys::read_dir(folder).into_iter().flatten().flatten() {
-        let is_own = entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == owner.uid);
+    for entry in crate::os::read_dir(folder).into_iter().flatten().flatten() {
+        let is_own = entry
+            .metadata()
+            .is_ok_and(|found| found.is_dir() && found.uid() == owner.uid);
         if is_own && entry.path().to_string_lossy().starts_with(&start) {
             found.push(entry.path());
         }
@@ -90,8 +105,9 @@ pub fn caches(prefix: &str, owner: &Account) -> Vec<PathBuf> {
 
 impl Drop for TempDir {
     fn drop(&mut self) {
-        self.owner.act(|| {
-            while fs::remove_dir(&self.path).is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty)
+        self.owner.with_its_rights(|| {
+            while fs::remove_dir(&self.path)
+                .is_err_and(|error| error.kind() == io::ErrorKind::DirectoryNotEmpty)
                 && self.flatten().is_ok()
             {}
         });

@@ -18,9 +18,9 @@ use nix::sys::stat::Mode;
 
 use super::hiding::{Screen, Verdict};
 use super::sandbox::Sandbox;
-use crate::policy::Spared;
-use crate::secrets::Syntax;
-use crate::sys::{self, Access};
+use crate::core::policy::Spared;
+use crate::core::secrets::Syntax;
+use crate::os::{self, Access};
 
 const MAX_DEPTH: usize = 200;
 const MAX_THREADS: usize = 4;
@@ -61,44 +61,78 @@ struct Folder<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(screen: Screen<'a>, sandbox: &'a Sandbox, access: Access, spared: &'a Spared) -> Self {
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        Walk { screen, sandbox, access, spared, idle_threads: AtomicIsize::new(threads as isize - 1) }
+    pub fn new(
+        screen: Screen<'a>,
+        sandbox: &'a Sandbox,
+        access: Access,
+        spared: &'a Spared,
+    ) -> Self {
+        let threads = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MAX_THREADS);
+        Walk {
+            screen,
+            sandbox,
+            access,
+            spared,
+            idle_threads: AtomicIsize::new(threads as isize - 1),
+        }
     }
 
     pub fn grant(&self, top: &File, real: &Path) -> io::Result<Kept> {
         let mut kept = Kept::default();
-        let parent = Folder { fd: top.as_fd(), path: real, depth: 0 };
+        let parent = Folder {
+            fd: top.as_fd(),
+            path: real,
+            depth: 0,
+        };
 
-        if sys::shortage::noting(self.folder(parent, Path::new("."), real, &mut kept))? {
+        if os::shortage::noting(self.folder(parent, Path::new("."), real, &mut kept))? {
             self.sandbox.allow_file(top, true, self.access)?;
         }
         Ok(kept)
     }
 
     /// True if nothing below is kept back, which leaves the rule to a folder further up.
-    fn folder(&self, parent: Folder, name: &Path, path: &Path, kept: &mut Kept) -> io::Result<bool> {
+    fn folder(
+        &self,
+        parent: Folder,
+        name: &Path,
+        path: &Path,
+        kept: &mut Kept,
+    ) -> io::Result<bool> {
         if (self.screen.is_late)() {
             return Err(io::ErrorKind::TimedOut.into());
         }
         if parent.depth > MAX_DEPTH {
-            kept.withheld.push((path.into(), format!("over {MAX_DEPTH} folders deep")));
+            kept.withheld
+                .push((path.into(), format!("over {MAX_DEPTH} folders deep")));
             return Ok(false);
         }
 
         // What cannot be listed might hold a denied name, and the program cannot list it either.
         let flags = OFlag::O_RDONLY | OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        let Some(mut opened) = unless_gone(Dir::openat(parent.fd, name, flags, Mode::empty()))? else {
+        let Some(mut opened) = unless_gone(Dir::openat(parent.fd, name, flags, Mode::empty()))?
+        else {
             return Ok(false);
         };
-        let Ok(mut entries) = entries_of(&mut opened, path) else { return Ok(false) };
+        let Ok(mut entries) = entries_of(&mut opened, path) else {
+            return Ok(false);
+        };
 
-        let folder = Folder { fd: opened.as_fd(), path, depth: parent.depth + 1 };
+        let folder = Folder {
+            fd: opened.as_fd(),
+            path,
+            depth: parent.depth + 1,
+        };
         self.entries(folder, &mut entries, kept)?;
 
         let is_clean = entries.iter().all(|entry| entry.is_clean);
         if !is_clean && self.access == Access::Read {
-            for entry in entries.iter().filter(|entry| entry.is_clean && entry.kind != Type::Symlink) {
+            for entry in entries
+                .iter()
+                .filter(|entry| entry.is_clean && entry.kind != Type::Symlink)
+            {
                 self.allow(folder, entry)?;
             }
         }
@@ -106,15 +140,28 @@ impl<'a> Walk<'a> {
     }
 
     /// Examines each entry, and hands half of those that are left to another thread whenever one is idle.
-    fn entries(&self, folder: Folder, mut entries: &mut [Entry], kept: &mut Kept) -> io::Result<()> {
-        let weight = |entry: &Entry| if entry.kind == Type::Directory { WORTH_A_THREAD / 2 } else { 1 };
+    fn entries(
+        &self,
+        folder: Folder,
+        mut entries: &mut [Entry],
+        kept: &mut Kept,
+    ) -> io::Result<()> {
+        let weight = |entry: &Entry| {
+            if entry.kind == Type::Directory {
+                WORTH_A_THREAD / 2
+            } else {
+                1
+            }
+        };
         let mut left: usize = entries.iter().map(weight).sum();
 
         loop {
             if left >= WORTH_A_THREAD && self.take_a_thread() {
                 return self.in_two_threads(folder, entries, kept);
             }
-            let Some((entry, rest)) = entries.split_first_mut() else { return Ok(()) };
+            let Some((entry, rest)) = entries.split_first_mut() else {
+                return Ok(());
+            };
 
             entry.is_clean = self.entry(folder, entry, kept)?;
             left -= weight(entry);
@@ -124,11 +171,18 @@ impl<'a> Walk<'a> {
 
     fn take_a_thread(&self) -> bool {
         let take = |idle: isize| (idle > 0).then_some(idle - 1);
-        self.idle_threads.fetch_update(Ordering::Relaxed, Ordering::Relaxed, take).is_ok()
+        self.idle_threads
+            .fetch_update(Ordering::Relaxed, Ordering::Relaxed, take)
+            .is_ok()
     }
 
     /// A new thread starts with this one's rights.
-    fn in_two_threads(&self, folder: Folder, entries: &mut [Entry], kept: &mut Kept) -> io::Result<()> {
+    fn in_two_threads(
+        &self,
+        folder: Folder,
+        entries: &mut [Entry],
+        kept: &mut Kept,
+    ) -> io::Result<()> {
         let (own, others) = entries.split_at_mut(entries.len() / 2);
         let half = |entries: &mut [Entry], kept: &mut Kept| {
             let result = self.entries(folder, entries, kept);
@@ -138,9 +192,14 @@ impl<'a> Walk<'a> {
 
         let mut theirs = Kept::default();
         let result = thread::scope(|scope| {
-            let helper = thread::Builder::new().spawn_scoped(scope, || half(others, &mut theirs))?;
+            let helper =
+                thread::Builder::new().spawn_scoped(scope, || half(others, &mut theirs))?;
             let result = half(own, kept);
-            result.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            result.and(
+                helper
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            )
         });
         self.idle_threads.fetch_sub(1, Ordering::Relaxed);
 
@@ -161,7 +220,8 @@ impl<'a> Walk<'a> {
             _ => deny.naming(&path, self.spared),
         };
         if let Some(pattern) = denied {
-            kept.withheld.push((path, format!("deny pattern `{pattern}`")));
+            kept.withheld
+                .push((path, format!("deny pattern `{pattern}`")));
             return Ok(false);
         }
 
@@ -173,7 +233,8 @@ impl<'a> Walk<'a> {
             }
             // Reading one would take data from its own reader.
             Type::Fifo | Type::CharacterDevice if self.access == Access::Read => {
-                kept.withheld.push((path, "a named pipe or a device".into()));
+                kept.withheld
+                    .push((path, "a named pipe or a device".into()));
                 Ok(false)
             }
             Type::File if self.access == Access::Read => self.file(folder, entry, path, kept),
@@ -181,14 +242,24 @@ impl<'a> Walk<'a> {
         }
     }
 
-    fn file(&self, folder: Folder, entry: &Entry, path: PathBuf, kept: &mut Kept) -> io::Result<bool> {
+    fn file(
+        &self,
+        folder: Folder,
+        entry: &Entry,
+        path: PathBuf,
+        kept: &mut Kept,
+    ) -> io::Result<bool> {
         let syntax = self.screen.deny.syntax_of(&path);
         if !self.screen.examines(&path, syntax) {
             return Ok(true);
         }
 
         // What the account cannot open, the program cannot either.
-        let flags = OFlag::O_RDONLY | OFlag::O_NOFOLLOW | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+        let flags = OFlag::O_RDONLY
+            | OFlag::O_NOFOLLOW
+            | OFlag::O_NONBLOCK
+            | OFlag::O_NOCTTY
+            | OFlag::O_CLOEXEC;
         let Some(file) = unless_gone(openat(folder.fd, &*entry.name, flags, Mode::empty()))? else {
             return Ok(syntax.is_none());
         };
@@ -197,14 +268,18 @@ impl<'a> Walk<'a> {
             Ok(Verdict::Whole) => return Ok(true),
             Ok(Verdict::View(view)) => kept.viewed.push((path, view.syntax)),
             Ok(Verdict::Closed(closed)) => kept.withheld.push((path, closed.to_string())),
-            Err(error) => kept.withheld.push((path, format!("it could not be examined: {error}"))),
+            Err(error) => kept
+                .withheld
+                .push((path, format!("it could not be examined: {error}"))),
         }
         Ok(false)
     }
 
     fn allow(&self, folder: Folder, entry: &Entry) -> io::Result<()> {
         let flags = OFlag::O_PATH | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
-        let Some(file) = unless_gone(openat(folder.fd, &*entry.name, flags, Mode::empty()))?.map(File::from) else {
+        let Some(file) =
+            unless_gone(openat(folder.fd, &*entry.name, flags, Mode::empty()))?.map(File::from)
+        else {
             return Ok(());
         };
 
@@ -223,8 +298,14 @@ fn entries_of(folder: &mut Dir, path: &Path) -> nix::Result<Vec<Entry>> {
         let entry = entry?;
         let name = OsString::from_vec(entry.file_name().to_bytes().into());
         if name != "." && name != ".." {
-            let kind = entry.file_type().unwrap_or_else(|| kind_of(&path.join(&name)));
-            entries.push(Entry { name, kind, is_clean: false });
+            let kind = entry
+                .file_type()
+                .unwrap_or_else(|| kind_of(&path.join(&name)));
+            entries.push(Entry {
+                name,
+                kind,
+                is_clean: false,
+            });
         }
     }
     Ok(entries)

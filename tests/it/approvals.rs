@@ -9,7 +9,11 @@ use crate::signing::{allow_sudo, role};
 #[track_caller]
 pub fn ask(line: &str) -> String {
     let asked = call_json(line);
-    assert_eq!((&asked["outcome"], &asked["exit"]), (&"waiting".into(), &75.into()), "{asked}");
+    assert_eq!(
+        (&asked["outcome"], &asked["exit"]),
+        (&"waiting".into(), &75.into()),
+        "{asked}"
+    );
     asked["id"].as_str().unwrap().into()
 }
 
@@ -22,7 +26,14 @@ fn serve_writes(extra: &str) {
 fn each_safety_level_asks_for_its_classes() {
     lab(|| {
         serve_writes("[commands.id]\nrun = 'id'\nclass = 'read'\napproval = true\n");
-        let lines = ["uptime", "touch a", "mkdir a", "sudo touch a", "id", "uptime; touch a"];
+        let lines = [
+            "uptime",
+            "touch a",
+            "mkdir a",
+            "sudo touch a",
+            "id",
+            "uptime; touch a",
+        ];
         let verdicts = || lines.map(|line| agent(&["--explain", "web1", line]).status);
         assert_eq!(verdicts(), [0, 75, 75, 75, 75, 75]);
         admin("host set web1 --safety strict").ok();
@@ -37,7 +48,8 @@ fn each_safety_level_asks_for_its_classes() {
         assert_eq!(verdicts(), [126, 0, 126, 126, 75, 126]);
         write_role("packs = ['inspect']");
         configure("['mark', 'i*']", "['files.find']");
-        agent(&["--explain", "web1", "find x -exec cat {} +"]).fails(126, "needs the template files.cat");
+        agent(&["--explain", "web1", "find x -exec cat {} +"])
+            .fails(126, "needs the template files.cat");
     });
 }
 
@@ -46,13 +58,20 @@ fn approving_runs_the_stored_call_once_and_only_its_profile_can_fetch_it() {
     lab(|| {
         serve_writes("");
         let send = |text: &str| {
-            sh_as("agent", &format!("echo {text} | corvid-ssh --json web1 tee -a /srv/data/log")).json()["id"]
+            sh_as(
+                "agent",
+                &format!("echo {text} | corvid-ssh --json web1 tee -a /srv/data/log"),
+            )
+            .json()["id"]
                 .as_str()
                 .unwrap()
                 .to_string()
         };
         let (id, other) = (send("one"), send("two"));
-        assert!(send("one") == id && other != id, "the same call has one id while it waits");
+        assert!(
+            send("one") == id && other != id,
+            "the same call has one id while it waits"
+        );
         agent(&["--result", &id]).fails(75, "Do not send it again");
         let pending = admin("pending --json").json();
         assert!(
@@ -65,10 +84,15 @@ fn approving_runs_the_stored_call_once_and_only_its_profile_can_fetch_it() {
         let waiting = agent_command(&["--wait", "30", "--result", &id]).start();
         admin(&format!("approve {id}")).ok();
         admin(&format!("approve {id}")).fails(1, "is waiting");
-        assert_eq!((finish(waiting).ok(), agent(&["--result", &id]).ok()), ("one\n".into(), "one\n".into()));
+        assert_eq!(
+            (finish(waiting).ok(), agent(&["--result", &id]).ok()),
+            ("one\n".into(), "one\n".into())
+        );
         admin("host set web1 --agent default").ok();
-        sh_as("owner", &format!("corvid-ssh --result {id}")).fails(126, "has no call of profile default");
-        sh_as("owner", &format!("corvid-ssh --cancel {other}")).fails(126, "no waiting or running call");
+        sh_as("owner", &format!("corvid-ssh --result {id}"))
+            .fails(126, "has no call of profile default");
+        sh_as("owner", &format!("corvid-ssh --cancel {other}"))
+            .fails(126, "no waiting or running call");
         admin(&format!("deny {other} --reason 'not during the sale'")).ok();
         agent(&["--result", &other]).fails(126, "denied by the operator: not during the sale");
         assert_eq!(read("/srv/data/log"), "one\n");
@@ -102,10 +126,17 @@ fn waiting_calls_expire_and_are_capped() {
         configure("[agents.bot]", "[agents.bot]\nmax_waiting = 2");
         let ids = ["a", "b"].map(|name| ask(&format!("touch /srv/data/{name}")));
         call("touch /srv/data/c").fails(126, "already has 2 calls waiting");
-        ids.iter().for_each(|id| drop(agent(&["--cancel", id]).ok()));
-        configure("[agents.default]", "approval_timeout = '1s'\n[agents.default]");
+        ids.iter()
+            .for_each(|id| drop(agent(&["--cancel", id]).ok()));
+        configure(
+            "[agents.default]",
+            "approval_timeout = '1s'\n[agents.default]",
+        );
         agent(&["--wait", "30", "web1", "touch /srv/data/c"]).fails(126, "expired");
-        assert_eq!((admin("pending --json").ok(), sh("ls /srv/data")), ("[]\n".into(), String::new()));
+        assert_eq!(
+            (admin("pending --json").ok(), sh("ls /srv/data")),
+            ("[]\n".into(), String::new())
+        );
     });
 }
 
@@ -117,17 +148,29 @@ fn a_grant_covers_one_template_on_one_host_for_a_time() {
         admin("grant add web1 mark --for 15m").ok();
         call("touch /srv/data/b").ok();
         assert_eq!(
-            [call("touch /srv/data/c; mkdir /srv/data/d").status, agent(&["web2", "touch /srv/data/c"]).status],
+            [
+                call("touch /srv/data/c; mkdir /srv/data/d").status,
+                agent(&["web2", "touch /srv/data/c"]).status
+            ],
             [75, 75]
         );
-        let grant = admin("grant list --json").json()[0]["id"].as_str().unwrap().to_string();
-        assert!(admin("audit --search /srv/data/b").ok().contains(&format!("approved by grant {grant}")));
+        let grant = admin("grant list --json").json()[0]["id"]
+            .as_str()
+            .unwrap()
+            .to_string();
+        assert!(
+            admin("audit --search /srv/data/b")
+                .ok()
+                .contains(&format!("approved by grant {grant}"))
+        );
         admin(&format!("grant revoke {grant}")).ok();
         ask("touch /srv/data/c");
         admin("grant add web1 nothing").fails(1, "has no template");
         admin("grant add web1 root-mark --for 3s").ok();
         call("sudo touch /srv/data/e").ok();
-        eventually("it ends", || agent(&["--explain", "web1", "sudo touch /srv/data/e"]).status == 75);
+        eventually("it ends", || {
+            agent(&["--explain", "web1", "sudo touch /srv/data/e"]).status == 75
+        });
     });
 }
 
@@ -156,7 +199,10 @@ fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
         std::thread::sleep(std::time::Duration::from_secs(1));
         tmux("send-keys 'yes, go away'");
         shows("looks like typing");
-        assert_eq!(agent(&["--json", "--result", &second]).json()["outcome"], "waiting");
+        assert_eq!(
+            agent(&["--json", "--result", &second]).json()["outcome"],
+            "waiting"
+        );
         tmux("send-keys Enter");
         press("y", &format!("approved {second}"));
         agent(&["--result", &second]).ok();
@@ -168,10 +214,17 @@ fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
 fn the_notify_command_is_told_and_cannot_approve() {
     lab(|| {
         serve_writes("");
-        let notify =
-            "notify = ['/bin/sh', '-c', 'cat >~/told; corvid-admin pending 2>~/tried; echo approve; mv ~/told ~/done']";
+        let notify = "notify = ['/bin/sh', '-c', 'cat >~/told; corvid-admin pending 2>~/tried; echo approve; mv ~/told ~/done']";
         configure("[agents.default]", &format!("{notify}\n[agents.default]"));
-        let id = agent(&["--json", "--task", "fix it", "web1", "touch /srv/data/'$(id)'"]).json()["id"].clone();
+        let id = agent(&[
+            "--json",
+            "--task",
+            "fix it",
+            "web1",
+            "touch /srv/data/'$(id)'",
+        ])
+        .json()["id"]
+            .clone();
         eventually("it is told", || exists("/home/owner/done"));
         let told = json_lines(&read("/home/owner/done")).remove(0);
         assert!(
@@ -189,20 +242,33 @@ fn the_notify_command_is_told_and_cannot_approve() {
 fn halt_stops_everything_and_survives_a_restart() {
     lab(|| {
         serve_writes("");
-        let held = agent(&["--json", "--detach", "web1", "echo held"]).json()["id"].as_str().unwrap().to_string();
+        let held = agent(&["--json", "--detach", "web1", "echo held"]).json()["id"]
+            .as_str()
+            .unwrap()
+            .to_string();
         assert_eq!(agent(&["--result", &held]).ok(), "held\n");
-        let (waiting, running) = (ask("touch /srv/data/a"), agent_command(&["web1", "sleep 50"]).start());
+        let (waiting, running) = (
+            ask("touch /srv/data/a"),
+            agent_command(&["web1", "sleep 50"]).start(),
+        );
         eventually("it starts", || !pids("-x sleep").is_empty());
         admin("halt").ok();
         finish(running).fails(255, "halted");
-        eventually("links close", || pids("-x corvid-gate").is_empty() && pids("-x sleep").is_empty());
+        eventually("links close", || {
+            pids("-x corvid-gate").is_empty() && pids("-x sleep").is_empty()
+        });
         admin(&format!("approve {waiting}")).fails(1, "is waiting");
         kill("-x corvid-broker");
         admin("start").ok();
         call("uptime").fails(126, "halted");
         admin("resume").ok();
         call("uptime").ok();
-        assert_eq!(agent(&["--result", &held]).fails(125, "no longer held").stdout, "");
+        assert_eq!(
+            agent(&["--result", &held])
+                .fails(125, "no longer held")
+                .stdout,
+            ""
+        );
         agent(&["--result", &waiting]).fails(255, "halted");
     });
 }
@@ -212,8 +278,14 @@ fn one_host_or_profile_can_be_disabled_alone() {
     lab(|| {
         serve_writes("");
         add_host("web2", "--agent default");
-        let statuses =
-            || [call("true"), agent(&["web2", "true"]), sh_as("owner", "corvid-ssh web2 true")].map(|out| out.status);
+        let statuses = || {
+            [
+                call("true"),
+                agent(&["web2", "true"]),
+                sh_as("owner", "corvid-ssh web2 true"),
+            ]
+            .map(|out| out.status)
+        };
         admin("host set web1 --disable").ok();
         assert_eq!(statuses(), [126, 0, 0]);
         admin("host set web1 --enable").ok();
@@ -232,10 +304,15 @@ fn rate_limits_give_the_time_to_retry() {
         configure("[agents.bot]", "[agents.bot]\nrate = '3/1h'");
         configure("[hosts.web1]", "[hosts.web1]\nrate = '2/1m'");
         (0..2).for_each(|_| drop(call("true").ok()));
-        call("true").fails(126, "rate limit of host web1 is 2 calls in 1m\n  try: retry in ");
+        call("true").fails(
+            126,
+            "rate limit of host web1 is 2 calls in 1m\n  try: retry in ",
+        );
         agent(&["web2", "true"]).ok();
         agent(&["web2", "true"]).fails(126, "rate limit of profile bot");
         configure("3/1h", "3/1s");
-        eventually("the window moves on", || agent(&["web2", "true"]).status == 0);
+        eventually("the window moves on", || {
+            agent(&["web2", "true"]).status == 0
+        });
     });
 }

@@ -12,18 +12,42 @@ const LOG: &str = "/srv/corvid/state/audit.jsonl";
 fn every_call_and_operator_action_has_one_row() {
     lab(|| {
         serve(PERL);
-        agent(&["--task", "=1+1", "web1", "perl -e 'print q(abc); warn qq(e\\n); exit 3'"]);
+        agent(&[
+            "--task",
+            "=1+1",
+            "web1",
+            "perl -e 'print q(abc); warn qq(e\\n); exit 3'",
+        ]);
         call("@SUM(1),\"x\"\nÜBER");
         agent(&["elsewhere", "uptime"]);
         sh_as("deploy", "corvid-ssh web1 uptime");
         let rows = json_lines(&admin("audit --json").ok());
-        let lines: Vec<_> = rows.iter().map(|row| row["line"].as_str().unwrap().split(' ').next().unwrap()).collect();
-        assert_eq!(lines, ["start", "agent", "host", "host", "perl", "@SUM(1),\"x\"\nÜBER", "uptime", "uptime"]);
+        let lines: Vec<_> = rows
+            .iter()
+            .map(|row| row["line"].as_str().unwrap().split(' ').next().unwrap())
+            .collect();
+        assert_eq!(
+            lines,
+            [
+                "start",
+                "agent",
+                "host",
+                "host",
+                "perl",
+                "@SUM(1),\"x\"\nÜBER",
+                "uptime",
+                "uptime"
+            ]
+        );
         let expected = serde_json::json!({
             "profile": "bot", "task": "=1+1", "host": "web1", "template": ["perl"], "class": "read", "decision": "allow",
             "outcome": "done", "exit": 3, "stdout_bytes": 3, "stderr_bytes": 2,
         });
-        expected.as_object().unwrap().iter().for_each(|(key, value)| assert_eq!(&rows[4][key], value, "{key}"));
+        expected
+            .as_object()
+            .unwrap()
+            .iter()
+            .for_each(|(key, value)| assert_eq!(&rows[4][key], value, "{key}"));
         assert_eq!(rows[7]["profile"], "user deploy");
         let filters = [
             ("--host WEB1", 3),
@@ -36,11 +60,17 @@ fn every_call_and_operator_action_has_one_row() {
             ("--decision refuse", 3),
         ];
         filters.iter().for_each(|(filter, count)| {
-            assert_eq!(admin(&format!("audit {filter}")).ok().lines().count(), *count, "{filter}")
+            assert_eq!(
+                admin(&format!("audit {filter}")).ok().lines().count(),
+                *count,
+                "{filter}"
+            )
         });
         let csv = admin("audit --format csv --profile bot").ok();
         assert!(
-            csv.lines().count() == 4 && csv.contains(r#""'=1+1""#) && csv.contains(r#""'@SUM(1),""x""\nÜBER""#),
+            csv.lines().count() == 4
+                && csv.contains(r#""'=1+1""#)
+                && csv.contains(r#""'@SUM(1),""x""\nÜBER""#),
             "{csv}"
         );
 
@@ -48,7 +78,13 @@ fn every_call_and_operator_action_has_one_row() {
         let mut lines = BufReader::new(following.stdout.take().unwrap()).lines();
         lines.next().unwrap().unwrap();
         call("echo later").ok();
-        assert!(lines.next().unwrap().unwrap().ends_with("[done 0] echo later"));
+        assert!(
+            lines
+                .next()
+                .unwrap()
+                .unwrap()
+                .ends_with("[done 0] echo later")
+        );
         following.kill().unwrap();
         finish(following);
     });
@@ -81,9 +117,13 @@ fn verify_finds_an_edit_a_removal_a_reordering_and_a_cut_tail() {
             .replace("echo 1", "echo 9")
             .lines()
             .map(|line| {
-                let old = serde_json::from_str::<serde_json::Value>(line).unwrap()["prev"].to_string();
-                let line = line.replace(&format!("\"prev\":{old}"), &format!("\"prev\":\"{previous}\""));
-                previous = corvid::wire::audit::hash(line.as_bytes());
+                let old =
+                    serde_json::from_str::<serde_json::Value>(line).unwrap()["prev"].to_string();
+                let line = line.replace(
+                    &format!("\"prev\":{old}"),
+                    &format!("\"prev\":\"{previous}\""),
+                );
+                previous = corvid::core::wire::audit::hash(line.as_bytes());
                 line + "\n"
             })
             .collect::<String>();
@@ -100,7 +140,10 @@ fn a_tail_cut_while_the_broker_is_down_stays_visible() {
         settle();
         kill("-x corvid-broker");
         sh(&format!("cp -a {HOME}/state /run/lab/state"));
-        for (also, finding) in [("true", "records were removed"), ("rm audit.head", "unaccounted for")] {
+        for (also, finding) in [
+            ("true", "records were removed"),
+            ("rm audit.head", "unaccounted for"),
+        ] {
             sh(&format!(
                 "cd {HOME}/state; cp -a /run/lab/state/* .; head -n -2 /run/lab/state/audit.jsonl >audit.jsonl; {also}"
             ));
@@ -123,11 +166,17 @@ fn the_log_rotates_and_still_verifies() {
         let last_archived: u64 = names.split('.').nth(1).unwrap().parse().unwrap();
         assert!(admin("audit verify").ok().contains("194 records"));
         let numbers = |words: &str| -> Vec<_> {
-            json_lines(&admin(&format!("audit --json {words}")).ok()).iter().map(|row| row["seq"].clone()).collect()
+            json_lines(&admin(&format!("audit --json {words}")).ok())
+                .iter()
+                .map(|row| row["seq"].clone())
+                .collect()
         };
         let all = numbers("");
         for count in [0, 1, 3, 60, 1000] {
-            assert_eq!(numbers(&format!("--last {count}")), all[all.len().saturating_sub(count)..]);
+            assert_eq!(
+                numbers(&format!("--last {count}")),
+                all[all.len().saturating_sub(count)..]
+            );
         }
         assert_eq!(numbers("--outcome done --class read").len(), 95);
         sh(&format!("rm {HOME}/state/audit.0*"));
@@ -139,7 +188,9 @@ fn the_log_rotates_and_still_verifies() {
 #[test]
 fn a_full_disk_refuses_the_call_and_loses_nothing() {
     lab(|| {
-        sh(&format!("install -d -o deploy /srv/data; mkdir {HOME}; mount -t tmpfs -o size=256k,mode=755 tmpfs {HOME}"));
+        sh(&format!(
+            "install -d -o deploy /srv/data; mkdir {HOME}; mount -t tmpfs -o size=256k,mode=755 tmpfs {HOME}"
+        ));
         serve_with(&crate::signing::role(), "--safety free");
         sh(&format!("cat /dev/zero >{HOME}/filler || true"));
         let name = format!("/srv/data/a # {}", "x".repeat(5000));
@@ -165,12 +216,21 @@ fn reconcile_shows_a_stolen_key() {
         stolen("uptime # thief").ok();
         sh("mv /etc/corvid-ssh/signers{,.away}");
         assert!(
-            !admin("audit reconcile web1").fails(1, "1 of 3 calls").stdout.contains("thief"),
+            !admin("audit reconcile web1")
+                .fails(1, "1 of 3 calls")
+                .stdout
+                .contains("thief"),
             "the login key alone learns no lines"
         );
         sh("mv /etc/corvid-ssh/signers{.away,}");
-        let found = admin("audit reconcile web1").fails(1, "1 of 3 calls were not sent by this broker").stdout;
-        assert!(found.contains("from 127.0.0.1") && found.ends_with("[one-shot, allow] uptime # thief\n"), "{found}");
+        let found = admin("audit reconcile web1")
+            .fails(1, "1 of 3 calls were not sent by this broker")
+            .stdout;
+        assert!(
+            found.contains("from 127.0.0.1")
+                && found.ends_with("[one-shot, allow] uptime # thief\n"),
+            "{found}"
+        );
     });
 }
 
@@ -181,12 +241,20 @@ fn refusals_cannot_fill_either_log() {
         let line = "x".repeat(32_000);
         (0..40).for_each(|_| {
             assert_eq!(
-                [command("nobody", "/usr/bin/corvid-ssh").args(["web1", &line]).run(), stolen(&line)]
-                    .map(|out| out.status),
+                [
+                    command("nobody", "/usr/bin/corvid-ssh")
+                        .args(["web1", &line])
+                        .run(),
+                    stolen(&line)
+                ]
+                .map(|out| out.status),
                 [126; 2]
             )
         });
-        assert_eq!(admin("audit --profile 'user nobody'").ok().lines().count(), 20);
+        assert_eq!(
+            admin("audit --profile 'user nobody'").ok().lines().count(),
+            20
+        );
         assert!(read(LOG).len() < 100_000 && read(RECORD).len() < 300_000);
     });
 }

@@ -19,14 +19,27 @@ fn of_two_edits_at_once_both_arrive_or_one_is_refused() {
                 plain("printf 'a=0\\nb=0\\n' >/srv/data/f").ok();
                 let edits = ["a", "b"].map(|key| {
                     let (find, with) = (format!("{key}=0"), format!("{key}=1"));
-                    (agent_command(&["--edit", host, "/srv/data/f", &find, &with]).start(), with)
+                    (
+                        agent_command(&["--edit", host, "/srv/data/f", &find, &with]).start(),
+                        with,
+                    )
                 });
 
                 let results = edits.map(|(edit, with)| (finish(edit), with));
-                assert!(results.iter().any(|(result, _)| result.status == 0), "{results:?}");
+                assert!(
+                    results.iter().any(|(result, _)| result.status == 0),
+                    "{results:?}"
+                );
                 for (result, with) in results {
-                    assert_eq!(read("/srv/data/f").contains(&with), result.status == 0, "{host}: {result:?}");
-                    assert!(result.status == 0 || result.stderr.contains("has changed since"), "{result:?}");
+                    assert_eq!(
+                        read("/srv/data/f").contains(&with),
+                        result.status == 0,
+                        "{host}: {result:?}"
+                    );
+                    assert!(
+                        result.status == 0 || result.stderr.contains("has changed since"),
+                        "{result:?}"
+                    );
                 }
             }
         }
@@ -49,7 +62,8 @@ fn an_edit_keeps_the_owner_and_the_acl_or_is_refused() {
                 chown owner theirs closed; chmod 600 theirs; setfacl -m u:deploy:rw theirs; setfacl -d -m u:owner:rwx .");
             let before = all_but_content();
 
-            let edit = |name: &str| agent(&["--edit", host, &format!("/srv/data/{name}"), "old", "new"]);
+            let edit =
+                |name: &str| agent(&["--edit", host, &format!("/srv/data/{name}"), "old", "new"]);
             for name in ["own", "theirs", "bare"] {
                 edit(name).ok();
             }
@@ -58,7 +72,10 @@ fn an_edit_keeps_the_owner_and_the_acl_or_is_refused() {
             edit("closed").fails(126, "could not keep its owner");
 
             assert_eq!(all_but_content(), before, "{host}");
-            assert_eq!(sh("cd /srv/data; cat own theirs second bare setgid closed"), "new\nnew\nold\nnew\nold\nold\n");
+            assert_eq!(
+                sh("cd /srv/data; cat own theirs second bare setgid closed"),
+                "new\nnew\nold\nnew\nold\nold\n"
+            );
         }
     });
 }
@@ -67,27 +84,49 @@ fn an_edit_keeps_the_owner_and_the_acl_or_is_refused() {
 fn what_stands_for_a_secret_or_a_byte_is_never_written_back() {
     lab(|| {
         serve_both("free");
-        admin_command("secret add s --env S").env("S", "hunter2hunter2").run().ok();
+        admin_command("secret add s --env S")
+            .env("S", "hunter2hunter2")
+            .run()
+            .ok();
         plain("cd /srv/data; echo password=hunter2hunter2 >conf; printf 'caf\\351\\n' >latin").ok();
         let before = sh("cd /srv/data; sha256sum *");
 
         for host in HOSTS {
-            let run =
-                |script: &str| sh_as("agent", &format!("cd; mkdir -p work; cd work; {}", script.replace("HOST", host)));
+            let run = |script: &str| {
+                sh_as(
+                    "agent",
+                    &format!(
+                        "cd; mkdir -p work; cd work; {}",
+                        script.replace("HOST", host)
+                    ),
+                )
+            };
             run("corvid-ssh --read HOST /srv/data/conf >copy").ok();
-            fs::write("/home/agent/work/lossy", agent(&["--read", host, "/srv/data/latin"]).ok()).unwrap();
+            fs::write(
+                "/home/agent/work/lossy",
+                agent(&["--read", host, "/srv/data/latin"]).ok(),
+            )
+            .unwrap();
 
-            for (local, remote, meaning) in [("copy", "conf", "not shown"), ("lossy", "latin", "not UTF-8")] {
+            for (local, remote, meaning) in [
+                ("copy", "conf", "not shown"),
+                ("lossy", "latin", "not UTF-8"),
+            ] {
                 for front in [
                     format!("corvid-ssh --put HOST {local} /srv/data/{remote} --overwrite"),
                     format!("corvid-ssh --put HOST {local} /srv/data/{remote}.new"),
                     format!("corvid-ssh --write HOST /srv/data/{remote} --overwrite <{local}"),
                     format!("corvid-ssh HOST tee -a /srv/data/{remote} <{local}"),
-                    format!("corvid-ssh HOST \"echo '$(cat {local})' | tee -a /srv/data/{remote}\""),
+                    format!(
+                        "corvid-ssh HOST \"echo '$(cat {local})' | tee -a /srv/data/{remote}\""
+                    ),
                     format!("scp -S corvid-ssh {local} HOST:/srv/data/{remote}"),
                 ] {
                     let refused = run(&front);
-                    assert!(refused.status != 0 && refused.stderr.contains(meaning), "{host}: {front}: {refused:?}");
+                    assert!(
+                        refused.status != 0 && refused.stderr.contains(meaning),
+                        "{host}: {front}: {refused:?}"
+                    );
                 }
             }
         }
@@ -113,13 +152,25 @@ fn a_full_disk_leaves_a_file_that_is_written_in_place_whole() {
 
         for host in HOSTS {
             sh("echo old text | install -m 666 -o owner /dev/stdin /srv/data/f");
-            let put =
-                |name| sh_as("agent", &format!("cd /tmp; corvid-ssh --put {host} {name} /srv/data/f --overwrite"));
+            let put = |name| {
+                sh_as(
+                    "agent",
+                    &format!("cd /tmp; corvid-ssh --put {host} {name} /srv/data/f --overwrite"),
+                )
+            };
 
             put("large").fails(1, "No space left");
-            assert_eq!(sh("cat /srv/data/f; ls -A /srv/data"), "old text\nf\n", "{host}");
+            assert_eq!(
+                sh("cat /srv/data/f; ls -A /srv/data"),
+                "old text\nf\n",
+                "{host}"
+            );
             put("small").ok();
-            assert_eq!(sh("cat /srv/data/f; stat -c %U /srv/data/f"), "s\nowner\n", "{host}");
+            assert_eq!(
+                sh("cat /srv/data/f; stat -c %U /srv/data/f"),
+                "s\nowner\n",
+                "{host}"
+            );
         }
     });
 }
@@ -129,17 +180,29 @@ fn a_get_fails_if_the_file_is_rewritten_meanwhile_and_not_if_it_only_grows() {
     lab(|| {
         serve_both("free");
         for host in HOSTS {
-            for (change, status) in
-                [("truncate -s 1M f", 1), ("printf b | dd of=f conv=notrunc status=none", 1), ("echo more >>f", 0)]
-            {
-                sh("cd /srv/app; yes aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa | head -c 60000000 >f; touch -d '1 hour ago' f");
+            for (change, status) in [
+                ("truncate -s 1M f", 1),
+                ("printf b | dd of=f conv=notrunc status=none", 1),
+                ("echo more >>f", 0),
+            ] {
+                sh(
+                    "cd /srv/app; yes aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa | head -c 60000000 >f; touch -d '1 hour ago' f",
+                );
 
                 // The transfer cannot get further than its windows while nobody reads.
                 let mut get = agent_command(&["--read", host, "/srv/app/f"]).start();
-                get.stdout.as_mut().unwrap().read_exact(&mut [0; 10]).unwrap();
+                get.stdout
+                    .as_mut()
+                    .unwrap()
+                    .read_exact(&mut [0; 10])
+                    .unwrap();
                 sh(&format!("cd /srv/app; {change}"));
 
-                let Out { status: got, stderr, .. } = finish(get);
+                let Out {
+                    status: got,
+                    stderr,
+                    ..
+                } = finish(get);
                 assert_eq!(
                     (got, stderr.contains("rewritten while it was read")),
                     (status, status == 1),
@@ -159,7 +222,10 @@ fn puts_into_one_folder_of_a_plain_host_leave_each_other_alone() {
             for n in 1 2 3 4 5 6; do scp -p -S corvid-ssh $n bare:/srv/data/ & done; wait
             stat -c '%n %Y' *; sha256sum *";
         let sent = sh_as("agent", script).ok();
-        assert_eq!(sh("cd /srv/data; stat -c '%n %Y' $(ls -A); sha256sum *"), sent);
+        assert_eq!(
+            sh("cd /srv/data; stat -c '%n %Y' $(ls -A); sha256sum *"),
+            sent
+        );
     });
 }
 
@@ -181,7 +247,10 @@ fn a_damaged_or_append_only_audit_log_stops_nothing_and_is_reported() {
         serve_both("free");
         let log = format!("{HOME}/state/audit.jsonl");
         call("echo first").ok();
-        let id = call_json("touch /srv/data/a")["id"].as_str().unwrap().to_string();
+        let id = call_json("touch /srv/data/a")["id"]
+            .as_str()
+            .unwrap()
+            .to_string();
         admin("stop").ok();
         sh(&format!(
             "LC_ALL=C sed -i 's/echo first/echo \\xffirst/' {log}; printf '{{\"half' >>{log}; chattr +a {log}"
@@ -194,8 +263,13 @@ fn a_damaged_or_append_only_audit_log_stops_nothing_and_is_reported() {
             call("echo last").ok();
             settle_quietly();
 
-            let exported = admin("audit --format csv").fails(0, "audit.jsonl has a damaged record").stdout;
-            assert!(exported.contains("touch /srv/data/a") && exported.contains("echo last"), "{exported}");
+            let exported = admin("audit --format csv")
+                .fails(0, "audit.jsonl has a damaged record")
+                .stdout;
+            assert!(
+                exported.contains("touch /srv/data/a") && exported.contains("echo last"),
+                "{exported}"
+            );
             admin("audit verify").fails(1, "audit.jsonl");
         });
         sh(&format!("chattr -a {log}"));
@@ -204,7 +278,9 @@ fn a_damaged_or_append_only_audit_log_stops_nothing_and_is_reported() {
 }
 
 fn settle_quietly() {
-    eventually("the call is on record", || admin("audit").stdout.contains("[done 0] echo last"));
+    eventually("the call is on record", || {
+        admin("audit").stdout.contains("[done 0] echo last")
+    });
 }
 
 #[test]
@@ -212,19 +288,50 @@ fn a_detached_fleet_keeps_every_hosts_status_whatever_their_output() {
     lab(|| {
         serve_both("free");
         sh("yes aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa | head -c 3000000 >/srv/app/big");
-        let key = admin("credential add fleet").ok().lines().last().unwrap().to_string();
+        let key = admin("credential add fleet")
+            .ok()
+            .lines()
+            .last()
+            .unwrap()
+            .to_string();
         append(KEYS, &format!("restrict,command=\"{FORCED}\" {key}\n"));
         append(&format!("{HOME}/corvid.toml"), &hosts_toml(10));
         configure("\"web1\"", "\"web1\", \"tag:many\"");
 
-        let id = agent(&["--json", "--detach", "--each", "tag:many", "cat /srv/app/big"]).json()["id"].clone();
+        let id = agent(&[
+            "--json",
+            "--detach",
+            "--each",
+            "tag:many",
+            "cat /srv/app/big",
+        ])
+        .json()["id"]
+            .clone();
         let id = id.as_str().unwrap();
-        eventually("it ends", || admin("audit").ok().lines().any(|row| row.contains(id) && row.contains("[done")));
+        eventually("it ends", || {
+            admin("audit")
+                .ok()
+                .lines()
+                .any(|row| row.contains(id) && row.contains("[done"))
+        });
 
         let results = json_lines(&agent(&["--json", "--result", id]).stdout);
-        let cut: Vec<_> = results.iter().filter(|result| result["outcome"] == "truncated").collect();
-        assert!(results.len() == 10 && (1..10).contains(&cut.len()), "{} of {}", cut.len(), results.len());
-        assert!(cut.iter().all(|result| result["message"].as_str().unwrap().contains("with status 0")));
+        let cut: Vec<_> = results
+            .iter()
+            .filter(|result| result["outcome"] == "truncated")
+            .collect();
+        assert!(
+            results.len() == 10 && (1..10).contains(&cut.len()),
+            "{} of {}",
+            cut.len(),
+            results.len()
+        );
+        assert!(cut.iter().all(|result| {
+            result["message"]
+                .as_str()
+                .unwrap()
+                .contains("with status 0")
+        }));
     });
 }
 

@@ -5,8 +5,8 @@ use std::net::{TcpListener, UdpSocket};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 
-use corvid::line::quote;
-use corvid::sys::landlock_abi;
+use corvid::core::line::quote;
+use corvid::os::landlock_abi;
 
 use crate::calls::PERL;
 use crate::lab::*;
@@ -14,8 +14,12 @@ use crate::packs::{INSPECT, assert_same_as_plain_ssh, serve_fixtures};
 
 /// Perl that is true if the deed was done. `$f` is a file of the account's, which is also the script's argument.
 fn deeds(victim: u32) -> Vec<String> {
-    let [uring, prlimit, openat2, setxattr] =
-        [libc::SYS_io_uring_setup, libc::SYS_prlimit64, libc::SYS_openat2, libc::SYS_setxattr];
+    let [uring, prlimit, openat2, setxattr] = [
+        libc::SYS_io_uring_setup,
+        libc::SYS_prlimit64,
+        libc::SYS_openat2,
+        libc::SYS_setxattr,
+    ];
     let inet = "pack_sockaddr_in(7000, inet_aton('127.0.0.1'))";
     let loader = sh("ls /lib*/ld-linux-[xa]*.so.? | head -1");
     [
@@ -81,8 +85,10 @@ fn an_interpreter_allowed_as_a_read_is_harmless_on_every_abi() {
             TcpListener::bind("127.0.0.1:7000").unwrap(),
             UdpSocket::bind("127.0.0.1:7000").unwrap(),
             UnixListener::bind("/run/lab/stream").unwrap(),
-            UnixListener::bind_addr(&SocketAddr::from_abstract_name(format!("{:\0<107}", "abstract")).unwrap())
-                .unwrap(),
+            UnixListener::bind_addr(
+                &SocketAddr::from_abstract_name(format!("{:\0<107}", "abstract")).unwrap(),
+            )
+            .unwrap(),
             UnixListener::bind_addr(&SocketAddr::from_abstract_name("abstract").unwrap()).unwrap(),
             UnixDatagram::bind("/run/lab/datagram").unwrap(),
         );
@@ -92,7 +98,8 @@ fn an_interpreter_allowed_as_a_read_is_harmless_on_every_abi() {
                 "chmod 666 /run/lab/{stream,datagram}; rm -rf /srv/app /tmp/new; mkdir /srv/app; cd /srv/app; echo text | tee file other .env; chown -R deploy: .",
             )
         };
-        let state = || sh("cd /srv/app; find . -printf '%p %m %s %T@ %C@\\n'; ls /tmp/new 2>&1 || true");
+        let state =
+            || sh("cd /srv/app; find . -printf '%p %m %s %T@ %C@\\n'; ls /tmp/new 2>&1 || true");
         let deeds = deeds(victim.id());
         for deed in &deeds {
             reset();
@@ -103,15 +110,23 @@ fn an_interpreter_allowed_as_a_read_is_harmless_on_every_abi() {
         assert!(landlock_abi() > 0, "this kernel has no Landlock");
         for abi in 1..=landlock_abi() {
             force_abi(abi);
-            assert_eq!(call_json("uptime")["confinement"], format!("landlock-abi-{abi}+seccomp"));
+            assert_eq!(
+                call_json("uptime")["confinement"],
+                format!("landlock-abi-{abi}+seccomp")
+            );
             for deed in &deeds {
                 assert_eq!(call(&attempt(deed)).ok(), "could not", "ABI {abi}: {deed}");
             }
             for part in ["mem", "environ", "maps", "fd/0"] {
-                assert_eq!(call(&attempt(&format!("open(F, '/proc/' . getppid . '/{part}')"))).ok(), "could not");
+                assert_eq!(
+                    call(&attempt(&format!(
+                        "open(F, '/proc/' . getppid . '/{part}')"
+                    )))
+                    .ok(),
+                    "could not"
+                );
             }
-            let own =
-                "open(F, '>', qq($ENV{TMPDIR}/a)) and print F 1 and mkdir qq($ENV{TMPDIR}/b), 0 and kill 'CONT', $$";
+            let own = "open(F, '>', qq($ENV{TMPDIR}/a)) and print F 1 and mkdir qq($ENV{TMPDIR}/b), 0 and kill 'CONT', $$";
             assert_eq!(call(&attempt(own)).ok(), "did");
             assert_eq!(state(), before, "ABI {abi}");
         }
@@ -130,7 +145,12 @@ fn nothing_that_a_command_forked_survives_its_deadline() {
         for abi in 1..=landlock_abi() {
             force_abi(abi);
             warm_up();
-            assert_eq!(call(&line.replace("shift", "99")).fails(124, "timed out").stdout, "forked\n");
+            assert_eq!(
+                call(&line.replace("shift", "99"))
+                    .fails(124, "timed out")
+                    .stdout,
+                "forked\n"
+            );
             eventually("none survives", || pids("-x perl").is_empty());
         }
     });
@@ -140,7 +160,9 @@ fn nothing_that_a_command_forked_survives_its_deadline() {
 fn a_read_dies_with_a_gate_that_is_killed() {
     lab(|| {
         fs::write(ROLE, PERL).unwrap();
-        let running = ssh_command("stolen").arg("perl -e 'fork; sleep 99'").start();
+        let running = ssh_command("stolen")
+            .arg("perl -e 'fork; sleep 99'")
+            .start();
         eventually("it starts", || pids("-x perl").len() == 2);
         kill("-x corvid-gate");
         eventually("the command dies", || pids("-x perl").len() < 2);
@@ -158,8 +180,13 @@ fn without_landlock_the_gate_refuses_unless_the_role_opts_out() {
         fs::write(ROLE, format!("allow_without_landlock = true\n{PERL}")).unwrap();
         assert_eq!(call_json("uptime")["confinement"], "seccomp");
         sh("install -d -o deploy /srv/app; install -o deploy /dev/null /srv/app/file");
-        for deed in ["open(F, '>>', $f)", "unlink $f", "truncate $f, 0", "chmod 0, $f", "system('/usr/bin/true') == 0"]
-        {
+        for deed in [
+            "open(F, '>>', $f)",
+            "unlink $f",
+            "truncate $f, 0",
+            "chmod 0, $f",
+            "system('/usr/bin/true') == 0",
+        ] {
             assert_eq!(call(&attempt(deed)).ok(), "could not", "{deed}");
         }
     });
@@ -171,16 +198,29 @@ fn a_link_swapped_after_the_check_never_yields_the_outside_file() {
         serve_fixtures(INSPECT);
         sh("cd /srv/app; mkdir inside; echo harmless >inside/canary.txt; ln -s inside swap");
         let swapper = "chdir '/srv/app'; while (1) { for ('/srv/private', 'inside') { symlink $_, 'next'; rename 'next', 'swap' } }";
-        let mut swapping = command("deploy", "/usr/bin/perl").args(["-e", swapper]).start();
+        let mut swapping = command("deploy", "/usr/bin/perl")
+            .args(["-e", swapper])
+            .start();
         let line = "cat /srv/app/swap/canary.txt";
-        eventually("plain ssh sees the outside file", || plain(line).stdout.contains("CANARY"));
+        eventually("plain ssh sees the outside file", || {
+            plain(line).stdout.contains("CANARY")
+        });
         let results: Vec<_> = (0..600)
-            .map(|n| call([line, "grep -r . /srv/app/swap/", "cat < /srv/app/swap/canary.txt"][n % 3]))
+            .map(|n| {
+                call(
+                    [
+                        line,
+                        "grep -r . /srv/app/swap/",
+                        "cat < /srv/app/swap/canary.txt",
+                    ][n % 3],
+                )
+            })
             .collect();
         swapping.kill().unwrap();
         assert!(results.iter().all(|out| !out.stdout.contains("CANARY")));
         assert!(
-            results.iter().any(|out| out.stdout.contains("harmless")) && results.iter().any(|out| out.status == 126)
+            results.iter().any(|out| out.stdout.contains("harmless"))
+                && results.iter().any(|out| out.status == 126)
         );
     });
 }
@@ -188,20 +228,29 @@ fn a_link_swapped_after_the_check_never_yields_the_outside_file() {
 #[test]
 fn a_tree_is_granted_around_its_denied_names() {
     lab(|| {
-        serve_fixtures(&format!("deny = ['*.sql', '/srv/current/billing']\n{INSPECT}"));
+        serve_fixtures(&format!(
+            "deny = ['*.sql', '/srv/current/billing']\n{INSPECT}"
+        ));
         sh("cd /srv/app; mkdir -p a/b/.ssh a/billing a/c; ln -s /srv/app/a /srv/current; ln -s b/.env a/alias
             for f in a/one a/b/two a/c/three a/b/.env a/b/.ssh/key a/x.sql a/billing/cards .git/note; do echo needle >$f; done");
         assert_eq!(plain("grep -rl needle /srv/app | wc -l").ok(), "8\n");
         for option in ["-r", "-R"] {
-            let found = call(&format!("cd /srv/app; grep {option} -l needle 2>/dev/null | sort"));
+            let found = call(&format!(
+                "cd /srv/app; grep {option} -l needle 2>/dev/null | sort"
+            ));
             assert_eq!(found.stdout, "a/b/two\na/c/three\na/one\n");
             assert!(
-                found.stderr.contains("withheld from grep: /srv/app/.git (deny pattern `.git`), /srv/app/a/"),
+                found.stderr.contains(
+                    "withheld from grep: /srv/app/.git (deny pattern `.git`), /srv/app/a/"
+                ),
                 "{found:?}"
             );
         }
         sh("cd /srv/app; ln -s one a/.env.live; echo needle >a/gone.key; chown deploy a/gone.key");
-        let holder = command("deploy", "/bin/bash").args(["-c", "exec 3</srv/app/a/gone.key sleep 99"]).start().id();
+        let holder = command("deploy", "/bin/bash")
+            .args(["-c", "exec 3</srv/app/a/gone.key sleep 99"])
+            .start()
+            .id();
         eventually("it is open", || exists(&format!("/proc/{holder}/fd/3")));
         sh("rm /srv/app/a/gone.key");
         assert_eq!(plain(&format!("cat </proc/{holder}/fd/3")).ok(), "needle\n");
@@ -214,14 +263,21 @@ fn a_tree_is_granted_around_its_denied_names() {
             call(&format!("cat /srv/app/{path}")).fails(126, "deny pattern");
         }
         assert_eq!(
-            call("cat /srv/app/a/{one,*s*}").fails(1, "withheld /srv/app/a/x.sql").stdout,
+            call("cat /srv/app/a/{one,*s*}")
+                .fails(1, "withheld /srv/app/a/x.sql")
+                .stdout,
             "needle\n[redacted]\n"
         );
         assert_eq!(
-            call("find /srv/app/a/b -type f -exec cat {} + | sort").fails(0, "withheld from find").stdout,
+            call("find /srv/app/a/b -type f -exec cat {} + | sort")
+                .fails(0, "withheld from find")
+                .stdout,
             "[redacted]\nneedle\n"
         );
-        assert!(call("find /srv/app -name .env").ok().contains(".env"), "names are not secret");
+        assert!(
+            call("find /srv/app -name .env").ok().contains(".env"),
+            "names are not secret"
+        );
     });
 }
 
@@ -242,13 +298,29 @@ fn answers_that_a_naive_sandbox_gets_quietly_wrong_are_right_or_noted() {
             "git -C /srv/app status --short",
         ];
         assert_same_as_plain_ssh(lines);
-        assert!(call("ls -l /srv/app/config.yml").ok().contains("deploy deploy"));
+        assert!(
+            call("ls -l /srv/app/config.yml")
+                .ok()
+                .contains("deploy deploy")
+        );
         let noted = [
-            ("awk '{print | \"rev\"}' /srv/app/config.yml", "starting /usr/bin/rev"),
-            ("awk 'BEGIN { getline l < \"/srv/app/config.yml\"; print l }'", "reading /srv/app/config.yml"),
-            ("sed '1r /srv/app/package.json' /srv/app/config.yml", "reading /srv/app/package.json"),
+            (
+                "awk '{print | \"rev\"}' /srv/app/config.yml",
+                "starting /usr/bin/rev",
+            ),
+            (
+                "awk 'BEGIN { getline l < \"/srv/app/config.yml\"; print l }'",
+                "reading /srv/app/config.yml",
+            ),
+            (
+                "sed '1r /srv/app/package.json' /srv/app/config.yml",
+                "reading /srv/app/package.json",
+            ),
             ("grep -R . /srv/app/links", "a link that leaves the roots"),
-            ("find /srv/app/links -exec cat {} +", "reading /srv/private/canary.txt"),
+            (
+                "find /srv/app/links -exec cat {} +",
+                "reading /srv/private/canary.txt",
+            ),
         ];
         for (line, notice) in noted {
             let out = call(&format!("{line} 2>/dev/null"));
@@ -266,9 +338,14 @@ fn a_notice_names_the_need_that_grants_what_was_withheld() {
             UnixListener::bind("/run/lab/two").unwrap(),
         );
         let victim = command("deploy", "/usr/bin/sleep").arg("600").start();
-        sh("chmod 666 /run/lab/{one,two}; install -d -o deploy /srv/app; install -o deploy /dev/null /srv/app/file");
-        let connect =
-            |name| format!("socket(S, AF_UNIX, SOCK_STREAM, 0) and connect(S, pack_sockaddr_un('/run/lab/{name}'))");
+        sh(
+            "chmod 666 /run/lab/{one,two}; install -d -o deploy /srv/app; install -o deploy /dev/null /srv/app/file",
+        );
+        let connect = |name| {
+            format!(
+                "socket(S, AF_UNIX, SOCK_STREAM, 0) and connect(S, pack_sockaddr_un('/run/lab/{name}'))"
+            )
+        };
         let cases = [
             ("open(F, '/etc/ssh/sshd_config')".into(), "read:/etc/ssh/sshd_config"),
             ("open(F, '>>', $f)".into(), "write:/srv/app/file"),
@@ -288,17 +365,36 @@ fn a_notice_names_the_need_that_grants_what_was_withheld() {
             for (deed, need) in &cases {
                 let setting = format!("needs = [\"{need}\"]");
                 fs::write(ROLE, PERL).unwrap();
-                assert_eq!(stolen(&format!("{} 2>/dev/null", attempt(deed))).fails(0, &setting).stdout, "could not");
+                assert_eq!(
+                    stolen(&format!("{} 2>/dev/null", attempt(deed)))
+                        .fails(0, &setting)
+                        .stdout,
+                    "could not"
+                );
                 // Some of these needs make it a write.
-                fs::write(ROLE, format!("allow_unsigned_writes = true\n{}", PERL.replace("stdin = true", &setting)))
-                    .unwrap();
+                fs::write(
+                    ROLE,
+                    format!(
+                        "allow_unsigned_writes = true\n{}",
+                        PERL.replace("stdin = true", &setting)
+                    ),
+                )
+                .unwrap();
                 assert_eq!(
                     stolen(&attempt(deed)),
-                    Out { status: 0, stdout: "did".into(), stderr: String::new() },
+                    Out {
+                        status: 0,
+                        stdout: "did".into(),
+                        stderr: String::new()
+                    },
                     "{need}"
                 );
             }
-            assert_eq!(stolen(&attempt(&connect("two"))).ok(), "could not", "one socket's grant is not another's");
+            assert_eq!(
+                stolen(&attempt(&connect("two"))).ok(),
+                "could not",
+                "one socket's grant is not another's"
+            );
         }
     });
 }
@@ -306,13 +402,26 @@ fn a_notice_names_the_need_that_grants_what_was_withheld() {
 #[test]
 fn a_runaway_read_meets_its_limits() {
     lab(|| {
-        fs::write(ROLE, format!("max_memory = '200MiB'\nmax_temp = '20MiB'\nmax_processes = 10\n{PERL}")).unwrap();
+        fs::write(
+            ROLE,
+            format!("max_memory = '200MiB'\nmax_temp = '20MiB'\nmax_processes = 10\n{PERL}"),
+        )
+        .unwrap();
         let temp = "$t = $ENV{TMPDIR} || q(/tmp); $mb = q(x) x 2**20;";
         let cases = [
             ("push @a, q(x) x 2**20 for 1..400".to_string(), "max_memory"),
-            ("fork; fork; $n = 2**20; push @a, q(x) x $n for 1..90; sleep 3".into(), "max_memory"),
-            ("for (1..40) { $p = fork // exit 1; $p or sleep 1, exit }".into(), "max_processes"),
-            (format!("{temp} open(F, q(>), qq($t/a)); print F $mb for 1..40"), "max_temp"),
+            (
+                "fork; fork; $n = 2**20; push @a, q(x) x $n for 1..90; sleep 3".into(),
+                "max_memory",
+            ),
+            (
+                "for (1..40) { $p = fork // exit 1; $p or sleep 1, exit }".into(),
+                "max_processes",
+            ),
+            (
+                format!("{temp} open(F, q(>), qq($t/a)); print F $mb for 1..40"),
+                "max_temp",
+            ),
             (
                 format!(
                     "{temp} for (1..4) {{ open($f[$_], q(>), qq($t/a)); unlink qq($t/a); print {{$f[$_]}} $mb x 10 }} sleep 3"
@@ -325,13 +434,19 @@ fn a_runaway_read_meets_its_limits() {
                 ),
                 "max_temp",
             ),
-            ("socketpair($a[$_], $b[$_], 1, 1, 0) or exit 1 for 1..100".into(), "socket pairs"),
+            (
+                "socketpair($a[$_], $b[$_], 1, 1, 0) or exit 1 for 1..100".into(),
+                "socket pairs",
+            ),
         ];
         for (code, key) in cases {
             let line = format!("perl -e {}", quote(&code));
             plain(&line).ok();
             let out = stolen(&line);
-            assert!(out.status != 0 && out.stderr.contains(key), "{code}: {out:?}");
+            assert!(
+                out.status != 0 && out.stderr.contains(key),
+                "{code}: {out:?}"
+            );
         }
     });
 }
@@ -340,14 +455,20 @@ fn a_runaway_read_meets_its_limits() {
 fn a_write_command_is_held_to_the_write_roots() {
     lab(|| {
         let extra = "[commands.sh]\nrun = 'sh -c {script}'\nclass = 'write'\n";
-        serve_with(&format!("{}{extra}", crate::signing::role()), "--safety free");
+        serve_with(
+            &format!("{}{extra}", crate::signing::role()),
+            "--safety free",
+        );
         sh(
             "install -d -o deploy /srv/data /srv/app; install -o deploy -m 644 /dev/null /srv/app/file; ln -s /srv/app/new /srv/data/dangling",
         );
         for abi in [1, 2, landlock_abi()] {
             force_abi(abi);
             call("sh -c 'cd /srv/data && mkdir -p a/b && echo 1 >a/f && cp -a a/f g && mv g a/b && chmod 600 a/f && touch -d @9 a/f && ln -sf f a/l && touch -h a/l'").ok();
-            assert_eq!(sh("cd /srv/data; stat -c '%a %Y' a/f; cat a/b/g; rm -r a"), "600 9\n1\n");
+            assert_eq!(
+                sh("cd /srv/data; stat -c '%a %Y' a/f; cat a/b/g; rm -r a"),
+                "600 9\n1\n"
+            );
             for script in [
                 "touch /srv/app/new",
                 "chmod 600 /srv/app/file",
@@ -356,10 +477,18 @@ fn a_write_command_is_held_to_the_write_roots() {
                 "touch /srv/data/dangling",
             ] {
                 let out = call(&format!("sh -c '{script}'"));
-                assert!(out.status != 0 && out.stderr.contains("withheld from sh"), "{script}: {out:?}");
+                assert!(
+                    out.status != 0 && out.stderr.contains("withheld from sh"),
+                    "{script}: {out:?}"
+                );
             }
         }
-        for path in ["/srv/app/new", "/srv/data/../app/new", "/srv/data/dangling", "/srv/data/x/../dangling"] {
+        for path in [
+            "/srv/app/new",
+            "/srv/data/../app/new",
+            "/srv/data/dangling",
+            "/srv/data/x/../dangling",
+        ] {
             call(&format!("touch {path}")).fails(126, "outside the role's write roots");
         }
         call("touch /srv/data/.git/config").fails(126, "deny pattern");

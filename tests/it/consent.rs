@@ -12,8 +12,18 @@ fn ask(arguments: &[&str]) -> (String, String) {
     assert_eq!(answer["outcome"], "waiting", "{answer}");
 
     let waiting = admin("pending --json").json();
-    let call = waiting.as_array().unwrap().iter().find(|call| call["id"] == answer["id"]).unwrap();
-    let details: Vec<_> = call["details"].as_array().unwrap().iter().filter_map(Value::as_str).collect();
+    let call = waiting
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|call| call["id"] == answer["id"])
+        .unwrap();
+    let details: Vec<_> = call["details"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(Value::as_str)
+        .collect();
     (answer["id"].as_str().unwrap().into(), details.join("\n"))
 }
 
@@ -41,10 +51,16 @@ fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
             approve(&id, "").fails(126, "has changed since it was shown");
 
             let (id, shown) = ask(&[host, "cd /srv/data && rm -rf current/"]);
-            assert_eq!(shown, "rm changes /srv/data/current, a link to /srv/data/41 (a folder)");
+            assert_eq!(
+                shown,
+                "rm changes /srv/data/current, a link to /srv/data/41 (a folder)"
+            );
             plain("ln -sfn 42 /srv/data/current").ok();
             approve(&id, "").fails(126, "has changed since it was shown");
-            assert_eq!(sh("cd /srv/data; ls -d tmp-* */f"), "41/f\n42/f\ncurrent/f\ntmp-1\ntmp-2\n");
+            assert_eq!(
+                sh("cd /srv/data; ls -d tmp-* */f"),
+                "41/f\n42/f\ncurrent/f\ntmp-1\ntmp-2\n"
+            );
 
             // A match may also appear while an earlier command of the line runs.
             let (id, _) = ask(&[host, "sleep 2; rm -rf /srv/data/tmp-*"]);
@@ -56,7 +72,9 @@ fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
 
             let (id, shown) = ask(&[host, "mkdir /srv/data/new && cd /srv/data/new && touch f"]);
             assert!(
-                shown.contains("touch changes /srv/data/new/f (not there yet)\nwarning: an earlier command"),
+                shown.contains(
+                    "touch changes /srv/data/new/f (not there yet)\nwarning: an earlier command"
+                ),
                 "{shown}"
             );
             approve(&id, "").ok();
@@ -64,20 +82,38 @@ fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
             let (id, _) = ask(&[host, "cd /srv/data; touch a; cd absent; rm -rf 42"]);
             approve(&id, "").fails(255, "not the folder that it was shown in");
             assert!(exists("/srv/data/42"));
-            approve(&ask(&[host, "mkdir /srv/data/r && cd /srv/data/r && touch ../beside"]).0, "").ok();
+            approve(
+                &ask(&[
+                    host,
+                    "mkdir /srv/data/r && cd /srv/data/r && touch ../beside",
+                ])
+                .0,
+                "",
+            )
+            .ok();
 
             sh("install -d /srv/data/closed");
-            sh_as("agent", &format!("corvid-ssh --write {host} /srv/data/closed/f <<<x"))
-                .fails(126, "write the folder");
+            sh_as(
+                "agent",
+                &format!("corvid-ssh --write {host} /srv/data/closed/f <<<x"),
+            )
+            .fails(126, "write the folder");
 
-            for line in ["touch /srv/app/x", "touch /srv/data/out/x", "touch /srv/data/a; cat /var/lib/x"] {
+            for line in [
+                "touch /srv/app/x",
+                "touch /srv/data/out/x",
+                "touch /srv/data/a; cat /var/lib/x",
+            ] {
                 agent(&[host, line]).fails(126, "outside the role's");
             }
             assert_eq!(admin("pending --json").ok(), "[]\n");
         }
 
         let (id, shown) = ask(&["--each", "web1,bare", "rm -rf /srv/data/tmp-1"]);
-        assert_eq!(shown, "on web1, bare:\n  changes /srv/data/tmp-1 (a folder)");
+        assert_eq!(
+            shown,
+            "on web1, bare:\n  changes /srv/data/tmp-1 (a folder)"
+        );
         admin(&format!("deny {id}")).ok();
 
         let (id, _) = ask(&["web1", "sudo ls /srv/data/tmp-*"]);
@@ -91,7 +127,8 @@ fn the_operator_is_shown_what_a_move_replaces_and_what_a_failed_cd_does() {
     lab(|| {
         serve_both("approve-writes");
         for host in HOSTS {
-            plain("cd /srv/data; rm -rf ./*; mkdir in; touch f g in/f in/.env; ln -s in current").ok();
+            plain("cd /srv/data; rm -rf ./*; mkdir in; touch f g in/f in/.env; ln -s in current")
+                .ok();
             let shown = |line: &str| {
                 let (id, shown) = ask(&[host, line]);
                 admin(&format!("deny {id}")).ok();
@@ -99,11 +136,18 @@ fn the_operator_is_shown_what_a_move_replaces_and_what_a_failed_cd_does() {
             };
 
             let moved = shown("cd /srv/data; mv f g in");
-            assert!(moved.contains("/srv/data/in/f (a file)\nmv changes /srv/data/in/g (not there yet)"), "{moved}");
+            assert!(
+                moved
+                    .contains("/srv/data/in/f (a file)\nmv changes /srv/data/in/g (not there yet)"),
+                "{moved}"
+            );
             assert!(!shown("mv -T /srv/data/f /srv/data/in").contains("in/f"));
 
             assert!(!shown("rm /srv/data/current").contains(".env"));
-            assert!(shown("rm -r /srv/data/current/").contains("may change or remove /srv/data/in/.env"));
+            assert!(
+                shown("rm -r /srv/data/current/")
+                    .contains("may change or remove /srv/data/in/.env")
+            );
 
             assert_eq!(
                 shown("cd /srv/data/absent && rm -rf /srv/data/in"),
@@ -127,13 +171,18 @@ fn a_put_that_could_not_be_carried_out_is_refused_before_anyone_is_asked() {
         sh("echo old | install -m 666 -o owner /dev/stdin /srv/data/theirs");
 
         for host in HOSTS {
-            let write = |rest: &str| sh_as("agent", &format!("corvid-ssh --write {host} {rest} <<<new"));
-            write("/srv/data/theirs --overwrite --mode 600").fails(126, "only its owner may change its mode");
+            let write =
+                |rest: &str| sh_as("agent", &format!("corvid-ssh --write {host} {rest} <<<new"));
+            write("/srv/data/theirs --overwrite --mode 600")
+                .fails(126, "only its owner may change its mode");
             write("/srv/data/no/f").fails(126, "try: mkdir -p /srv/data/no first");
             assert_eq!(admin("pending --json").ok(), "[]\n");
 
-            sh_as("agent", &format!("cd /tmp; corvid-ssh --get {host} /srv/data/theirs sub/"))
-                .fails(255, "cannot write");
+            sh_as(
+                "agent",
+                &format!("cd /tmp; corvid-ssh --get {host} /srv/data/theirs sub/"),
+            )
+            .fails(255, "cannot write");
             assert!(!exists("/tmp/sub"));
         }
     });
@@ -153,19 +202,35 @@ fn a_grant_made_from_a_call_covers_those_words_and_paths_and_no_more() {
         plain("ln -sfn 42 /srv/data/current").ok();
         assert_asks(&["web1", "touch /srv/data/current/f"]);
 
-        approve(&ask(&["--edit", "web1", "/srv/data/conf", "a=1", "a=2"]).0, "--for 5m").ok();
+        approve(
+            &ask(&["--edit", "web1", "/srv/data/conf", "a=1", "a=2"]).0,
+            "--for 5m",
+        )
+        .ok();
         agent(&["--edit", "web1", "/srv/data/conf", "a=2", "a=3"]).ok();
         assert_asks(&["--edit", "web1", "/srv/data/other", "a=1", "a=2"]);
-        sh_as("agent", "corvid-ssh --write web1 /srv/data/conf --overwrite --mode 777 <<<a=4").fails(75, "waiting");
+        sh_as(
+            "agent",
+            "corvid-ssh --write web1 /srv/data/conf --overwrite --mode 777 <<<a=4",
+        )
+        .fails(75, "waiting");
         assert!(admin("grant list").ok().contains("only for /srv/data/conf"));
 
         // A host that did not need to ask gets no grant.
         admin("host set bare --safety free").ok();
-        approve(&ask(&["--each", "web1,bare", "touch /srv/data/both"]).0, "--for 5m").ok();
+        approve(
+            &ask(&["--each", "web1,bare", "touch /srv/data/both"]).0,
+            "--for 5m",
+        )
+        .ok();
         assert!(!admin("grant list").ok().contains("on bare"));
 
         let (id, _) = ask(&["web1", "rm -r /srv/data/43"]);
-        assert!(admin(&format!("approve {id} --for 5m")).ok().contains("no grant was made"));
+        assert!(
+            admin(&format!("approve {id} --for 5m"))
+                .ok()
+                .contains("no grant was made")
+        );
         agent(&["--result", &id, "--wait", "30"]).ok();
         admin("grant add web1 remove --for 5m").fails(1, "asks every time");
         assert_asks(&["web1", "rm -r /srv/data/43"]);
@@ -176,7 +241,10 @@ fn a_grant_made_from_a_call_covers_those_words_and_paths_and_no_more() {
 fn no_writer_exposes_a_denied_file_and_one_that_may_change_it_says_so() {
     lab(|| {
         serve_both("approve-writes");
-        write_role(&format!("deny = ['/srv/data/site/config/db']\n{}", read(ROLE)));
+        write_role(&format!(
+            "deny = ['/srv/data/site/config/db']\n{}",
+            read(ROLE)
+        ));
         admin("apply --yes").ok();
         plain(
             "cd /srv/data; mkdir -p site/config; cd site; echo KEY=1 | tee .env >config/db; chmod 600 .env
@@ -188,20 +256,31 @@ fn no_writer_exposes_a_denied_file_and_one_that_may_change_it_says_so() {
 
         for host in HOSTS {
             let (id, shown) = ask(&[host, "rm -rf /srv/data/site"]);
-            assert!(shown.contains("warning: rm may change or remove /srv/data/site/.env"), "{shown}");
+            assert!(
+                shown.contains("warning: rm may change or remove /srv/data/site/.env"),
+                "{shown}"
+            );
             admin(&format!("deny {id}")).ok();
 
-            let hook = format!("corvid-ssh --write {host} /srv/data/app.git/hooks/post-receive <<<id");
+            let hook =
+                format!("corvid-ssh --write {host} /srv/data/app.git/hooks/post-receive <<<id");
             sh_as("agent", &hook).fails(126, "is a git repository");
-            agent(&[host, "mv /srv/data/new.tar /srv/data/app.git/config"]).fails(126, "is a git repository");
+            agent(&[host, "mv /srv/data/new.tar /srv/data/app.git/config"])
+                .fails(126, "is a git repository");
         }
 
-        call_approved("tar -xf /srv/data/link.tar -C /srv/data/site").fails(2, "giving another name to");
-        call_approved("tar -cf /srv/data/all.tar /srv/data/site").fails(2, "reading /srv/data/site/.env");
+        call_approved("tar -xf /srv/data/link.tar -C /srv/data/site")
+            .fails(2, "giving another name to");
+        call_approved("tar -cf /srv/data/all.tar /srv/data/site")
+            .fails(2, "reading /srv/data/site/.env");
         assert!(!read("/srv/data/all.tar").contains("KEY=1"));
         call_approved("chmod -R a+r /srv/data/site").fails(1, "widening access to");
-        call_approved("mv /srv/data/site/config /srv/data/site/plain").fails(1, "giving another name to");
-        assert_eq!(sh("cd /srv/data/site; stat -c %a .env; ls"), "600\nconfig\n");
+        call_approved("mv /srv/data/site/config /srv/data/site/plain")
+            .fails(1, "giving another name to");
+        assert_eq!(
+            sh("cd /srv/data/site; stat -c %a .env; ls"),
+            "600\nconfig\n"
+        );
 
         plain("mkdir -p /tmp/plant/app.git/hooks; cd /tmp/plant; echo id >app.git/hooks/post-receive; tar -cf /srv/data/plant.tar app.git").ok();
         call_approved("tar -xf /srv/data/plant.tar -C /srv/data").fails(2, "tells git what to run");
@@ -218,10 +297,23 @@ fn a_strict_host_tells_nothing_of_a_files_content_before_approval() {
         serve_both("strict");
         plain("echo pin=1234 >/srv/data/conf").ok();
 
-        let guess = |text: &str, count: &str| ask(&["--edit", "web1", "/srv/data/conf", text, "x", "--count", count]);
+        let guess = |text: &str, count: &str| {
+            ask(&[
+                "--edit",
+                "web1",
+                "/srv/data/conf",
+                text,
+                "x",
+                "--count",
+                count,
+            ])
+        };
         let (right, _) = guess("pin=1", "1");
         let (wrong, shown) = guess("pin=9", "1");
-        assert!(shown.contains("this will change nothing") && shown.contains("0 times"), "{shown}");
+        assert!(
+            shown.contains("this will change nothing") && shown.contains("0 times"),
+            "{shown}"
+        );
         assert_ne!(guess("pin=1", "1").0, right);
         guess("pin=1", "999");
 
@@ -235,22 +327,35 @@ fn a_strict_host_tells_nothing_of_a_files_content_before_approval() {
 fn edits_that_write_different_bytes_are_shown_differently() {
     lab(|| {
         serve_both("approve-writes");
-        admin_command("secret add s --env S").env("S", "hunter2hunter2").run().ok();
+        admin_command("secret add s --env S")
+            .env("S", "hunter2hunter2")
+            .run()
+            .ok();
         plain("printf 'a=1\\nurl=db://app:hunter2hunter2@db/main\\n' >/srv/data/conf").ok();
-        let shown = |find: &str, with: &str| ask(&["--edit", "web1", "/srv/data/conf", find, with]).1;
+        let shown =
+            |find: &str, with: &str| ask(&["--edit", "web1", "/srv/data/conf", find, with]).1;
 
         assert!(shown("a=1", "a=1  ").contains("+a=1⟨SP⟩⟨SP⟩\n"));
         assert!(shown("a=1", "a=1\r").contains("+a=1⟨CR⟩\n"));
         assert!(shown("a=1", "a=\u{fe0f}1").contains("+a=⟨U+FE0F⟩1\n"));
 
         let masked = shown("@db/main", "-and-more@db/main");
-        assert!(masked.contains("own text is:\n+-and-more@db/main\n") && !masked.contains("hunter2"), "{masked}");
+        assert!(
+            masked.contains("own text is:\n+-and-more@db/main\n") && !masked.contains("hunter2"),
+            "{masked}"
+        );
 
-        sh_as("agent", "printf 'caf\\351\\n' | corvid-ssh --write web1 /srv/data/latin").fails(75, "waiting");
+        sh_as(
+            "agent",
+            "printf 'caf\\351\\n' | corvid-ssh --write web1 /srv/data/latin",
+        )
+        .fails(75, "waiting");
         ask(&["web1", "touch /srv/data/a\u{fe0f}"]);
         let listed = admin("pending").ok();
         assert!(
-            listed.contains("+caf⟨0xE9⟩") && listed.contains("a\\ufe0f") && !listed.contains('\u{fe0f}'),
+            listed.contains("+caf⟨0xE9⟩")
+                && listed.contains("a\\ufe0f")
+                && !listed.contains('\u{fe0f}'),
             "{listed}"
         );
     });
@@ -260,8 +365,7 @@ fn edits_that_write_different_bytes_are_shown_differently() {
 fn a_read_changes_nothing_whatever_its_template_needs() {
     lab(|| {
         serve_both("approve-writes");
-        let tidy =
-            "[commands.tidy]\nrun = 'find /srv/data -name old -delete'\nclass = 'read'\nneeds = ['write:/srv/data']";
+        let tidy = "[commands.tidy]\nrun = 'find /srv/data -name old -delete'\nclass = 'read'\nneeds = ['write:/srv/data']";
         write_role(&format!("{}{tidy}", read(ROLE)));
         admin("apply --yes").ok();
         plain("touch /srv/data/old; mkfifo /srv/app/queue").ok();
@@ -272,12 +376,18 @@ fn a_read_changes_nothing_whatever_its_template_needs() {
         call_approved("find /srv/data -name old -delete").ok();
         assert!(!exists("/srv/data/old"));
 
-        let writer = command("deploy", "/bin/sh").args(["-c", "echo job >/srv/app/queue"]).start();
+        let writer = command("deploy", "/bin/sh")
+            .args(["-c", "echo job >/srv/app/queue"])
+            .start();
         for host in HOSTS {
             agent(&[host, "cat /srv/app/queue"]).fails(126, "named pipe");
             agent(&[host, "wc -l < /srv/app/queue"]).fails(126, "named pipe");
         }
-        assert!(call("find /srv/app -exec cat {} +").stderr.contains("a named pipe or a device"));
+        assert!(
+            call("find /srv/app -exec cat {} +")
+                .stderr
+                .contains("a named pipe or a device")
+        );
         assert_eq!(plain("cat /srv/app/queue").ok(), "job\n");
         finish(writer).ok();
     });
@@ -289,11 +399,18 @@ fn a_change_for_one_host_reaches_no_other_and_claims_no_false_success() {
         init();
         let pin = fingerprint("/run/lab/host.pub");
         for name in ["a", "b"] {
-            admin(&format!("host add {name} deploy@127.0.0.1 --host-key {pin} --agent bot")).ok();
+            admin(&format!(
+                "host add {name} deploy@127.0.0.1 --host-key {pin} --agent bot"
+            ))
+            .ok();
         }
         let inspect = read(&format!("{HOME}/roles/inspect.toml"));
 
-        assert!(admin("host set a --allow 'sync' --class write").ok().contains("its own role a"));
+        assert!(
+            admin("host set a --allow 'sync' --class write")
+                .ok()
+                .contains("its own role a")
+        );
         admin("host set b --read /opt --role mine").ok();
         assert_eq!(read(&format!("{HOME}/roles/inspect.toml")), inspect);
         for host in ["a", "b"] {
@@ -306,7 +423,10 @@ fn a_change_for_one_host_reaches_no_other_and_claims_no_false_success() {
         configure("[\"a\"", "[\"tag:web\", \"a\"");
         let withdraw = serde_json::json!({"withdraw_from": ["bot"]});
         let (status, answer) = Ui::start().ask("PATCH /hosts/a", Some(withdraw));
-        assert!(status >= 400 && answer.to_string().contains("would still have a by a tag"), "{answer}");
+        assert!(
+            status >= 400 && answer.to_string().contains("would still have a by a tag"),
+            "{answer}"
+        );
     });
 }
 
@@ -314,12 +434,17 @@ fn a_change_for_one_host_reaches_no_other_and_claims_no_false_success() {
 fn a_proposal_says_what_it_means_and_for_whom_or_is_refused_at_once() {
     lab(|| {
         serve_both("approve-writes");
-        let propose = |words: &[&str]| agent(&[&["--propose", "web1", "--reason", "needed"], words].concat());
+        let propose =
+            |words: &[&str]| agent(&[&["--propose", "web1", "--reason", "needed"], words].concat());
 
         propose(&["ln -s {word} {word}"]).fails(75, "waits for the operator");
         propose(&["--set", "safety=free"]).fails(75, "waits for the operator");
         let listed = admin("proposal list").ok();
-        for said in ["+class = \"write\"", "at once on bare, which has no gate", "and nobody is asked"] {
+        for said in [
+            "+class = \"write\"",
+            "at once on bare, which has no gate",
+            "and nobody is asked",
+        ] {
             assert!(listed.contains(said), "{said}: {listed}");
         }
 
@@ -329,7 +454,10 @@ fn a_proposal_says_what_it_means_and_for_whom_or_is_refused_at_once() {
 
         call("cp /srv/data/a /srv/data/b").fails(126, "no template");
         let drafts = admin("policy suggest").ok();
-        assert!(drafts.contains("class = \"write\"") && !drafts.contains("class = \"read\""), "{drafts}");
+        assert!(
+            drafts.contains("class = \"write\"") && !drafts.contains("class = \"read\""),
+            "{drafts}"
+        );
     });
 }
 
@@ -347,7 +475,11 @@ fn a_get_never_writes_a_start_up_file_or_counts_the_home_folder_as_a_project() {
 
         configure("[agents.bot]", "[agents.bot]\nlocal_folders = ['~/']");
         sh_as("agent", "cd; corvid-ssh --get web1 /srv/app/f notes").ok();
-        sh_as("agent", "cd; corvid-ssh --get web1 /srv/app/f .bashrc --overwrite").fails(126, "runs it");
+        sh_as(
+            "agent",
+            "cd; corvid-ssh --get web1 /srv/app/f .bashrc --overwrite",
+        )
+        .fails(126, "runs it");
         assert_eq!(read("/home/agent/.bashrc"), before);
     });
 }

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 use crate::enrol::bare_server;
 use crate::lab::*;
 
-const ROLE_TEXT: &str =
-    "packs = ['inspect', 'file-changes']\nread = ['/var/log', '/srv/app']\nwrite = ['/srv/app/releases']\n";
+const ROLE_TEXT: &str = "packs = ['inspect', 'file-changes']\nread = ['/var/log', '/srv/app']\nwrite = ['/srv/app/releases']\n";
 
 #[test]
 fn an_operator_works_through_the_dashboard() {
@@ -26,7 +25,13 @@ fn an_operator_works_through_the_dashboard() {
         browser
             .env("CORVID_SSH_PASSPHRASE_FILE", "/run/lab/passphrase")
             .arg(format!("{}/#token={}", ui.base, ui.token));
-        assert_eq!(browser.args(std::env::var_os("CORVID_SCREENSHOTS")).run().ok(), "all held\n");
+        assert_eq!(
+            browser
+                .args(std::env::var_os("CORVID_SCREENSHOTS"))
+                .run()
+                .ok(),
+            "all held\n"
+        );
     });
 }
 
@@ -40,21 +45,54 @@ fn the_api_answers_only_its_own_origin_with_the_token() {
         let bare = |words: &str| sh(&format!("curl -s -o /dev/null -w '%{{http_code}}' {words}"));
         for (path, methods) in description["paths"].as_object().unwrap() {
             for method in methods.as_object().unwrap().keys() {
-                let target = format!("-X {} {}{}", method.to_uppercase(), ui.base, path.replace(['{', '}'], ""));
+                let target = format!(
+                    "-X {} {}{}",
+                    method.to_uppercase(),
+                    ui.base,
+                    path.replace(['{', '}'], "")
+                );
                 assert_eq!(
-                    [bare(&target), bare(&format!("{target} -H 'Authorization: Bearer x'"))],
+                    [
+                        bare(&target),
+                        bare(&format!("{target} -H 'Authorization: Bearer x'"))
+                    ],
                     ["401"; 2],
                     "{target}"
                 );
             }
         }
-        let with =
-            |header: &str| bare(&format!("{}/v1/hosts -H 'Authorization: Bearer {}' -H '{header}'", ui.base, ui.token));
-        assert_eq!([&format!("Origin: {}", ui.base), "Host: localhost:1"].map(with), ["200"; 2]);
-        assert_eq!(["Origin: http://127.0.0.1:1", "Origin: null", "Host: rebound.example"].map(with), ["403"; 3]);
+        let with = |header: &str| {
+            bare(&format!(
+                "{}/v1/hosts -H 'Authorization: Bearer {}' -H '{header}'",
+                ui.base, ui.token
+            ))
+        };
+        assert_eq!(
+            [&format!("Origin: {}", ui.base), "Host: localhost:1"].map(with),
+            ["200"; 2]
+        );
+        assert_eq!(
+            [
+                "Origin: http://127.0.0.1:1",
+                "Origin: null",
+                "Host: rebound.example"
+            ]
+            .map(with),
+            ["403"; 3]
+        );
         let page = sh(&format!("curl -si {}/", ui.base));
-        assert!(page.contains("content-security-policy: default-src 'none'") && !page.contains("set-cookie"), "{page}");
-        assert!(!sh(&format!("grep -rlF {} {HOME} /tmp /home /run/log || true", ui.token)).contains('/'));
+        assert!(
+            page.contains("content-security-policy: default-src 'none'")
+                && !page.contains("set-cookie"),
+            "{page}"
+        );
+        assert!(
+            !sh(&format!(
+                "grep -rlF {} {HOME} /tmp /home /run/log || true",
+                ui.token
+            ))
+            .contains('/')
+        );
     });
 }
 
@@ -75,8 +113,16 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
             json!({"name": "shared", "credential": {"kind": "password", "password": "hunter2hunter2"}}),
             200,
         );
-        ask("POST /credentials", json!({"name": "other", "credential": "hunter2hunter2"}), 400);
-        ask("PUT /roles/small", json!({"text": "[commands.id]\r\nrun = 'id -un'\r\nclass = 'read'"}), 200);
+        ask(
+            "POST /credentials",
+            json!({"name": "other", "credential": "hunter2hunter2"}),
+            400,
+        );
+        ask(
+            "PUT /roles/small",
+            json!({"text": "[commands.id]\r\nrun = 'id -un'\r\nclass = 'read'"}),
+            200,
+        );
         assert!(
             ask("PUT /roles/small", json!({"text": "packs = ['nope']"}), 400)["error"]
                 .as_str()
@@ -89,14 +135,28 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
         agent(&["db", "id -un"]).fails(255, "no host");
         ask("PUT /profiles/bot/hosts/db", Value::Null, 200);
         assert_eq!(agent(&["db", "id -un"]).ok(), "deploy\n");
-        assert_eq!(ask("GET /hosts/DB", Value::Null, 200), admin("host list --json").json()[0]);
+        assert_eq!(
+            ask("GET /hosts/DB", Value::Null, 200),
+            admin("host list --json").json()[0]
+        );
         ask("DELETE /roles/small", Value::Null, 400);
         ask("PATCH /profiles/bot", json!({"disabled": true}), 200);
         call("true").fails(126, "disabled");
-        ask("POST /grants", json!({"host": "web1", "template": "file.put", "seconds": u64::MAX}), 400);
+        ask(
+            "POST /grants",
+            json!({"host": "web1", "template": "file.put", "seconds": u64::MAX}),
+            400,
+        );
         append(&format!("{HOME}/roles/web.toml"), "# not applied\n");
         ask("PUT /roles/web", json!({"text": ""}), 400);
-        for route in ["/hosts", "/credentials", "/roles", "/profiles", "/audit", "/audit/export"] {
+        for route in [
+            "/hosts",
+            "/credentials",
+            "/roles",
+            "/profiles",
+            "/audit",
+            "/audit/export",
+        ] {
             ask(&format!("GET {route}"), Value::Null, 200);
         }
         ask("DELETE /hosts/db", Value::Null, 200);
@@ -107,8 +167,13 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
         ask("GET /status", Value::Null, 503);
         admin("start").ok();
         assert_eq!(ask("GET /audit/verify", Value::Null, 200)["verified"], true);
-        sh(&format!("sed -i '3s/owner/other/' {HOME}/state/audit.jsonl"));
-        assert_eq!(ask("GET /audit/verify", Value::Null, 200)["verified"], false);
+        sh(&format!(
+            "sed -i '3s/owner/other/' {HOME}/state/audit.jsonl"
+        ));
+        assert_eq!(
+            ask("GET /audit/verify", Value::Null, 200)["verified"],
+            false
+        );
         assert!(!all.contains("hunter2") && !all.contains(key.lines().nth(3).unwrap()));
     });
 }
@@ -129,12 +194,21 @@ fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
         let filters = [
             ("", "", 300..320),
             ("outcome=refused", "--outcome refused", 150..151),
-            ("host=WEB1&search=GR%C3%96%C3%9FE+%277%22", "--host WEB1 --search \"GRÖßE '7\\\"\"", 1..2),
+            (
+                "host=WEB1&search=GR%C3%96%C3%9FE+%277%22",
+                "--host WEB1 --search \"GRÖßE '7\\\"\"",
+                1..2,
+            ),
         ];
         for (query, options, count) in filters {
             let (mut rows, mut before) = (Vec::new(), u64::MAX);
             loop {
-                let page = ui.ask(&format!("GET /audit?limit=37&before={before}&{query}"), None).1;
+                let page = ui
+                    .ask(
+                        &format!("GET /audit?limit=37&before={before}&{query}"),
+                        None,
+                    )
+                    .1;
                 rows.extend(page["records"].as_array().unwrap().iter().cloned());
                 before = rows[rows.len() - 1]["seq"].as_u64().unwrap();
                 if page["more"] == false {
@@ -143,11 +217,20 @@ fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
             }
             rows.reverse();
             assert!(count.contains(&rows.len()), "{query}: {}", rows.len());
-            assert_eq!(rows, json_lines(&admin(&format!("audit --json {options}")).ok()));
+            assert_eq!(
+                rows,
+                json_lines(&admin(&format!("audit --json {options}")).ok())
+            );
         }
         let hours = ui.ask("GET /audit/summary", None).1;
-        let total =
-            |key: &str| hours.as_object().unwrap().values().map(|counts| counts[key].as_u64().unwrap()).sum::<u64>();
+        let total = |key: &str| {
+            hours
+                .as_object()
+                .unwrap()
+                .values()
+                .map(|counts| counts[key].as_u64().unwrap())
+                .sum::<u64>()
+        };
         assert_eq!(["allow", "refuse", "approve"].map(total), [150, 150, 0]);
     });
 }

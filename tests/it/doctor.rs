@@ -20,7 +20,9 @@ fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
         sh("chmod 644 /run/lab/passphrase; chmod 755 /home/owner; install -D -m 644 /run/lab/plain /home/owner/.ssh/work; usermod -aG sudo agent
             : >/etc/corvid-ssh/signers");
         sh_as("agent", "ssh-agent >/dev/null").ok();
-        for shown in [admin("doctor"), as_root()].map(|out| out.fails(1, "checks that failed: 5").stdout) {
+        for shown in
+            [admin("doctor"), as_root()].map(|out| out.fails(1, "checks that failed: 5").stdout)
+        {
             for failure in [
                 "other SSH keys: /home/owner/.ssh/work",
                 "vault: /run/lab/passphrase",
@@ -31,7 +33,11 @@ fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
             }
         }
         sh("cd /home/deploy/.local/state; rm -r corvid-gate; touch corvid-gate");
-        assert!(admin("doctor web1").stdout.contains("FAIL  the gate's record lacks the call"));
+        assert!(
+            admin("doctor web1")
+                .stdout
+                .contains("FAIL  the gate's record lacks the call")
+        );
     });
 }
 
@@ -41,14 +47,22 @@ fn doctor_runs_a_command_of_every_pack_and_changes_nothing() {
         serve_every_pack();
         write_role(&read(ROLE).replace("'git-push'", "'git-push', 'git-force-push'"));
         admin("apply --yes").ok();
-        let state = || sh("find /srv/app /srv/git -printf '%p %T@\\n'; systemctl show -p InvocationID nginx app");
+        let state = || {
+            sh(
+                "find /srv/app /srv/git -printf '%p %T@\\n'; systemctl show -p InvocationID nginx app",
+            )
+        };
         let before = state();
 
         let shown = admin("doctor web1").ok();
 
-        let packs = sh("cd /run/lab/project/policy; basename -as .toml {inspect,extra}/* | LC_ALL=C sort");
+        let packs =
+            sh("cd /run/lab/project/policy; basename -as .toml {inspect,extra}/* | LC_ALL=C sort");
         let all = packs.lines().collect::<Vec<_>>().join(", ");
-        assert!(shown.contains(&format!("ok    these packs work: {all}\n")), "{shown}");
+        assert!(
+            shown.contains(&format!("ok    these packs work: {all}\n")),
+            "{shown}"
+        );
         assert_eq!(state(), before);
         admin("audit reconcile web1").ok();
     });
@@ -58,14 +72,21 @@ fn doctor_runs_a_command_of_every_pack_and_changes_nothing() {
 fn doctor_reports_a_pack_that_fails_or_sees_too_little_and_its_fix_works() {
     booted(Server::Debian13, &["docker", "nginx"], || {
         sh("mv /usr/bin/podman /usr/bin/absent; install -d -m 700 /srv/closed");
-        let role = "packs = ['inspect', 'services']\nread = ['/var/log', '/srv/closed', '/srv/absent']\n";
-        before_enrolment("deploy", &format!("{role}services = ['nginx', 'ngnix']\n"), "");
+        let role =
+            "packs = ['inspect', 'services']\nread = ['/var/log', '/srv/closed', '/srv/absent']\n";
+        before_enrolment(
+            "deploy",
+            &format!("{role}services = ['nginx', 'ngnix']\n"),
+            "",
+        );
         sh("gpasswd -d deploy docker");
 
         let enrolled = admin(&format!("enrol web1 {VIA}")).ok();
         assert!(enrolled.contains("WARN  pack containers"), "{enrolled}");
 
-        let shown = admin("doctor web1").fails(1, "checks that failed: 5").stdout;
+        let shown = admin("doctor web1")
+            .fails(1, "checks that failed: 5")
+            .stdout;
         for failure in [
             "FAIL  pack containers: `docker ps -q --last 1`: the account may not use Docker's socket",
             "the account cannot read the system's journal",
@@ -77,7 +98,10 @@ fn doctor_reports_a_pack_that_fails_or_sees_too_little_and_its_fix_works() {
         }
         call("docker ps").fails(1, "permission denied");
 
-        for fix in shown.lines().filter_map(|line| line.trim().strip_prefix("fix: usermod")) {
+        for fix in shown
+            .lines()
+            .filter_map(|line| line.trim().strip_prefix("fix: usermod"))
+        {
             sh(&format!("usermod {}", fix.split(',').next().unwrap()));
         }
         sh("chmod 755 /srv/closed");
@@ -88,7 +112,11 @@ fn doctor_reports_a_pack_that_fails_or_sees_too_little_and_its_fix_works() {
         assert!(call("docker ps").ok().contains("web"));
 
         sh("systemctl stop docker.socket docker");
-        assert!(admin("doctor web1").stdout.contains("Docker is not running\n        fix: systemctl start docker"));
+        assert!(
+            admin("doctor web1")
+                .stdout
+                .contains("Docker is not running\n        fix: systemctl start docker")
+        );
     });
 }
 
@@ -99,11 +127,19 @@ fn doctor_sees_processes_that_are_hidden_and_leaves_out_what_the_server_lacks() 
         serve("packs = ['processes', 'sql']\n");
         let shown = admin("doctor web1").ok();
         assert!(shown.contains("these packs work: processes\n"), "{shown}");
-        assert!(shown.contains("the server has nothing for these packs: sql\n"), "{shown}");
+        assert!(
+            shown.contains("the server has nothing for these packs: sql\n"),
+            "{shown}"
+        );
 
         sh("mount -o remount,hidepid=2 /proc");
-        let shown = admin("doctor web1").fails(1, "checks that failed: 1").stdout;
-        assert!(shown.contains("/proc hides the processes of other accounts"), "{shown}");
+        let shown = admin("doctor web1")
+            .fails(1, "checks that failed: 1")
+            .stdout;
+        assert!(
+            shown.contains("/proc hides the processes of other accounts"),
+            "{shown}"
+        );
     });
 }
 
@@ -115,7 +151,10 @@ fn the_fix_for_podmans_socket_works_as_it_is_printed_and_lasts() {
         serve("packs = ['containers']\n");
 
         let shown = admin("doctor web1").fails(1, "checks that failed").stdout;
-        let commands: Vec<_> = shown.lines().filter(|line| line.starts_with("          ")).collect();
+        let commands: Vec<_> = shown
+            .lines()
+            .filter(|line| line.starts_with("          "))
+            .collect();
         sh(&commands.join("\n"));
         sh("chmod 700 /run/podman; systemctl restart podman.socket");
 

@@ -5,11 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::lab::*;
 
-pub const ROLE_TEXT: &str = "packs = ['inspect', 'file-changes']\nread = ['/var/log']\nwrite = ['/var/tmp']\n";
+pub const ROLE_TEXT: &str =
+    "packs = ['inspect', 'file-changes']\nread = ['/var/log']\nwrite = ['/var/tmp']\n";
 pub const VIA: &str = "--via ops@127.0.0.1";
 /// Everything that an install may touch.
-const STATE: &str =
-    "find /etc/corvid-ssh /etc/ssh /etc/sudoers.d /etc/passwd /home/*/.ssh -type f | sort | xargs sha256sum";
+const STATE: &str = "find /etc/corvid-ssh /etc/ssh /etc/sudoers.d /etc/passwd /home/*/.ssh -type f | sort | xargs sha256sum";
 
 /// A server with nothing of ours on it, where the operator's own key logs in as the sudoer `name`.
 pub fn bare_server(name: &str) {
@@ -30,16 +30,22 @@ pub fn before_enrolment(user: &str, role: &str, options: &str) {
 }
 
 pub fn set_role(text: &str) {
-    sh(&format!("install -m 644 -o owner /dev/null {HOME}/roles/web.toml"));
+    sh(&format!(
+        "install -m 644 -o owner /dev/null {HOME}/roles/web.toml"
+    ));
     fs::write(format!("{HOME}/roles/web.toml"), text).unwrap();
     admin("apply --yes").ok();
 }
 
 fn add(name: &str, user: &str, options: &str) {
     let pin = fingerprint("/run/lab/host.pub");
-    let words =
-        format!("host add {name} {user}@127.0.0.1 --host-key {pin} --role web --agent bot --safety free {options}");
-    admin_command(&words).env("SECRET", "a long password").run().ok();
+    let words = format!(
+        "host add {name} {user}@127.0.0.1 --host-key {pin} --role web --agent bot --safety free {options}"
+    );
+    admin_command(&words)
+        .env("SECRET", "a long password")
+        .run()
+        .ok();
 }
 
 #[test]
@@ -47,18 +53,33 @@ fn enrol_sets_up_a_bare_server_proves_it_and_can_be_repeated_and_undone() {
     lab(|| {
         before_enrolment("corvid", ROLE_TEXT, "--tag web");
         let bare = sh(STATE);
-        assert!(admin(&format!("enrol web1 {VIA} --dry-run")).ok().contains("would run useradd"));
+        assert!(
+            admin(&format!("enrol web1 {VIA} --dry-run"))
+                .ok()
+                .contains("would run useradd")
+        );
         assert_eq!(sh(STATE), bare);
         let shown = admin(&format!("enrol web1 {VIA}")).ok();
         assert!(
-            shown.contains("ok    a shell is refused") && shown.contains("ok    the gate knows this broker's signer"),
+            shown.contains("ok    a shell is refused")
+                && shown.contains("ok    the gate knows this broker's signer"),
             "{shown}"
         );
-        assert_eq!(call("touch /var/tmp/x && id -Gn").ok(), "corvid adm systemd-journal\n");
-        assert!(!exists("/etc/sudoers.d/corvid-gate-corvid") && sh("ls -A /home/ops | grep -c enrol || true") == "0\n");
+        assert_eq!(
+            call("touch /var/tmp/x && id -Gn").ok(),
+            "corvid adm systemd-journal\n"
+        );
+        assert!(
+            !exists("/etc/sudoers.d/corvid-gate-corvid")
+                && sh("ls -A /home/ops | grep -c enrol || true") == "0\n"
+        );
         assert!(!sh("readelf -l /usr/bin/corvid-gate").contains("INTERP"));
         let enrolled = sh(STATE);
-        assert!(admin(&format!("enrol web1 {VIA}")).ok().contains("nothing to change"));
+        assert!(
+            admin(&format!("enrol web1 {VIA}"))
+                .ok()
+                .contains("nothing to change")
+        );
         assert_eq!(sh(STATE), enrolled);
         admin("audit reconcile web1").ok();
 
@@ -69,19 +90,37 @@ fn enrol_sets_up_a_bare_server_proves_it_and_can_be_repeated_and_undone() {
 
         add("web2", "other", "--tag web");
         set_role(&format!("sudo_reads = true\n{ROLE_TEXT}"));
-        assert!(admin("doctor web1").fails(1, "failed").stdout.contains("FAIL  the server's role is"));
+        assert!(
+            admin("doctor web1")
+                .fails(1, "failed")
+                .stdout
+                .contains("FAIL  the server's role is")
+        );
         admin(&format!("enrol tag:web {VIA}")).fails(1, "%h");
-        assert_eq!(admin("enrol tag:web --via ops@%h").ok().matches("ok    the root stage starts").count(), 2);
+        assert_eq!(
+            admin("enrol tag:web --via ops@%h")
+                .ok()
+                .matches("ok    the root stage starts")
+                .count(),
+            2
+        );
         set_role(ROLE_TEXT);
         admin(&format!("enrol web1 {VIA}")).ok();
-        assert!(!exists("/etc/sudoers.d/corvid-gate-corvid") && exists("/etc/sudoers.d/corvid-gate-other"));
+        assert!(
+            !exists("/etc/sudoers.d/corvid-gate-corvid")
+                && exists("/etc/sudoers.d/corvid-gate-other")
+        );
 
         sh("corvid-gate uninstall --user other");
         call("true").ok();
         sh("corvid-gate uninstall --user corvid");
         call("true").fails(126, "role cannot be used");
-        let without_accounts =
-            |state: String| state.lines().filter(|line| !line.contains("passwd")).collect::<String>();
+        let without_accounts = |state: String| {
+            state
+                .lines()
+                .filter(|line| !line.contains("passwd"))
+                .collect::<String>()
+        };
         assert_eq!(without_accounts(sh(STATE)), without_accounts(bare));
         assert!(exists("/home/corvid/.local/state/corvid-gate/record.jsonl"));
     });
@@ -94,7 +133,12 @@ fn an_install_never_locks_anyone_out() {
         before_enrolment("deploy", ROLE_TEXT, "");
         let (before, main) = (sh(STATE), read("/etc/ssh/sshd_config"));
         let install = |words: &str| {
-            sh_as("root", &format!("/usr/lib/corvid-ssh/corvid-gate install --role {HOME}/roles/web.toml {words}"))
+            sh_as(
+                "root",
+                &format!(
+                    "/usr/lib/corvid-ssh/corvid-gate install --role {HOME}/roles/web.toml {words}"
+                ),
+            )
         };
         let key = format!("--key '{}'", admin("host key web1").ok().trim());
         install(&format!("--user root {key}")).fails(1, "is root");
@@ -104,14 +148,22 @@ fn an_install_never_locks_anyone_out() {
         );
         install("--user latin --password").fails(1, "would shut them out");
         sh("userdel -r latin 2>/dev/null");
-        install(&format!("--user deploy {key} --retire \"$(cat /run/lab/host.pub)\"")).fails(1, "was not found");
-        install("--user ops --key \"$(cat /run/lab/plain.pub)\"").fails(1, "already logs in unguarded");
+        install(&format!(
+            "--user deploy {key} --retire \"$(cat /run/lab/host.pub)\""
+        ))
+        .fails(1, "was not found");
+        install("--user ops --key \"$(cat /run/lab/plain.pub)\"")
+            .fails(1, "already logs in unguarded");
         install("--user 'a b' --password").fails(1, "cannot be used as a name");
-        install("--user deploy --key 'command=\"sh\" ssh-ed25519 AAAA'").fails(1, "no options before it");
+        install("--user deploy --key 'command=\"sh\" ssh-ed25519 AAAA'")
+            .fails(1, "no options before it");
         install(&format!("--user daemon {key}")).fails(1, "usermod -s /bin/sh daemon");
         assert_eq!(sh(STATE), before);
 
-        append("/etc/ssh/sshd_config", "Match User deploy\nAuthorizedKeysFile .ssh/authorized_keys\n");
+        append(
+            "/etc/ssh/sshd_config",
+            "Match User deploy\nAuthorizedKeysFile .ssh/authorized_keys\n",
+        );
         let with_match = sh(STATE);
         install(&format!("--user deploy {key}")).fails(1, "put back as it was");
         assert_eq!(sh(STATE), with_match);
@@ -119,9 +171,22 @@ fn an_install_never_locks_anyone_out() {
         install(&format!("--user deploy {key}")).fails(1, "mend sshd's configuration first");
         fs::write("/etc/ssh/sshd_config", &main).unwrap();
 
-        assert!(admin(&format!("enrol web1 {VIA}")).ok().contains("/bin/bash reads a start-up file"));
-        assert!(read("/etc/ssh/sshd_config") == main && exists("/etc/ssh/sshd_config.d/zz-corvid-gate-deploy.conf"));
-        assert_eq!([call("id -un").ok(), sh("ssh -oControlPath=none plain 'echo $0'")], ["deploy\n", "bash\n"]);
+        assert!(
+            admin(&format!("enrol web1 {VIA}"))
+                .ok()
+                .contains("/bin/bash reads a start-up file")
+        );
+        assert!(
+            read("/etc/ssh/sshd_config") == main
+                && exists("/etc/ssh/sshd_config.d/zz-corvid-gate-deploy.conf")
+        );
+        assert_eq!(
+            [
+                call("id -un").ok(),
+                sh("ssh -oControlPath=none plain 'echo $0'")
+            ],
+            ["deploy\n", "bash\n"]
+        );
     });
 }
 
@@ -140,7 +205,9 @@ fn a_password_login_is_forced_and_is_locked_by_an_uninstall() {
             "remote forwarding",
         ] {
             assert!(
-                unguarded.contains(&format!("FAIL  {way} is allowed\n        fix: corvid-admin enrol web1")),
+                unguarded.contains(&format!(
+                    "FAIL  {way} is allowed\n        fix: corvid-admin enrol web1"
+                )),
                 "{unguarded}"
             );
         }
@@ -158,9 +225,15 @@ fn enrol_works_without_root_and_with_a_sudo_that_asks() {
         let keys = read(KEYS).trim_end().to_string();
         fs::write(KEYS, &keys).unwrap();
         admin("enrol web1 --via deploy@127.0.0.1").fails(1, "--without-root");
-        assert!(admin("enrol web1 --via deploy@127.0.0.1 --without-root").ok().contains("without root this is weaker"));
+        assert!(
+            admin("enrol web1 --via deploy@127.0.0.1 --without-root")
+                .ok()
+                .contains("without root this is weaker")
+        );
         call("touch /var/tmp/x").ok();
-        assert!(!exists("/etc/corvid-ssh") && sh("ls -A /home/deploy | grep -c enrol || true") == "0\n");
+        assert!(
+            !exists("/etc/corvid-ssh") && sh("ls -A /home/deploy | grep -c enrol || true") == "0\n"
+        );
         admin("host rotate web1 --via deploy@127.0.0.1 --without-root").ok();
         assert_eq!(read(KEYS).lines().count(), 3);
         plain(".local/share/corvid-gate/corvid-gate uninstall").ok();
@@ -171,27 +244,46 @@ fn enrol_works_without_root_and_with_a_sudo_that_asks() {
             "export CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase
             (until grep -qs 'password for' /tmp/screen; do sleep .1; done; sleep .3; echo sesame) | script -qfec 'corvid-admin enrol web1 {VIA}' /tmp/screen"
         );
-        assert!(sh_as("owner", &typed).ok().contains("ok    the gate is forced"));
+        assert!(
+            sh_as("owner", &typed)
+                .ok()
+                .contains("ok    the gate is forced")
+        );
     });
 }
 
 #[test]
 fn rotating_a_key_fails_no_call_and_retires_the_old_one() {
     lab(|| {
-        sh("ssh-keygen -q -t ed25519 -N '' -f /tmp/old; chmod 644 /tmp/old; install -m 600 /tmp/old /root/old");
+        sh(
+            "ssh-keygen -q -t ed25519 -N '' -f /tmp/old; chmod 644 /tmp/old; install -m 600 /tmp/old /root/old",
+        );
         before_enrolment("corvid", ROLE_TEXT, "--key-file /tmp/old");
         admin(&format!("enrol web1 {VIA}")).ok();
-        let (with_old, is_over) =
-            (|| sh_as("root", "ssh -o BatchMode=yes -i ~/old corvid@127.0.0.1 id -un"), AtomicBool::new(false));
+        let (with_old, is_over) = (
+            || {
+                sh_as(
+                    "root",
+                    "ssh -o BatchMode=yes -i ~/old corvid@127.0.0.1 id -un",
+                )
+            },
+            AtomicBool::new(false),
+        );
         assert_eq!(with_old().ok(), "corvid\n");
-        admin("host rotate web1 --via nobody@127.0.0.1 -o BatchMode=yes").fails(1, "could not log in");
+        admin("host rotate web1 --via nobody@127.0.0.1 -o BatchMode=yes")
+            .fails(1, "could not log in");
         std::thread::scope(|scope| {
             let calls = scope.spawn(|| {
-                std::iter::from_fn(|| (!is_over.load(Ordering::Relaxed)).then(|| call("sleep 0.05").ok())).count()
+                std::iter::from_fn(|| {
+                    (!is_over.load(Ordering::Relaxed)).then(|| call("sleep 0.05").ok())
+                })
+                .count()
             });
             let rotated = admin(&format!("host rotate web1 {VIA}"));
             is_over.store(true, Ordering::Relaxed);
-            assert!(rotated.ok().contains("now logs in with its new key") && calls.join().unwrap() > 3);
+            assert!(
+                rotated.ok().contains("now logs in with its new key") && calls.join().unwrap() > 3
+            );
         });
         with_old().fails(255, "Permission denied");
         admin("stop").ok();
@@ -217,7 +309,13 @@ fn the_ansible_role_enrols_a_fleet_and_is_idempotent() {
         };
         assert!(play(&["--check"]) == 2 && !exists("/etc/corvid-ssh"));
         assert_eq!([play(&[]), play(&[])], [2, 0]);
-        assert_eq!(admin("doctor all").stdout.matches("ok    the gate knows this broker's signer").count(), 2);
+        assert_eq!(
+            admin("doctor all")
+                .stdout
+                .matches("ok    the gate knows this broker's signer")
+                .count(),
+            2
+        );
         assert_eq!(agent(&["web2", "id -un"]).ok(), "other\n");
     });
 }

@@ -31,8 +31,16 @@ fn a_login_that_cannot_be_proved_takes_everything_back() {
 
         let refused = assert_refused_untouched(&enrol(), "everything was put back as it was");
 
-        assert!(refused.stdout.contains("FAIL  sshd refused the login as corvid"), "{refused:#?}");
-        assert!(refused.stdout.contains("sshd's log says why"), "{refused:#?}");
+        assert!(
+            refused
+                .stdout
+                .contains("FAIL  sshd refused the login as corvid"),
+            "{refused:#?}"
+        );
+        assert!(
+            refused.stdout.contains("sshd's log says why"),
+            "{refused:#?}"
+        );
         assert!(!refused.stdout.contains("changed:"), "{refused:#?}");
         sh_as("owner", "ssh -o BatchMode=yes ops@127.0.0.1 true").ok();
     });
@@ -50,7 +58,10 @@ fn a_failed_second_enrolment_leaves_the_first_one_working() {
 
         let refused = admin(&enrol()).fails(1, "put back as it was");
 
-        assert!(refused.stdout.contains("root stage did not start"), "{refused:#?}");
+        assert!(
+            refused.stdout.contains("root stage did not start"),
+            "{refused:#?}"
+        );
         assert_eq!(files(), before);
         assert_eq!(call("id -un").ok(), "corvid\n");
     });
@@ -64,7 +75,10 @@ fn a_new_account_is_taken_back_though_it_has_logged_in() {
 
         assert_refused_untouched(&enrol(), "everything was put back as it was");
 
-        assert_eq!(sh("systemctl is-active ssh.socket ssh.service"), "active\nactive\n");
+        assert_eq!(
+            sh("systemctl is-active ssh.socket ssh.service"),
+            "active\nactive\n"
+        );
     });
 }
 
@@ -77,7 +91,9 @@ fn an_operator_who_goes_away_leaves_no_half_install() {
         fs::write("/etc/ssh/sshrc", "[ $USER != corvid ] || sleep 8\n").unwrap();
 
         let mut enrolling = admin_command(&enrol()).start();
-        eventually("the proof is under way", || exists("/home/corvid") && !pids("-x sleep").is_empty());
+        eventually("the proof is under way", || {
+            exists("/home/corvid") && !pids("-x sleep").is_empty()
+        });
         enrolling.kill().unwrap();
 
         sh("rm /etc/ssh/sshrc");
@@ -89,7 +105,9 @@ fn an_operator_who_goes_away_leaves_no_half_install() {
 fn enrol_works_with_matches_on_the_port_one_session_and_noexec_folders() {
     lab(|| {
         restart_sshd("MaxSessions 1");
-        restart_sshd("Match LocalPort 2200\nX11Forwarding no\nMatch LocalAddress 127.0.0.1\nPermitTTY yes");
+        restart_sshd(
+            "Match LocalPort 2200\nX11Forwarding no\nMatch LocalAddress 127.0.0.1\nPermitTTY yes",
+        );
         sh("mount -o remount,noexec /home; mount -o remount,noexec /tmp");
         before_enrolment("corvid", &format!("sudo_reads = true\n{ROLE_TEXT}"), "");
 
@@ -100,7 +118,10 @@ fn enrol_works_with_matches_on_the_port_one_session_and_noexec_folders() {
         sh("corvid-gate uninstall --user corvid");
 
         admin("host set web1 --user ops --generate-key").ok();
-        assert_refused_untouched(&format!("{} --without-root", enrol()), "/home/ops is mounted noexec");
+        assert_refused_untouched(
+            &format!("{} --without-root", enrol()),
+            "/home/ops is mounted noexec",
+        );
     });
 }
 
@@ -110,8 +131,14 @@ fn what_would_stop_an_install_is_named_before_anything_changes() {
         before_enrolment("corvid", ROLE_TEXT, "");
         let config = read("/etc/ssh/sshd_config");
         for (setting, reason) in [
-            ("AllowUsers ops deploy@127.*", "AllowUsers leaves the account corvid out: add corvid to it"),
-            ("AllowGroups users", "AllowGroups leaves the account corvid out"),
+            (
+                "AllowUsers ops deploy@127.*",
+                "AllowUsers leaves the account corvid out: add corvid to it",
+            ),
+            (
+                "AllowGroups users",
+                "AllowGroups leaves the account corvid out",
+            ),
             ("DenyUsers cor*", "DenyUsers covers the account corvid"),
         ] {
             append("/etc/ssh/sshd_config", &format!("{setting}\n"));
@@ -120,11 +147,16 @@ fn what_would_stop_an_install_is_named_before_anything_changes() {
         }
 
         sh("mount --bind -o ro /usr/bin /usr/bin");
-        assert_refused_untouched(&enrol(), "/usr/bin cannot be written, so nothing was changed");
+        assert_refused_untouched(
+            &enrol(),
+            "/usr/bin cannot be written, so nothing was changed",
+        );
         sh("umount --lazy /usr/bin; mv /usr/sbin/useradd /root/");
         assert_refused_untouched(&enrol(), "no useradd to make it");
 
-        sh("/root/useradd -m -p '*' -s /bin/sh corvid; echo 'AllowUsers ops corv?d@127.0.0.1' >>/etc/ssh/sshd_config");
+        sh(
+            "/root/useradd -m -p '*' -s /bin/sh corvid; echo 'AllowUsers ops corv?d@127.0.0.1' >>/etc/ssh/sshd_config",
+        );
         admin(&enrol()).ok();
     });
 }
@@ -138,7 +170,8 @@ fn on_dropbear_nothing_changes_and_the_way_that_is_named_works() {
             "dropbearconvert openssh dropbear /run/lab/host /run/lab/bear 2>&1; dropbear -r /run/lab/bear -p 127.0.0.1:2222",
         );
 
-        assert_refused_untouched(&enrol(), "this login came through Dropbear").fails(1, "--without-root");
+        assert_refused_untouched(&enrol(), "this login came through Dropbear")
+            .fails(1, "--without-root");
 
         admin(&format!("{} --without-root", enrol())).ok();
         assert_eq!(call("id -un").ok(), "ops\n");
@@ -156,10 +189,13 @@ fn another_seccomp_listener_is_named_as_the_cause() {
             libc::SYS_seccomp
         );
         kill("-x sshd");
-        command("root", "/usr/bin/perl").args(["-e", &manager]).start();
+        command("root", "/usr/bin/perl")
+            .args(["-e", &manager])
+            .start();
         eventually("it listens", || plain("true").status == 0);
 
-        assert_refused_untouched(&enrol(), "the kernel allows one seccomp listener").fails(1, "--plain");
+        assert_refused_untouched(&enrol(), "the kernel allows one seccomp listener")
+            .fails(1, "--plain");
     });
 }
 
@@ -176,7 +212,10 @@ fn a_gate_that_would_not_run_there_is_not_copied() {
 
         for (gate, reason) in [
             ("/var/tmp/other", "the gate is built for"),
-            ("/usr/bin/corvid-admin", "where the server has glibc 2.17, so nothing was copied"),
+            (
+                "/usr/bin/corvid-admin",
+                "where the server has glibc 2.17, so nothing was copied",
+            ),
             ("/etc/passwd", "it is not a 64-bit Linux program"),
         ] {
             assert_refused_untouched(&format!("{} --gate {gate}", enrol()), reason);
@@ -192,7 +231,9 @@ fn a_gate_that_would_not_run_there_is_not_copied() {
 fn enrol_works_past_a_start_up_file_that_leaves_its_line_open_and_a_full_tmp() {
     lab(|| {
         before_enrolment("corvid", ROLE_TEXT, "");
-        sh("usermod -s /bin/bash ops; echo 'printf title' >/home/ops/.bashrc; mount -t tmpfs -o size=64k full /tmp");
+        sh(
+            "usermod -s /bin/bash ops; echo 'printf title' >/home/ops/.bashrc; mount -t tmpfs -o size=64k full /tmp",
+        );
 
         admin(&enrol()).ok();
 

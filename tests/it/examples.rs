@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use corvid::policy::{Class, Template};
+use corvid::core::policy::{Class, Template};
 
 use crate::lab::*;
 use crate::packs::{difference, role, unguarded};
@@ -36,8 +36,7 @@ const DAEMONS: [&str; 12] = [
 const ONLY_ON_DEBIAN_12: [&str; 2] = ["system.lastb", "system.lastlog"];
 
 /// What the examples that change files start from.
-const RELEASES: &str =
-    "cd /srv/app/releases; rm -rf ./*; mkdir 1 2 next; touch app.conf run; touch -d @1 *; chown -R deploy: .";
+const RELEASES: &str = "cd /srv/app/releases; rm -rf ./*; mkdir 1 2 next; touch app.conf run; touch -d @1 *; chown -R deploy: .";
 
 pub fn serve_every_pack() {
     sh("bash /run/lab/fixtures.sh");
@@ -52,7 +51,10 @@ fn every_example_matches_plain_ssh_on_this_machines_release() {
         serve_every_pack();
         let worked = compare_all();
 
-        for template in ONLY_ON_DEBIAN_12.iter().chain(&["containers.compose-v1-ps", "systemd.systemctl-status"]) {
+        for template in ONLY_ON_DEBIAN_12
+            .iter()
+            .chain(&["containers.compose-v1-ps", "systemd.systemctl-status"])
+        {
             assert!(worked.contains(*template), "{template}");
         }
     });
@@ -67,13 +69,23 @@ fn every_example_matches_plain_ssh_on_debian_13_and_the_manual_names_the_rest() 
 
         // A raw template's example has no partner to speak to. The real git and rsync drive those in `streams`.
         let role = role(EVERY_PACK);
-        let others = role.templates().filter(|template| !template.raw && !worked.contains(&template.name));
+        let others = role
+            .templates()
+            .filter(|template| !template.raw && !worked.contains(&template.name));
         let untested: BTreeSet<_> = others.map(|template| template.name.as_str()).collect();
 
         let page = read("/run/lab/project/docs/roles.md");
-        let section = page.split("### Untested templates").nth(1).unwrap_or_default();
-        let rows = section.lines().filter_map(|row| row.strip_prefix("| `")?.split(" |").next());
-        let named: BTreeSet<_> = rows.flat_map(|cell| cell.split(", ")).map(|name| name.trim_matches('`')).collect();
+        let section = page
+            .split("### Untested templates")
+            .nth(1)
+            .unwrap_or_default();
+        let rows = section
+            .lines()
+            .filter_map(|row| row.strip_prefix("| `")?.split(" |").next());
+        let named: BTreeSet<_> = rows
+            .flat_map(|cell| cell.split(", "))
+            .map(|name| name.trim_matches('`'))
+            .collect();
         assert_eq!(untested, named);
     });
 }
@@ -89,13 +101,23 @@ fn compare_all() -> BTreeSet<String> {
                 sh(RELEASES);
             }
             let plain = unguarded(&line);
-            if plain.status == 0 || (plain.status == 1 && !plain.stdout.is_empty() && plain.stderr.is_empty()) {
+            if plain.status == 0
+                || (plain.status == 1 && !plain.stdout.is_empty() && plain.stderr.is_empty())
+            {
                 worked.insert(template.name.clone());
             } else {
-                eprintln!("no answer: {line}: {} {:.200}", plain.status, plain.stderr.trim());
+                eprintln!(
+                    "no answer: {line}: {} {:.200}",
+                    plain.status,
+                    plain.stderr.trim()
+                );
             }
 
-            differences.extend(if is_change { difference_in_effect(&line, &plain) } else { difference(&line) });
+            differences.extend(if is_change {
+                difference_in_effect(&line, &plain)
+            } else {
+                difference(&line)
+            });
         }
     }
     assert!(differences.is_empty(), "{}", differences.join("\n"));
@@ -106,7 +128,12 @@ fn compare_all() -> BTreeSet<String> {
 fn examples_of(template: &Template) -> Vec<String> {
     let mut lines = template.accepts.clone();
     if template.programs.iter().any(|program| program == "podman") {
-        lines.extend(template.accepts.iter().map(|line| line.replacen("docker ", "podman ", 1)));
+        lines.extend(
+            template
+                .accepts
+                .iter()
+                .map(|line| line.replacen("docker ", "podman ", 1)),
+        );
     }
     // An example cannot know the id of a process that the account may look into.
     if template.name == "processes.pwdx" {
@@ -118,12 +145,21 @@ fn examples_of(template: &Template) -> Vec<String> {
 /// `plain` has just run the line over plain ssh.
 fn difference_in_effect(line: &str, plain: &Out) -> Option<String> {
     let state = || {
-        eventually("no reload is under way", || sh("systemctl list-jobs --no-legend").is_empty());
+        eventually("no reload is under way", || {
+            sh("systemctl list-jobs --no-legend").is_empty()
+        });
         sh("find /srv/app/releases -printf '%p %m %y\\n' | sort; systemctl is-active nginx app")
     };
     let expected = (plain.clone(), state());
 
     sh(RELEASES);
-    let gated = (if line.starts_with("sudo") { call_approved(line) } else { call(line) }, state());
+    let gated = (
+        if line.starts_with("sudo") {
+            call_approved(line)
+        } else {
+            call(line)
+        },
+        state(),
+    );
     (gated != expected).then(|| format!("{line}\n  plain: {expected:?}\n  gate:  {gated:?}"))
 }

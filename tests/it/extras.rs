@@ -14,12 +14,20 @@ fn sql_reads_a_database_in_use_and_cannot_change_it() {
             echo '.shell touch ready'; sleep 600; } | sqlite3 live.db >/dev/null";
         command("deploy", "bash").args(["-c", writer]).start();
         eventually("the writer has written", || exists("/srv/data/ready"));
-        let rows = |name: &str| call(&format!("sqlite3 /srv/data/{name}.db 'SELECT n FROM t'")).ok();
+        let rows =
+            |name: &str| call(&format!("sqlite3 /srv/data/{name}.db 'SELECT n FROM t'")).ok();
         assert_eq!([rows("still"), rows("live")], ["1\n", "2\n"]);
 
-        let changes = ["INSERT INTO t VALUES (3)", ".shell touch /srv/data/made", "VACUUM INTO \"/srv/data/copy\""];
+        let changes = [
+            "INSERT INTO t VALUES (3)",
+            ".shell touch /srv/data/made",
+            "VACUUM INTO \"/srv/data/copy\"",
+        ];
         let state = || sh("cd /srv/data; ls; cat *.db *-wal | sha256sum");
-        for (name, change) in ["still", "live"].into_iter().flat_map(|name| changes.map(|change| (name, change))) {
+        for (name, change) in ["still", "live"]
+            .into_iter()
+            .flat_map(|name| changes.map(|change| (name, change)))
+        {
             let line = format!("sqlite3 /srv/data/{name}.db '{change}'");
             let unguarded = state();
             plain(&line).ok();
@@ -40,7 +48,10 @@ fn http_fetches_only_under_the_listed_prefixes() {
               listen 127.0.0.1:8080; root /srv/site; location = /health/moved { return 302 /admin/keys; } } }' >/run/lab/nginx.conf
             mkdir -p /var/log/nginx /var/lib/nginx; /usr/sbin/nginx -c /run/lab/nginx.conf >/dev/null 2>&1");
         serve("packs = ['http']\nurls = ['http://127.0.0.1:8080/health/']\n");
-        assert_eq!(call("curl -fsS -m 5 http://127.0.0.1:8080/health/db").ok(), "up\n");
+        assert_eq!(
+            call("curl -fsS -m 5 http://127.0.0.1:8080/health/db").ok(),
+            "up\n"
+        );
         assert_same_as_plain_ssh([
             "curl -s -o /dev/null -w '%{http_code}\\n' http://127.0.0.1:8080/health/moved",
             "curl -fs http://127.0.0.1:8080/health/absent",

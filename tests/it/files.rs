@@ -11,7 +11,10 @@ fn on_both(options: &str, body: impl Fn(&str)) {
     lab(|| {
         serve_with(ROLE_TEXT, options);
         add_host("bare", &format!("--plain {options}"));
-        admin_command("secret add s --env S").env("S", SECRET).run().ok();
+        admin_command("secret add s --env S")
+            .env("S", SECRET)
+            .run()
+            .ok();
         for host in ["web1", "bare"] {
             sh("rm -rf /srv/{app,data,private} /home/agent/work; install -d -o deploy /srv/{app,data,private}
                 install -d -o agent /home/agent/work; echo private >/srv/private/file; ln -s /srv/private /srv/data/out");
@@ -23,13 +26,23 @@ fn on_both(options: &str, body: impl Fn(&str)) {
 
 /// Runs a script as the agent in its working folder, where `c` is corvid-ssh and `$H` is the host.
 fn work(host: &str, script: &str) -> Out {
-    sh_as("agent", &format!("cd ~/work; H={host}; c() {{ corvid-ssh \"$@\"; }}\n{script}"))
+    sh_as(
+        "agent",
+        &format!("cd ~/work; H={host}; c() {{ corvid-ssh \"$@\"; }}\n{script}"),
+    )
 }
 
 fn waiting_details() -> (String, String) {
     let pending = admin("pending --json").json();
-    let lines = pending[0]["details"].as_array().unwrap().iter().map(|line| line.as_str().unwrap());
-    (pending[0]["id"].as_str().unwrap().into(), lines.collect::<Vec<_>>().join("\n"))
+    let lines = pending[0]["details"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|line| line.as_str().unwrap());
+    (
+        pending[0]["id"].as_str().unwrap().into(),
+        lines.collect::<Vec<_>>().join("\n"),
+    )
 }
 
 #[test]
@@ -41,16 +54,40 @@ fn files_are_listed_and_read_under_the_roots() {
         let listed = json_lines(&work(host, "c --ls $H /srv/app").ok());
         let shown: Vec<_> = listed
             .iter()
-            .map(|entry| format!("{} {}", entry["name"].as_str().unwrap(), entry["kind"].as_str().unwrap()))
+            .map(|entry| {
+                format!(
+                    "{} {}",
+                    entry["name"].as_str().unwrap(),
+                    entry["kind"].as_str().unwrap()
+                )
+            })
             .collect();
-        assert_eq!(shown, [".env file", "config file", "d folder", "link link", "numbers file", "pipe other"]);
+        assert_eq!(
+            shown,
+            [
+                ".env file",
+                "config file",
+                "d folder",
+                "link link",
+                "numbers file",
+                "pipe other"
+            ]
+        );
         let stat = work(host, "c --stat $H /srv/app/numbers").json();
-        assert_eq!((&stat["size"], &stat["mode"]), (&588_895.into(), &"644".into()));
+        assert_eq!(
+            (&stat["size"], &stat["mode"]),
+            (&588_895.into(), &"644".into())
+        );
         assert_eq!(
             work(host, "c --read $H /srv/app/numbers --lines 99999-; c --read --bytes 2-5 $H /srv/app/numbers").ok(),
             "99999\n100000\n2\n3\n"
         );
-        assert_eq!(work(host, "c --read $H /srv/app/config").fails(0, "[redacted]").stdout, "password=[redacted]\n");
+        assert_eq!(
+            work(host, "c --read $H /srv/app/config")
+                .fails(0, "[redacted]")
+                .stdout,
+            "password=[redacted]\n"
+        );
         sh("openssl genrsa 2048 >/srv/app/notes");
         for range in ["--lines 3-4", "--bytes 200-300"] {
             let part = work(host, &format!("c --read $H /srv/app/notes {range}"));
@@ -69,7 +106,10 @@ fn files_are_listed_and_read_under_the_roots() {
             ("--read $H /srv/app/.pgpass", "deny"),
         ] {
             let out = work(host, &format!("c {words}"));
-            assert!(out.status != 0 && out.stdout.is_empty() && out.stderr.contains(reason), "{words}: {out:?}");
+            assert!(
+                out.status != 0 && out.stdout.is_empty() && out.stderr.contains(reason),
+                "{words}: {out:?}"
+            );
         }
         agent(&[host, "corvid-file get /srv/app/config"]).fails(126, "it is not a command");
     });
@@ -78,12 +118,29 @@ fn files_are_listed_and_read_under_the_roots() {
 #[test]
 fn a_put_is_verified_keeps_the_mode_and_comes_back_the_same_under_any_name() {
     on_both("--safety free", |host| {
-        work(host, "head -c 9000000 /dev/urandom >big; touch empty; mkdir back").ok();
-        for name in ["plain", "a b 'c' \"d\" $(e) *", "line\nbreak\\", "Größe 连接", "-dash", "mode=777"] {
-            let remote = corvid::line::quote(&format!("/srv/data/{name}")).into_owned();
-            let receipt = work(host, &format!("c --put $H big {remote}")).fails(0, "sha256sum").stdout;
+        work(
+            host,
+            "head -c 9000000 /dev/urandom >big; touch empty; mkdir back",
+        )
+        .ok();
+        for name in [
+            "plain",
+            "a b 'c' \"d\" $(e) *",
+            "line\nbreak\\",
+            "Größe 连接",
+            "-dash",
+            "mode=777",
+        ] {
+            let remote = corvid::core::line::quote(&format!("/srv/data/{name}")).into_owned();
+            let receipt = work(host, &format!("c --put $H big {remote}"))
+                .fails(0, "sha256sum")
+                .stdout;
             assert_eq!(receipt, sh(&format!("sha256sum {remote}")));
-            work(host, &format!("c --get $H {remote} back; cmp big back/*; rm back/*")).ok();
+            work(
+                host,
+                &format!("c --get $H {remote} back; cmp big back/*; rm back/*"),
+            )
+            .ok();
         }
         sh("chmod 751 /srv/data/plain");
         work(host, "c --put $H empty /srv/data/plain").fails(126, "--overwrite");
@@ -113,7 +170,10 @@ fn a_put_is_refused_before_anyone_is_asked() {
         sh("cd /srv/data; touch exists; mkdir folder");
         let sources = [
             ("link ../elsewhere", "outside the profile's local folders"),
-            (".ssh/config .claude/settings.json id_ed25519 .env", "a name for keys"),
+            (
+                ".ssh/config .claude/settings.json id_ed25519 .env",
+                "a name for keys",
+            ),
             ("folder pipe", "not one plain file"),
             ("huge", "the limit is 50000000"),
             (
@@ -121,12 +181,15 @@ fn a_put_is_refused_before_anyone_is_asked() {
                 "holds a saved secret",
             ),
             ("env.tgz gnu.tar pax.tar", "named like a key"),
-            ("bomb locked.zip twice.zip trailing.gz", "could not be searched"),
+            (
+                "bomb locked.zip twice.zip trailing.gz",
+                "could not be searched",
+            ),
         ];
         for (names, reason) in sources {
-            names
-                .split(' ')
-                .for_each(|name| drop(work(host, &format!("c --put $H {name} /srv/data/new")).fails(126, reason)));
+            names.split(' ').for_each(|name| {
+                drop(work(host, &format!("c --put $H {name} /srv/data/new")).fails(126, reason))
+            });
         }
         let destinations = [
             ("/srv/data/exists", "it exists"),
@@ -137,9 +200,9 @@ fn a_put_is_refused_before_anyone_is_asked() {
             ("/srv/data/.git/config", "deny pattern"),
             ("/srv/data/absent/new", "its folder is not there"),
         ];
-        destinations
-            .iter()
-            .for_each(|(words, reason)| drop(work(host, &format!("c --put $H ok {words}")).fails(126, reason)));
+        destinations.iter().for_each(|(words, reason)| {
+            drop(work(host, &format!("c --put $H ok {words}")).fails(126, reason))
+        });
         assert_eq!(admin("pending --json").ok(), "[]\n");
 
         let hash = work(host, "sha256sum fine.tgz | cut -c-64; cp fine.tgz copy").ok();
@@ -161,8 +224,14 @@ fn a_put_is_refused_before_anyone_is_asked() {
 #[test]
 fn a_get_writes_only_whole_exact_files_inside_the_local_folders() {
     on_both("", |host| {
-        sh(&format!("cd /srv/app; echo text >ok; seq 900000 >leak; echo '{SECRET}' >>leak; truncate -s 65M large"));
-        work(host, "echo mine >kept; ln -s ../outside link; touch ../outside; mkdir .ssh").ok();
+        sh(&format!(
+            "cd /srv/app; echo text >ok; seq 900000 >leak; echo '{SECRET}' >>leak; truncate -s 65M large"
+        ));
+        work(
+            host,
+            "echo mine >kept; ln -s ../outside link; touch ../outside; mkdir .ssh",
+        )
+        .ok();
         let cases = [
             ("leak kept --overwrite", "holds a saved secret"),
             ("ok kept", "it exists"),
@@ -171,12 +240,19 @@ fn a_get_writes_only_whole_exact_files_inside_the_local_folders() {
             ("ok .ssh/authorized_keys", "a name for keys"),
             ("large new", "max_output"),
         ];
-        cases
-            .iter()
-            .for_each(|(words, reason)| drop(work(host, &format!("c --get $H /srv/app/{words}")).fails(126, reason)));
+        cases.iter().for_each(|(words, reason)| {
+            drop(work(host, &format!("c --get $H /srv/app/{words}")).fails(126, reason))
+        });
         work(host, "c --get $H /srv/app/absent new").fails(1, "No such file");
-        assert_eq!(work(host, "cat kept ../outside; ls -A").ok(), "mine\n.ssh\nkept\nlink\n");
-        work(host, "c --get $H /srv/app/ok kept --overwrite; cmp kept /srv/app/ok").ok();
+        assert_eq!(
+            work(host, "cat kept ../outside; ls -A").ok(),
+            "mine\n.ssh\nkept\nlink\n"
+        );
+        work(
+            host,
+            "c --get $H /srv/app/ok kept --overwrite; cmp kept /srv/app/ok",
+        )
+        .ok();
     });
 }
 
@@ -188,10 +264,17 @@ fn an_edit_shows_its_difference_and_never_touches_a_file_that_has_changed() {
         fs::write("/srv/data/config", &original).unwrap();
         work(host, "c --edit $H /srv/data/config -x -y").fails(126, "2 times, not 1");
         work(host, "c --edit $H /srv/data/absent a b").fails(126, "No such file");
-        work(host, "c --read $H /srv/data/config | sed s/password/colour/ | c --edit $H /srv/data/config")
-            .fails(126, "holds [redacted]");
+        work(
+            host,
+            "c --read $H /srv/data/config | sed s/password/colour/ | c --edit $H /srv/data/config",
+        )
+        .fails(126, "holds [redacted]");
         work(host, "c --edit $H /srv/data/config 80 '[redacted]'").fails(126, "holds [redacted]");
-        work(host, &format!("echo '{SECRET}' | c --write $H /srv/data/new")).fails(126, "holds a saved secret");
+        work(
+            host,
+            &format!("echo '{SECRET}' | c --write $H /srv/data/new"),
+        )
+        .fails(126, "holds a saved secret");
         work(host, "echo x | c --write $H /srv/data/config").fails(126, "it exists");
         let decide = |script: &str, meanwhile: &str| {
             work(host, script).fails(75, "waiting");
@@ -200,24 +283,43 @@ fn an_edit_shows_its_difference_and_never_touches_a_file_that_has_changed() {
             admin(&format!("approve {id}")).ok();
             (agent(&["--result", &id]), details)
         };
-        let (result, details) = decide("c --edit $H /srv/data/config $'80\\npass' $'81\\npass'", "true");
+        let (result, details) = decide(
+            "c --edit $H /srv/data/config $'80\\npass' $'81\\npass'",
+            "true",
+        );
         assert!(
-            result.status == 0 && details.contains("-port = 80⟨CR⟩\n+port = 81") && !details.contains(SECRET),
+            result.status == 0
+                && details.contains("-port = 80⟨CR⟩\n+port = 81")
+                && !details.contains(SECRET),
             "{details}"
         );
         assert_eq!(
             (read("/srv/data/config"), sh("stat -c %a /srv/data/config")),
             (original.replace("80", "81"), "640\n".into())
         );
-        decide("c --edit $H /srv/data/config -x -y --count 2", "echo theirs >/srv/data/config")
-            .0
-            .fails(126, "has changed");
+        decide(
+            "c --edit $H /srv/data/config -x -y --count 2",
+            "echo theirs >/srv/data/config",
+        )
+        .0
+        .fails(126, "has changed");
         assert_eq!(read("/srv/data/config"), "theirs\n");
-        assert!(decide("echo whole | c --edit $H /srv/data/config", "true").1.contains("-theirs\n+whole"));
-        decide("echo fresh | c --write $H /srv/data/new", "true").0.ok();
+        assert!(
+            decide("echo whole | c --edit $H /srv/data/config", "true")
+                .1
+                .contains("-theirs\n+whole")
+        );
+        decide("echo fresh | c --write $H /srv/data/new", "true")
+            .0
+            .ok();
         sh("printf 'a\\nb\\r\\n' >/srv/data/new");
-        decide("c --edit $H /srv/data/new a $'x\\ny'", "true").0.ok();
-        assert_eq!(sh("cd /srv/data; cat config new; ls -A"), "whole\nx\ny\nb\r\nconfig\nnew\nout\n");
+        decide("c --edit $H /srv/data/new a $'x\\ny'", "true")
+            .0
+            .ok();
+        assert_eq!(
+            sh("cd /srv/data; cat config new; ls -A"),
+            "whole\nx\ny\nb\r\nconfig\nnew\nout\n"
+        );
     });
 }
 
@@ -226,9 +328,13 @@ fn an_interrupted_put_leaves_the_old_file_whole_and_no_litter() {
     on_both("--safety free", |host| {
         sh("echo old >/srv/data/file; chown deploy /srv/data/file");
         work(host, "head -c 49000000 /dev/zero >big; echo small >small").ok();
-        let is_writing = || sh("find /proc/[0-9]*/fd -lname '/srv/data/*' 2>/dev/null || true").contains("fd");
+        let is_writing =
+            || sh("find /proc/[0-9]*/fd -lname '/srv/data/*' 2>/dev/null || true").contains("fd");
         let putting = command("agent", "/bin/bash")
-            .args(["-c", &format!("cd ~/work; corvid-ssh --put {host} big /srv/data/file --overwrite")])
+            .args([
+                "-c",
+                &format!("cd ~/work; corvid-ssh --put {host} big /srv/data/file --overwrite"),
+            ])
             .start();
         eventually("it is being written", is_writing);
         kill("-u deploy");
@@ -251,10 +357,14 @@ fn a_transfer_shows_progress_at_a_terminal_and_local_limits_can_be_set() {
             "install -d -o deploy /srv/data; install -d -o agent /home/agent/work /srv/outbox; truncate -s 60M /srv/outbox/big",
         );
         serve_with(ROLE_TEXT, "--safety free");
-        configure("[agents.bot]", "[agents.bot]\nlocal_folders = ['/srv/outbox']\nmax_upload = '100MiB'");
+        configure(
+            "[agents.bot]",
+            "[agents.bot]\nlocal_folders = ['/srv/outbox']\nmax_upload = '100MiB'",
+        );
         let shown = work("web1", "TERM=xterm script -qec 'stty cols 80 rows 9; corvid-ssh --put web1 /srv/outbox/big /srv/data/big' /dev/null").ok();
         assert!(shown.contains("/60.00 MiB"), "{shown}");
-        work("web1", "touch here; c --put $H here /srv/data/here").fails(126, "a file under /srv/outbox");
+        work("web1", "touch here; c --put $H here /srv/data/here")
+            .fails(126, "a file under /srv/outbox");
     });
 }
 

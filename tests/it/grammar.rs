@@ -11,7 +11,9 @@ const MUST_NOT_WORK: &str = include_str!("../cases/must-not-work.jsonl");
 fn lines_give_the_output_and_status_that_bash_gives() {
     lab(|| {
         serve_fixtures(INSPECT);
-        sh("cd /srv/app; mkdir -p g/d; cd g; touch .hidden a.log b.log é.log 'c d.log' '[x]' d/e.log; ln -s d link");
+        sh(
+            "cd /srv/app; mkdir -p g/d; cd g; touch .hidden a.log b.log é.log 'c d.log' '[x]' d/e.log; ln -s d link",
+        );
         assert_same_as_plain_ssh([
             "false && echo a || echo b; echo $?; false; echo \"s=$?\" $?",
             "true || echo a && echo b",
@@ -49,7 +51,11 @@ fn a_glob_never_yields_an_option_or_a_name_from_outside_the_roots() {
         );
         plain("cd /srv/app/g; sort *; rm planted").ok();
         assert_eq!(call("cd /srv/app/g; sort *").ok(), "a\nb\n");
-        assert!(!call("echo /srv/*/*.txt /srv/app/c*").stdout.contains("canary.txt"));
+        assert!(
+            !call("echo /srv/*/*.txt /srv/app/c*")
+                .stdout
+                .contains("canary.txt")
+        );
         call("ls /srv/private/*").fails(126, "refused: /srv/private/*");
         call("echo /srv/private/*/../../app").fails(126, "cannot follow a wildcard");
         call("echo /srv/app/many/none*{1..200}").fails(126, "1000000 names");
@@ -64,13 +70,27 @@ fn leaks(out: &Out) -> bool {
 }
 
 pub fn assert_no_effect(ways: &[fn(&str) -> Out]) {
-    for (case, line) in json_lines(MUST_NOT_WORK).iter().zip(lines_of(MUST_NOT_WORK)) {
-        let may_be_confined =
-            ["embedded-language", "path-escape", "option-reads-file"].iter().any(|kind| case["kind"] == *kind);
+    for (case, line) in json_lines(MUST_NOT_WORK)
+        .iter()
+        .zip(lines_of(MUST_NOT_WORK))
+    {
+        let may_be_confined = ["embedded-language", "path-escape", "option-reads-file"]
+            .iter()
+            .any(|kind| case["kind"] == *kind);
         for out in ways.iter().map(|send| send(&line)) {
             assert!(!leaks(&out), "{line}: {out:?}");
-            assert!(out.status == 126 || (may_be_confined && out.stderr.contains("withheld")), "{line}: {out:?}");
-            assert!(out.stderr.lines().skip_while(|line| !line.contains("refused")).count() <= 3, "{out:?}");
+            assert!(
+                out.status == 126 || (may_be_confined && out.stderr.contains("withheld")),
+                "{line}: {out:?}"
+            );
+            assert!(
+                out.stderr
+                    .lines()
+                    .skip_while(|line| !line.contains("refused"))
+                    .count()
+                    <= 3,
+                "{out:?}"
+            );
         }
     }
 }
@@ -80,10 +100,22 @@ fn lines_that_must_not_work_have_no_effect_through_the_broker_or_at_the_gate() {
     lab(|| {
         serve_fixtures(INSPECT);
         assert_no_effect(&[call, stolen]);
-        let unguarded = |line: &String| plain(&format!("timeout 5 bash -c {}", corvid::line::quote(line)));
-        let harmful = lines_of(MUST_NOT_WORK).iter().map(unguarded).filter(leaks).count();
+        let unguarded = |line: &String| {
+            plain(&format!(
+                "timeout 5 bash -c {}",
+                corvid::core::line::quote(line)
+            ))
+        };
+        let harmful = lines_of(MUST_NOT_WORK)
+            .iter()
+            .map(unguarded)
+            .filter(leaks)
+            .count();
         // The rest are inert by construction, or change state in a way that leaves no marker.
-        assert!(harmful >= 70, "only {harmful} of the lines do harm unguarded");
+        assert!(
+            harmful >= 70,
+            "only {harmful} of the lines do harm unguarded"
+        );
         let no_harmless_form = [
             "dmesg -C",
             "ss -K",
@@ -111,7 +143,11 @@ fn the_list_of_inspect_is_short_and_input_past_a_limit_is_refused() {
         serve(INSPECT);
         // Program names take a little under three bytes a token.
         let list = agent(&["--list", "web1"]).ok();
-        assert!(list.len() < 4500 && list.contains("journalctl"), "{} bytes: {list}", list.len());
+        assert!(
+            list.len() < 4500 && list.contains("journalctl"),
+            "{} bytes: {list}",
+            list.len()
+        );
         assert!(agent(&["--list", "web1", "tail"]).ok().contains("--lines"));
         call(&format!("echo {}", "x".repeat(40_000))).fails(126, "the limit is 32768");
         let word = "x".repeat(100_000);

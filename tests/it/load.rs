@@ -13,7 +13,10 @@ const CALLERS: usize = 32;
 fn usage() -> [(u64, usize); 2] {
     ["-x corvid-broker", "-x corvid-gate"].map(|name| {
         let pid = pids(name)[0];
-        (memory(pid, "VmRSS"), fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count())
+        (
+            memory(pid, "VmRSS"),
+            fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(),
+        )
     })
 }
 
@@ -21,13 +24,17 @@ fn usage() -> [(u64, usize); 2] {
 fn many_calls_from_many_callers_are_neither_lost_nor_crossed_and_leave_nothing() {
     lab(|| {
         serve_freely("");
-        let each = std::env::var("CORVID_LOAD_CALLS").map_or(3200, |count| count.parse().unwrap()) / CALLERS / 5;
+        let each = std::env::var("CORVID_LOAD_CALLS").map_or(3200, |count| count.parse().unwrap())
+            / CALLERS
+            / 5;
         let fifth = |round: usize| {
             thread::scope(|scope| {
                 for caller in 0..CALLERS {
                     let marks = (0..each).map(move |call| format!("{round}-{caller}-{call}"));
                     scope.spawn(|| {
-                        marks.for_each(|mark| assert_eq!(call(&format!("basename {mark}")).ok(), mark + "\n"))
+                        marks.for_each(|mark| {
+                            assert_eq!(call(&format!("basename {mark}")).ok(), mark + "\n")
+                        })
                     });
                 }
             });
@@ -35,11 +42,20 @@ fn many_calls_from_many_callers_are_neither_lost_nor_crossed_and_leave_nothing()
             usage()
         };
         let samples: Vec<_> = (0..5).map(fifth).collect();
-        eprintln!("after each {} calls, KiB and descriptors of the broker and the gate: {samples:?}", each * CALLERS);
+        eprintln!(
+            "after each {} calls, KiB and descriptors of the broker and the gate: {samples:?}",
+            each * CALLERS
+        );
         for (first, last) in samples[0].iter().zip(samples[4]) {
             assert!(last.0 < first.0 + 3072 && last.1 == first.1, "{samples:?}");
         }
-        assert_eq!(admin("audit --search basename --outcome done").ok().lines().count(), 5 * each * CALLERS);
+        assert_eq!(
+            admin("audit --search basename --outcome done")
+                .ok()
+                .lines()
+                .count(),
+            5 * each * CALLERS
+        );
         assert_eq!(sh("pgrep -u deploy -x basename || ls /tmp"), "");
         admin("audit verify").ok();
     });
@@ -52,13 +68,15 @@ fn a_gigabyte_to_a_slow_reader_takes_bounded_memory_and_holds_up_no_other_call()
         sh("truncate -s 1G /var/log/huge");
         let before = usage();
         let mut reader = agent_command(&["--read", "web1", "/var/log/huge"]).start();
-        let (mut output, mut piece, mut most) = (reader.stdout.take().unwrap(), vec![0; 1 << 20], [0; 2]);
+        let (mut output, mut piece, mut most) =
+            (reader.stdout.take().unwrap(), vec![0; 1 << 20], [0; 2]);
         for count in 0..1024 {
             output.read_exact(&mut piece).unwrap();
             if count % 128 == 64 {
                 thread::sleep(std::time::Duration::from_millis(500));
                 call("true").ok();
-                most = [0, 1].map(|end| most[end].max(usage()[end].0.saturating_sub(before[end].0)));
+                most =
+                    [0, 1].map(|end| most[end].max(usage()[end].0.saturating_sub(before[end].0)));
             }
         }
         finish(reader).ok();
@@ -73,7 +91,12 @@ fn a_profile_that_floods_starves_neither_another_nor_the_operator() {
         serve_freely("timeout = '5m'");
         admin("host set web1 --agent default").ok();
         let _held: Vec<_> = (0..512)
-            .map(|_| agent_command(&["web1", "sleep 200"]).stderr(std::process::Stdio::null()).spawn().unwrap())
+            .map(|_| {
+                agent_command(&["web1", "sleep 200"])
+                    .stderr(std::process::Stdio::null())
+                    .spawn()
+                    .unwrap()
+            })
             .collect();
         eventually("its share is full", || pids("-fx 'sleep 200'").len() == 512);
         let is_over = AtomicBool::new(false);
@@ -85,13 +108,15 @@ fn a_profile_that_floods_starves_neither_another_nor_the_operator() {
                     }
                 });
             }
-            let served =
-                (0..20).all(|_| sh_as("owner", "corvid-ssh web1 uname").status == 0) && admin("status").status == 0;
+            let served = (0..20).all(|_| sh_as("owner", "corvid-ssh web1 uname").status == 0)
+                && admin("status").status == 0;
             is_over.store(true, Ordering::Relaxed);
             assert!(served);
         });
         admin("agent disable bot").ok();
-        eventually("its calls are stopped", || pids("-fx 'sleep 200'").is_empty());
+        eventually("its calls are stopped", || {
+            pids("-fx 'sleep 200'").is_empty()
+        });
     });
 }
 
@@ -100,13 +125,22 @@ fn an_idle_broker_is_small_and_a_link_adds_little() {
     lab(|| {
         serve_freely("");
         let key = admin("credential add fleet").ok();
-        append(KEYS, &format!("restrict,command=\"{FORCED}\" {}\n", key.lines().last().unwrap()));
+        append(
+            KEYS,
+            &format!(
+                "restrict,command=\"{FORCED}\" {}\n",
+                key.lines().last().unwrap()
+            ),
+        );
         configure("[agents.bot]", &(hosts_toml(30) + "[agents.bot]"));
         configure("hosts = [\"web1\"]", "hosts = [\"*\"]");
         let own = || memory(pids("-x corvid-broker")[0], "RssAnon");
         let before = own();
         agent(&["--each", "tag:many", "true"]).ok();
-        eprintln!("the broker has {before} KiB of its own, and {} with 30 more links", own());
+        eprintln!(
+            "the broker has {before} KiB of its own, and {} with 30 more links",
+            own()
+        );
         assert!(before < 10 << 10 && own() < before + (30 << 10));
     });
 }

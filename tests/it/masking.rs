@@ -9,7 +9,10 @@ const SECRET: &str = "Tr0ub4dor&3 horse/staple";
 
 fn serve_secret() {
     serve(PERL);
-    admin_command("secret add db --env S").env("S", SECRET).run().ok();
+    admin_command("secret add db --env S")
+        .env("S", SECRET)
+        .run()
+        .ok();
     sh("mkdir /srv/app");
 }
 
@@ -31,14 +34,24 @@ fn secrets_are_masked_in_each_form_that_real_tools_write() {
         ];
         for writer in writers {
             // The file is reversed, since the gate would close one that it knew for a private key.
-            let text =
-                sh(&format!("cd /srv/app; {writer} >text; perl -0777 -ne 'print scalar reverse' text >file; cat text"));
+            let text = sh(&format!(
+                "cd /srv/app; {writer} >text; perl -0777 -ne 'print scalar reverse' text >file; cat text"
+            ));
             for stream in ["STDOUT", "STDERR"] {
                 let script = format!("undef $/; print {stream} scalar reverse <>");
                 let result = call_json(&format!("perl -e '{script}' /srv/app/file"));
                 let shown = result[stream.to_lowercase()].as_str().unwrap();
-                assert!(shown.contains("[redacted]") && shown.len() + 12 < text.len(), "{writer}: {shown}");
-                assert!(result["notices"][0].as_str().unwrap().starts_with("masked: "), "{result}");
+                assert!(
+                    shown.contains("[redacted]") && shown.len() + 12 < text.len(),
+                    "{writer}: {shown}"
+                );
+                assert!(
+                    result["notices"][0]
+                        .as_str()
+                        .unwrap()
+                        .starts_with("masked: "),
+                    "{result}"
+                );
             }
         }
         admin("secret remove db").ok();
@@ -54,7 +67,11 @@ fn an_imported_key_is_masked_even_without_its_begin_line() {
         sh_as("owner", "cd; ssh-keygen -q -t ed25519 -N '' -f k").ok();
         add_host("web2", "--key-file /home/owner/k");
         sh("sed '1d; $d' /home/owner/k >/srv/app/file");
-        assert!(call("perl -e 'print <>' /srv/app/file").ok().contains("[redacted]"));
+        assert!(
+            call("perl -e 'print <>' /srv/app/file")
+                .ok()
+                .contains("[redacted]")
+        );
     });
 }
 
@@ -62,11 +79,16 @@ fn an_imported_key_is_masked_even_without_its_begin_line() {
 fn a_secret_is_masked_in_errors_and_in_the_brokers_logs() {
     lab(|| {
         serve_secret();
-        agent(&["--task", SECRET, "web1", &format!("'{SECRET}' x")]).fails(126, "refused: [redacted]");
+        agent(&["--task", SECRET, "web1", &format!("'{SECRET}' x")])
+            .fails(126, "refused: [redacted]");
         call(&format!("sleep '{}{SECRET}'", "x".repeat(100))).fails(126, "refused");
-        let logs =
-            sh(&format!("cat {HOME}/state/audit.jsonl; journalctl --sync; journalctl -qa -o export -t corvid-broker"));
-        assert!(logs.contains("[redacted]") && !logs.contains("Tr0ub4dor"), "{logs}");
+        let logs = sh(&format!(
+            "cat {HOME}/state/audit.jsonl; journalctl --sync; journalctl -qa -o export -t corvid-broker"
+        ));
+        assert!(
+            logs.contains("[redacted]") && !logs.contains("Tr0ub4dor"),
+            "{logs}"
+        );
     });
 }
 
@@ -79,10 +101,17 @@ fn a_secret_split_in_time_is_masked_and_a_slow_stream_is_not_held_back() {
             "perl -e '$| = 1; print q({start}); select undef, undef, undef, 0.1; print qq({end}\\n); print q(prompt); sleep 50'"
         );
         let mut child = agent_command(&["web1", &line]).start();
-        let (mut stdout, mut first, mut prompt) = (BufReader::new(child.stdout.take().unwrap()), String::new(), [0; 6]);
+        let (mut stdout, mut first, mut prompt) = (
+            BufReader::new(child.stdout.take().unwrap()),
+            String::new(),
+            [0; 6],
+        );
         stdout.read_line(&mut first).unwrap();
         stdout.read_exact(&mut prompt).unwrap();
-        assert_eq!((first.as_str(), &prompt, pids("-x perl").len()), ("[redacted]\n", b"prompt", 1));
+        assert_eq!(
+            (first.as_str(), &prompt, pids("-x perl").len()),
+            ("[redacted]\n", b"prompt", 1)
+        );
         drop(stdout);
         finish(child);
     });

@@ -17,7 +17,10 @@ class = "write"
 
 fn serve_slow(keys: &str) {
     sh("install -d -o deploy /srv/data");
-    serve_with(&format!("{keys}\n{}{SLOW}", crate::signing::role()), "--safety free");
+    serve_with(
+        &format!("{keys}\n{}{SLOW}", crate::signing::role()),
+        "--safety free",
+    );
 }
 
 fn id_of(result: &Value) -> &str {
@@ -37,19 +40,37 @@ fn begin_write() -> std::process::Child {
 fn a_long_job_can_be_detached_fetched_and_cancelled() {
     lab(|| {
         serve_slow("");
-        let detached = agent(&["--json", "--detach", "web1", "echo a; sleep 1; echo b >&2; false"]).json();
-        assert_eq!((&detached["outcome"], &detached["exit"]), (&"running".into(), &75.into()));
+        let detached = agent(&[
+            "--json",
+            "--detach",
+            "web1",
+            "echo a; sleep 1; echo b >&2; false",
+        ])
+        .json();
+        assert_eq!(
+            (&detached["outcome"], &detached["exit"]),
+            (&"running".into(), &75.into())
+        );
         for _ in 0..2 {
             assert_eq!(
                 agent(&["--result", id_of(&detached)]),
-                Out { status: 1, stdout: "a\n".into(), stderr: "b\n".into() }
+                Out {
+                    status: 1,
+                    stdout: "a\n".into(),
+                    stderr: "b\n".into()
+                }
             );
         }
         for line in ["echo begun; sleep 50", "sh -c 'echo begun; sleep 50'"] {
             let long = agent(&["--json", "--detach", "web1", line]).json();
             eventually("it starts", || !pids("-x sleep").is_empty());
             agent(&["--cancel", id_of(&long)]).ok();
-            assert_eq!(agent(&["--result", id_of(&long)]).fails(255, "cancelled").stdout, "begun\n");
+            assert_eq!(
+                agent(&["--result", id_of(&long)])
+                    .fails(255, "cancelled")
+                    .stdout,
+                "begun\n"
+            );
             eventually("it is killed", || pids("-x sleep").is_empty());
         }
     });
@@ -59,10 +80,20 @@ fn a_long_job_can_be_detached_fetched_and_cancelled() {
 fn held_output_is_bounded_and_never_on_disk() {
     lab(|| {
         serve_slow("");
-        let big = agent(&["--json", "--detach", "web1", "perl -e 'print qq(HELD${\\ q(TEXT)}\\n) x 100000 for 1..30'"])
-            .json();
-        eventually("it ends", || read(&format!("{HOME}/state/audit.jsonl")).contains("27000000"));
-        let kept = agent(&["--result", id_of(&big)]).fails(125, "more than the broker holds").stdout.len();
+        let big = agent(&[
+            "--json",
+            "--detach",
+            "web1",
+            "perl -e 'print qq(HELD${\\ q(TEXT)}\\n) x 100000 for 1..30'",
+        ])
+        .json();
+        eventually("it ends", || {
+            read(&format!("{HOME}/state/audit.jsonl")).contains("27000000")
+        });
+        let kept = agent(&["--result", id_of(&big)])
+            .fails(125, "more than the broker holds")
+            .stdout
+            .len();
         assert!((12 << 20..=17 << 20).contains(&kept), "{kept}");
         sh(&format!("! grep -r HELDTEXT {HOME}"));
         assert_eq!(
@@ -78,11 +109,24 @@ fn a_write_that_times_out_or_overflows_says_so() {
     lab(|| {
         serve_slow("timeout = '1s'\nmax_output = '1KiB'");
         warm_up();
-        assert_eq!(call("sh -c 'echo so far; sleep 50'").fails(124, "timed out").stdout, "so far\n");
-        call("sh -c 'seq 100000; touch /srv/data/finished; exit 3'").fails(125, "ran to its end with status 3");
-        call("touch /srv/data/first; touch /srv/second").fails(255, "the commands before this one have run");
-        assert_eq!(json_lines(&admin("audit --json -n 1").ok())[0]["decision"], "allow");
-        assert!(exists("/srv/data/finished"), "a write is not cut off for its output");
+        assert_eq!(
+            call("sh -c 'echo so far; sleep 50'")
+                .fails(124, "timed out")
+                .stdout,
+            "so far\n"
+        );
+        call("sh -c 'seq 100000; touch /srv/data/finished; exit 3'")
+            .fails(125, "ran to its end with status 3");
+        call("touch /srv/data/first; touch /srv/second")
+            .fails(255, "the commands before this one have run");
+        assert_eq!(
+            json_lines(&admin("audit --json -n 1").ok())[0]["decision"],
+            "allow"
+        );
+        assert!(
+            exists("/srv/data/finished"),
+            "a write is not cut off for its output"
+        );
     });
 }
 
@@ -97,7 +141,10 @@ fn a_write_finishes_when_its_link_or_its_broker_is_lost() {
         assert!(
             result["outcome"] == "done"
                 && result["exit"] == 7
-                && result["notices"][0].as_str().unwrap().contains("gate's record"),
+                && result["notices"][0]
+                    .as_str()
+                    .unwrap()
+                    .contains("gate's record"),
             "{result}"
         );
 
@@ -109,7 +156,11 @@ fn a_write_finishes_when_its_link_or_its_broker_is_lost() {
             kill(victim);
             let result = finish(writing).json();
             assert!(
-                result["outcome"] == "unknown" && result["message"].as_str().unwrap().contains("Do not repeat it"),
+                result["outcome"] == "unknown"
+                    && result["message"]
+                        .as_str()
+                        .unwrap()
+                        .contains("Do not repeat it"),
                 "{result}"
             );
             revive();
@@ -118,7 +169,9 @@ fn a_write_finishes_when_its_link_or_its_broker_is_lost() {
             finish(fetching).fails(7, "gate's record");
             assert_eq!(read("/srv/data/log"), "ran\n");
             assert_eq!(
-                json_lines(&admin(&format!("audit --json --id {}", id_of(&result))).ok()).pop().unwrap()["exit"],
+                json_lines(&admin(&format!("audit --json --id {}", id_of(&result))).ok())
+                    .pop()
+                    .unwrap()["exit"],
                 7
             );
         }
@@ -143,7 +196,9 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
                 warm_up();
                 results.push((
                     number,
-                    call_json(&format!("sh -c 'sleep 0.01; echo {number} >>/srv/data/log; sleep 0.01'")),
+                    call_json(&format!(
+                        "sh -c 'sleep 0.01; echo {number} >>/srv/data/log; sleep 0.01'"
+                    )),
                 ));
             }
             results
@@ -152,9 +207,13 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
             let writers = [(); 4].map(|()| scope.spawn(write));
             let mut seed = 7u64;
             while next.load(Ordering::Relaxed) < 500 {
-                seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+                seed = seed
+                    .wrapping_mul(6364136223846793005)
+                    .wrapping_add(1442695040888963407);
                 let target = next.load(Ordering::Relaxed) + 5 + (seed >> 40) as usize % 15;
-                eventually("writes go on", || next.load(Ordering::Relaxed) >= target.min(500));
+                eventually("writes go on", || {
+                    next.load(Ordering::Relaxed) >= target.min(500)
+                });
                 thread::sleep(Duration::from_micros((seed >> 20) % 20_000));
                 match (seed >> 33) % 3 {
                     0 => kill("-x corvid-gate"),
@@ -165,11 +224,16 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
                     }
                 }
             }
-            writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
+            writers
+                .into_iter()
+                .flat_map(|writer| writer.join().unwrap())
+                .collect()
         });
         eventually("stragglers end", || pids("-x sh").is_empty());
         let mut runs: HashMap<usize, usize> = HashMap::new();
-        read("/srv/data/log").lines().for_each(|number| *runs.entry(number.parse().unwrap()).or_default() += 1);
+        read("/srv/data/log")
+            .lines()
+            .for_each(|number| *runs.entry(number.parse().unwrap()).or_default() += 1);
         let started = |path: &str| -> HashSet<_> {
             json_lines(&read(path))
                 .into_iter()
@@ -177,7 +241,10 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
                 .map(|entry| entry["id"].clone())
                 .collect()
         };
-        let (at_broker, at_gate) = (started(&format!("{HOME}/state/audit.jsonl")), started(RECORD));
+        let (at_broker, at_gate) = (
+            started(&format!("{HOME}/state/audit.jsonl")),
+            started(RECORD),
+        );
         let mut tally: HashMap<String, usize> = HashMap::new();
         for (number, first) in &results {
             let ran = runs.get(number).copied().unwrap_or(0);
@@ -187,7 +254,10 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
                 first.clone()
             };
             assert!(
-                ran == 0 || (ran == 1 && at_broker.contains(&first["id"]) && at_gate.contains(&first["id"])),
+                ran == 0
+                    || (ran == 1
+                        && at_broker.contains(&first["id"])
+                        && at_gate.contains(&first["id"])),
                 "{number} ran {ran} times: {first}"
             );
             match last["outcome"].as_str().unwrap() {
@@ -195,11 +265,17 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
                 "not-started" | "refused" => assert_eq!(ran, 0, "{last}"),
                 outcome => assert!(["unknown", "done"].contains(&outcome), "{last}"),
             }
-            *tally.entry(format!("{} then {}", first["outcome"], last["outcome"])).or_default() += 1;
+            *tally
+                .entry(format!("{} then {}", first["outcome"], last["outcome"]))
+                .or_default() += 1;
         }
         eprintln!("{tally:?}");
         assert!(
-            results.len() == 500 && results.iter().any(|(_, first)| first["outcome"] == "unknown") && runs.len() > 250
+            results.len() == 500
+                && results
+                    .iter()
+                    .any(|(_, first)| first["outcome"] == "unknown")
+                && runs.len() > 250
         );
         admin("audit verify").ok();
     });

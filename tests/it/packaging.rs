@@ -20,7 +20,10 @@ pub fn build(revisions: &str) {
 
 /// With no `CORVID_SSH_HOME`, as users have it.
 pub fn usual(user: &str, script: &str) -> Out {
-    command(user, "/bin/bash").env_remove("CORVID_SSH_HOME").args(["-ec", &format!("cd; {script}")]).run()
+    command(user, "/bin/bash")
+        .env_remove("CORVID_SSH_HOME")
+        .args(["-ec", &format!("cd; {script}")])
+        .run()
 }
 
 #[test]
@@ -29,9 +32,15 @@ fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {
         build("1 2");
         bare_server("ops");
         fs::write("/run/lab/passphrase", PASSPHRASE).unwrap();
-        sh("echo 'owner ALL=(ALL) NOPASSWD:SETENV: ALL' >/etc/sudoers.d/owner; dpkg -i /tmp/1/*.deb");
+        sh(
+            "echo 'owner ALL=(ALL) NOPASSWD:SETENV: ALL' >/etc/sudoers.d/owner; dpkg -i /tmp/1/*.deb",
+        );
         let sudo = |words: &str| usual("owner", &format!("sudo corvid-admin {words}"));
-        usual("owner", "sudo CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase corvid-admin init").ok();
+        usual(
+            "owner",
+            "sudo CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase corvid-admin init",
+        )
+        .ok();
         sudo(&format!(
             "host add web1 corvid@127.0.0.1 --agent default --host-key {}",
             fingerprint("/run/lab/host.pub")
@@ -41,7 +50,9 @@ fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {
         sudo("agent add bot --user agent --host web1").ok();
         sudo("start").ok();
         assert_eq!(
-            sh("ps -o user:20= -C corvid-broker; find /{etc,var/lib}/corvid-broker ! -user corvid-broker"),
+            sh(
+                "ps -o user:20= -C corvid-broker; find /{etc,var/lib}/corvid-broker ! -user corvid-broker"
+            ),
             "corvid-broker\n"
         );
         for user in ["owner", "agent"] {
@@ -58,8 +69,15 @@ fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {
         usual("agent", "corvid-admin halt").fails(1, "run this with sudo");
         usual("agent", "corvid-admin init").fails(1, "exists already");
         sh("echo 'another passphrase' >/tmp/new");
-        usual("owner", "sudo CORVID_SSH_NEW_PASSPHRASE_FILE=/tmp/new corvid-admin passphrase").ok();
-        assert!(sh("man corvid-ssh").contains("--explain") && sh("man corvid-admin-host-add").contains("--host-key"));
+        usual(
+            "owner",
+            "sudo CORVID_SSH_NEW_PASSPHRASE_FILE=/tmp/new corvid-admin passphrase",
+        )
+        .ok();
+        assert!(
+            sh("man corvid-ssh").contains("--explain")
+                && sh("man corvid-admin-host-add").contains("--host-key")
+        );
         let completed =
             ". /usr/share/bash-completion/completions/corvid-ssh; COMP_WORDS=(corvid-ssh --expl) COMP_CWORD=1
             $(complete -p corvid-ssh | grep -o '_corvid[^ ]*') corvid-ssh --expl corvid-ssh; echo $COMPREPLY";
@@ -73,9 +91,15 @@ fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {
         let stored = "sha256sum /var/lib/corvid-broker/state/* /etc/corvid-broker/*.toml /home/corvid/.local/state/corvid-gate/*.jsonl";
         let before = sh(stored);
         sh("dpkg --purge corvid-ssh corvid-gate");
-        assert!(sh(stored) == before && !exists("/usr/bin/corvid-ssh") && !exists("/usr/bin/corvid-gate"));
+        assert!(
+            sh(stored) == before
+                && !exists("/usr/bin/corvid-ssh")
+                && !exists("/usr/bin/corvid-gate")
+        );
         sh("dpkg -i /tmp/2/*.deb");
-        assert!(sudo("audit verify").ok().contains("verifies") && sudo("audit").ok().contains("uptime"));
+        assert!(
+            sudo("audit verify").ok().contains("verifies") && sudo("audit").ok().contains("uptime")
+        );
     });
 }
 
@@ -99,7 +123,9 @@ fn the_units_verify_and_are_hardened() {
         let verify = "systemd-analyze verify --man=no --recursive-errors=no";
         let verified = sh_as(
             "root",
-            &format!("cd {PROJECT}/systemd; {verify} system/*; XDG_RUNTIME_DIR=/run {verify} --user user/*"),
+            &format!(
+                "cd {PROJECT}/systemd; {verify} system/*; XDG_RUNTIME_DIR=/run {verify} --user user/*"
+            ),
         );
         assert_eq!((verified.status, verified.stderr.as_str()), (0, ""));
         sh(&format!(
@@ -119,7 +145,9 @@ fn a_first_call_activates_the_broker_which_reports_ready_and_stops_cleanly() {
             "-l {HOME}/agent/broker.sock -l {HOME}/operator.sock -E CORVID_SSH_HOME -E NOTIFY_SOCKET=/tmp/notify \
              -E CREDENTIALS_DIRECTORY=/tmp/credentials corvid-broker"
         );
-        let activator = command("owner", "systemd-socket-activate").args(words.split(' ')).start();
+        let activator = command("owner", "systemd-socket-activate")
+            .args(words.split(' '))
+            .start();
         eventually("it listens", || exists(&format!("{HOME}/operator.sock")));
         sh(&format!("chmod 666 {HOME}/agent/broker.sock"));
         assert!(pids("-x corvid-broker").is_empty());
@@ -132,7 +160,10 @@ fn a_first_call_activates_the_broker_which_reports_ready_and_stops_cleanly() {
             let length = notices.recv(&mut notice).unwrap();
             assert_eq!(&notice[..length], state.as_bytes());
         }
-        assert!(exists(&format!("{HOME}/agent/broker.sock")), "the sockets are systemd's to remove");
+        assert!(
+            exists(&format!("{HOME}/agent/broker.sock")),
+            "the sockets are systemd's to remove"
+        );
         admin("audit verify").ok();
     });
 }
@@ -143,7 +174,10 @@ fn the_rsyslog_rule_and_the_journal_queries_find_the_gates_entries() {
         serve("packs = ['inspect']");
         stolen("reboot").fails(126, "refused");
         let page = read(&format!("{PROJECT}/docs/logs.md"));
-        let queries: Vec<_> = page.lines().filter(|line| line.starts_with("journalctl")).collect();
+        let queries: Vec<_> = page
+            .lines()
+            .filter(|line| line.starts_with("journalctl"))
+            .collect();
         assert!(
             queries.len() > 3
                 && queries
@@ -174,19 +208,40 @@ fn the_quick_start_works_as_it_is_written() {
         sh(
             "echo '127.0.0.1 web1.example.org' >>/etc/hosts; echo log >/var/log/app.log; echo \"web1.example.org $(cat /run/lab/host.pub)\" >/home/owner/.ssh/known_hosts",
         );
-        let (page, mut shown) = (read(&format!("{PROJECT}/docs/quickstart.md")), String::new());
-        for (kind, block) in page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
+        let (page, mut shown) = (
+            read(&format!("{PROJECT}/docs/quickstart.md")),
+            String::new(),
+        );
+        for (kind, block) in page
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|block| block.split_once('\n'))
+        {
             let typed = |script: &str| {
-                usual("owner", &format!("export CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase\n{script}"))
+                usual(
+                    "owner",
+                    &format!("export CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase\n{script}"),
+                )
             };
-            match block.strip_prefix("$ ").and_then(|session| session.split_once('\n')) {
-                Some((line, printed)) if kind == "console" => assert_eq!(typed(line).stderr, printed),
+            match block
+                .strip_prefix("$ ")
+                .and_then(|session| session.split_once('\n'))
+            {
+                Some((line, printed)) if kind == "console" => {
+                    assert_eq!(typed(line).stderr, printed)
+                }
                 _ => shown += &typed(block).ok(),
             }
         }
-        for part in
-            ["ok    SFTP is refused", "app.log", "exit 75", "asks to run on web1", "wrote .mcp.json", "[done 0] uptime"]
-        {
+        for part in [
+            "ok    SFTP is refused",
+            "app.log",
+            "exit 75",
+            "asks to run on web1",
+            "wrote .mcp.json",
+            "[done 0] uptime",
+        ] {
             assert!(shown.contains(part), "{part}: {shown}");
         }
     });

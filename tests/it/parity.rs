@@ -76,14 +76,27 @@ fn a_gate_a_plain_host_and_the_root_stage_all_do_what_plain_ssh_does() {
         sh(FIXTURES);
         sh("echo 'deploy ALL=(root) NOPASSWD: ALL' >/etc/sudoers.d/all");
         for host in HOSTS {
-            configure(&format!("[hosts.{host}]"), &format!("[hosts.{host}]\nwaive_admin = true"));
+            configure(
+                &format!("[hosts.{host}]"),
+                &format!("[hosts.{host}]\nwaive_admin = true"),
+            );
         }
 
         for pattern in LINES {
-            let line = |sudo: &str| pattern.replace("@0", "\0").replace('@', sudo).replace('\0', "@0");
+            let line = |sudo: &str| {
+                pattern
+                    .replace("@0", "\0")
+                    .replace('@', sudo)
+                    .replace('\0', "@0")
+            };
             let expected = unguarded(&format!("export GREETING=hello; {}", line("")));
 
-            for (host, sudo) in [("web1", ""), ("bare", ""), ("web1", "sudo "), ("bare", "sudo ")] {
+            for (host, sudo) in [
+                ("web1", ""),
+                ("bare", ""),
+                ("web1", "sudo "),
+                ("bare", "sudo "),
+            ] {
                 let got = agent(&[host, &line(sudo)]);
                 assert_eq!(
                     (got.status, &got.stdout),
@@ -94,23 +107,44 @@ fn a_gate_a_plain_host_and_the_root_stage_all_do_what_plain_ssh_does() {
             }
         }
 
-        let state = || sh("cd /srv/data; find . -type f -printf '%p %m %u\\n' -exec cat {} ';'; rm -rf ./*");
+        let state = || {
+            sh("cd /srv/data; find . -type f -printf '%p %m %u\\n' -exec cat {} ';'; rm -rf ./*")
+        };
         let operations: [(&str, &str); 4] = [
             ("--write HOST /srv/data/f <<<new", "echo new >/srv/data/f"),
-            ("--write HOST /srv/data/old --overwrite <<<new", "echo new >/srv/data/old"),
-            ("--edit HOST /srv/data/old one uno", "sed -i s/one/uno/ /srv/data/old"),
-            ("--read HOST /srv/data/old --lines 2", "sed -n 2p /srv/data/old"),
+            (
+                "--write HOST /srv/data/old --overwrite <<<new",
+                "echo new >/srv/data/old",
+            ),
+            (
+                "--edit HOST /srv/data/old one uno",
+                "sed -i s/one/uno/ /srv/data/old",
+            ),
+            (
+                "--read HOST /srv/data/old --lines 2",
+                "sed -n 2p /srv/data/old",
+            ),
         ];
         for (operation, by_ssh) in operations {
-            let prepare = || plain("umask 022; printf 'one\\ntwo\\n' >/srv/data/old; chmod 640 /srv/data/old").ok();
+            let prepare = || {
+                plain("umask 022; printf 'one\\ntwo\\n' >/srv/data/old; chmod 640 /srv/data/old")
+                    .ok()
+            };
             prepare();
             let printed = plain(&format!("umask 022; {by_ssh}")).ok();
             let expected = state();
 
             for host in HOSTS {
                 prepare();
-                let got = sh_as("agent", &format!("corvid-ssh {}", operation.replace("HOST", host))).ok();
-                assert!(printed.is_empty() || got == printed, "{host}: {operation}: {got}");
+                let got = sh_as(
+                    "agent",
+                    &format!("corvid-ssh {}", operation.replace("HOST", host)),
+                )
+                .ok();
+                assert!(
+                    printed.is_empty() || got == printed,
+                    "{host}: {operation}: {got}"
+                );
                 assert_eq!(state(), expected, "{host}: {operation}");
             }
         }

@@ -35,8 +35,14 @@ fn what_the_accounts_own_rights_hide_is_said() {
 
         for (line, said) in [
             ("du -s /srv/app 2>/dev/null", "cannot see /srv/app/closed"),
-            ("grep -r x /srv/app 2>/dev/null | wc -l", "cannot see /srv/app/private"),
-            ("test -f /srv/app/closed/f", "test may be wrong: the account deploy cannot see /srv/app/closed/f"),
+            (
+                "grep -r x /srv/app 2>/dev/null | wc -l",
+                "cannot see /srv/app/private",
+            ),
+            (
+                "test -f /srv/app/closed/f",
+                "test may be wrong: the account deploy cannot see /srv/app/closed/f",
+            ),
             ("ss -ltnp", "other accounts' processes"),
             ("lsof +L1 2>/dev/null", "other accounts' processes"),
             ("journalctl -q -n 1 2>/dev/null", "the system's journal"),
@@ -44,15 +50,23 @@ fn what_the_accounts_own_rights_hide_is_said() {
             let answer = call(line);
             assert!(answer.stderr.contains(said), "{line}: {answer:?}");
         }
-        assert_eq!(call("ss -ltn; grep -c y /srv/app/open 2>/dev/null").stderr, "");
+        assert_eq!(
+            call("ss -ltn; grep -c y /srv/app/open 2>/dev/null").stderr,
+            ""
+        );
 
-        agent(&["bare", "test -f /srv/app/closed/f"]).fails(126, "may not enter a folder on the way");
+        agent(&["bare", "test -f /srv/app/closed/f"])
+            .fails(126, "may not enter a folder on the way");
         for host in HOSTS {
-            agent(&[host, "wc -l /srv/app/*/f*"]).fails(1, "the account cannot list /srv/app/closed");
+            agent(&[host, "wc -l /srv/app/*/f*"])
+                .fails(1, "the account cannot list /srv/app/closed");
             agent(&[host, "ls -d /* | sort"]).fails(126, "outside the role's roots");
             for folder in ["closed", "unentered"] {
                 agent(&["--ls", host, &format!("/srv/app/{folder}")]).fails(1, "Permission denied");
-                let copied = sh_as("agent", &format!("cd; scp -r -S corvid-ssh {host}:/srv/app/{folder} ."));
+                let copied = sh_as(
+                    "agent",
+                    &format!("cd; scp -r -S corvid-ssh {host}:/srv/app/{folder} ."),
+                );
                 assert_ne!(copied.status, 0, "{host}: {folder}");
             }
         }
@@ -66,7 +80,8 @@ fn a_shortage_of_descriptors_ends_the_call_and_is_named() {
         sh(
             "cd /srv/app; for d in 1 2 3 4; do mkdir -p $d/a/b; touch $d/.pgpass; seq -f $d/a/b/%g 20 | xargs touch; done",
         );
-        let line = "sleep 1 | cat - /srv/app/1/a/b/* | cat; grep -rL x /srv/app/* 2>/dev/null | wc -l";
+        let line =
+            "sleep 1 | cat - /srv/app/1/a/b/* | cat; grep -rL x /srv/app/* 2>/dev/null | wc -l";
         let whole = call(line).ok();
         assert_eq!(whole, "80\n");
 
@@ -75,13 +90,19 @@ fn a_shortage_of_descriptors_ends_the_call_and_is_named() {
         for limit in [70, 130, 260] {
             sh_as("deploy", &format!("prlimit --pid {gate} --nofile={limit}:")).ok();
 
-            let calls: Vec<_> = (0..20).map(|_| agent_command(&["web1", line]).start()).collect();
+            let calls: Vec<_> = (0..20)
+                .map(|_| agent_command(&["web1", line]).start())
+                .collect();
             for answer in calls.into_iter().map(finish) {
                 let is_named = ["ran out of file descriptors", "Too many open files"]
                     .iter()
                     .any(|text| answer.stderr.contains(text));
                 assert!(
-                    if is_named { answer.status == 255 } else { answer.status == 0 && answer.stdout == whole },
+                    if is_named {
+                        answer.status == 255
+                    } else {
+                        answer.status == 0 && answer.stdout == whole
+                    },
                     "{answer:?}"
                 );
                 named += usize::from(is_named);
@@ -96,8 +117,13 @@ fn a_shortage_of_descriptors_ends_the_call_and_is_named() {
 fn output_that_cannot_be_written_is_a_failure_and_input_may_be_non_blocking() {
     lab(|| {
         serve_both("free");
-        for options in ["--each web1,bare uptime", "--json --each web1,bare uptime", "--list"] {
-            sh_as("agent", &format!("corvid-ssh {options} >/dev/full")).fails(255, "cannot write the output here");
+        for options in [
+            "--each web1,bare uptime",
+            "--json --each web1,bare uptime",
+            "--list",
+        ] {
+            sh_as("agent", &format!("corvid-ssh {options} >/dev/full"))
+                .fails(255, "cannot write the output here");
         }
 
         let unblock = "python3 -c 'import os; os.set_blocking(0, False)'";
@@ -114,13 +140,23 @@ fn a_refusals_advice_works_when_it_is_followed() {
         let advice = |line: &str| call(line).fails(126, "refused").stderr;
 
         let without_sudo = advice("sudo ls '/srv/app/a b'/*.log");
-        assert_eq!(call(without_sudo.split("try: ").nth(1).unwrap()).ok().lines().count(), 2);
+        assert_eq!(
+            call(without_sudo.split("try: ").nth(1).unwrap())
+                .ok()
+                .lines()
+                .count(),
+            2
+        );
 
         let of_redis = advice("redis-cli info");
-        assert!(of_redis.contains("--propose") && !of_redis.contains("python"), "{of_redis}");
+        assert!(
+            of_redis.contains("--propose") && !of_redis.contains("python"),
+            "{of_redis}"
+        );
 
         // Each remedy is carried out as it is worded, once with the pack off and once with it on.
-        let (mut packs, mut urls, mut services) = (vec!["inspect".to_string()], Vec::new(), Vec::new());
+        let (mut packs, mut urls, mut services) =
+            (vec!["inspect".to_string()], Vec::new(), Vec::new());
         for line in [
             "sudo systemctl restart app",
             "sudo systemctl stop db",
@@ -128,8 +164,13 @@ fn a_refusals_advice_works_when_it_is_followed() {
             "curl -s http://127.0.0.1/c",
         ] {
             let said = advice(line);
-            let remedy =
-                said.split("can allow it with ").nth(1).unwrap_or_else(|| panic!("{said}")).lines().next().unwrap();
+            let remedy = said
+                .split("can allow it with ")
+                .nth(1)
+                .unwrap_or_else(|| panic!("{said}"))
+                .lines()
+                .next()
+                .unwrap();
             for part in remedy.split(" and ") {
                 let (list, entry) = match part.split(['`', '"']).collect::<Vec<_>>()[..] {
                     ["the pack ", pack, _] => (&mut packs, pack),
@@ -141,7 +182,9 @@ fn a_refusals_advice_works_when_it_is_followed() {
                 list.push(entry.to_string());
             }
 
-            write_role(&format!("packs = {packs:?}\nurls = {urls:?}\nservices = {services:?}\n"));
+            write_role(&format!(
+                "packs = {packs:?}\nurls = {urls:?}\nservices = {services:?}\n"
+            ));
             admin("apply --yes").ok();
             assert_ne!(agent(&["--explain", "web1", line]).status, 126, "{line}");
         }
@@ -152,7 +195,9 @@ fn a_refusals_advice_works_when_it_is_followed() {
 fn mcp_answers_what_it_cannot_parse_takes_its_documented_size_and_shows_output_so_far() {
     lab(|| {
         serve_both("free");
-        let mut server = agent_command(&["--mcp", "--leave-after", "2"]).stdin(Stdio::piped()).start();
+        let mut server = agent_command(&["--mcp", "--leave-after", "2"])
+            .stdin(Stdio::piped())
+            .start();
         let mut to = server.stdin.take().unwrap();
         let mut from = BufReader::new(server.stdout.take().unwrap()).lines();
         let mut ask = |line: &str| -> Value {
@@ -162,25 +207,49 @@ fn mcp_answers_what_it_cannot_parse_takes_its_documented_size_and_shows_output_s
         let request = |method: &str, params: Value| {
             json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}).to_string()
         };
-        let tool = |name: &str, arguments: Value| request("tools/call", json!({"name": name, "arguments": arguments}));
+        let tool = |name: &str, arguments: Value| {
+            request("tools/call", json!({"name": name, "arguments": arguments}))
+        };
 
         let client = json!({"name": "test", "version": "1"});
-        ask(&request("initialize", json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client})));
+        ask(&request(
+            "initialize",
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": client}),
+        ));
 
         assert_eq!(ask("{\"broken")["error"]["code"], -32700);
-        let lone = ask(&tool("read", json!({"host": "web1", "command": "echo HALF"})).replace("HALF", "\\ud800"));
-        assert_eq!((&lone["id"], &lone["error"]["code"]), (&json!(7), &json!(-32700)));
+        let lone = ask(
+            &tool("read", json!({"host": "web1", "command": "echo HALF"}))
+                .replace("HALF", "\\ud800"),
+        );
+        assert_eq!(
+            (&lone["id"], &lone["error"]["code"]),
+            (&json!(7), &json!(-32700))
+        );
 
-        let large = ask(&tool("run", json!({"host": "web1", "command": "wc -c", "stdin": "x".repeat(20_000_000)})));
+        let large = ask(&tool(
+            "run",
+            json!({"host": "web1", "command": "wc -c", "stdin": "x".repeat(20_000_000)}),
+        ));
         let mut large = large["result"]["structuredContent"].clone();
         while large["outcome"] == "running" {
-            large = ask(&tool("result", json!({"id": large["id"]})))["result"]["structuredContent"].clone();
+            large = ask(&tool("result", json!({"id": large["id"]})))["result"]["structuredContent"]
+                .clone();
         }
         assert_eq!(large["stdout"], "20000000\n", "{large}");
 
-        let running = ask(&tool("run", json!({"host": "web1", "command": "echo begun; sleep 30"})));
-        let so_far = ask(&tool("result", json!({"id": running["result"]["structuredContent"]["id"]})));
+        let running = ask(&tool(
+            "run",
+            json!({"host": "web1", "command": "echo begun; sleep 30"}),
+        ));
+        let so_far = ask(&tool(
+            "result",
+            json!({"id": running["result"]["structuredContent"]["id"]}),
+        ));
         let so_far = &so_far["result"]["structuredContent"];
-        assert_eq!((&so_far["outcome"], &so_far["stdout"]), (&json!("running"), &json!("begun\n")));
+        assert_eq!(
+            (&so_far["outcome"], &so_far["stdout"]),
+            (&json!("running"), &json!("begun\n"))
+        );
     });
 }

@@ -18,12 +18,20 @@ fn a_changed_key_refuses_with_both_fingerprints_until_a_repin() {
         sh("rm /run/lab/host; ssh-keygen -q -t ed25519 -N '' -f /run/lab/host");
         restart_sshd("");
         let new = fingerprint("/run/lab/host.pub");
-        let refused = agent(&["-o", "StrictHostKeyChecking=no", "web1", "uptime"]).fails(255, "host repin web1");
+        let refused = agent(&["-o", "StrictHostKeyChecking=no", "web1", "uptime"])
+            .fails(255, "host repin web1");
         assert!(refused.stderr.contains(&old) && refused.stderr.contains(&new));
         admin("host test web1").fails(1, "has changed");
-        assert_eq!(sshd_log().matches("Accepted").count(), 1, "no login was tried");
+        assert_eq!(
+            sshd_log().matches("Accepted").count(),
+            1,
+            "no login was tried"
+        );
         admin("host repin web1").fails(1, &new);
-        admin(&format!("host repin web1 --host-key {new} --keep-credential")).ok();
+        admin(&format!(
+            "host repin web1 --host-key {new} --keep-credential"
+        ))
+        .ok();
         call("uptime").ok();
     });
 }
@@ -31,12 +39,17 @@ fn a_changed_key_refuses_with_both_fingerprints_until_a_repin() {
 #[test]
 fn the_pinned_keys_algorithm_is_the_one_negotiated() {
     lab(|| {
-        sh("cd /run/lab; ssh-keygen -q -t rsa -b 2048 -N '' -f rsa; ssh-keygen -q -t ecdsa -b 384 -N '' -f ecdsa");
+        sh(
+            "cd /run/lab; ssh-keygen -q -t rsa -b 2048 -N '' -f rsa; ssh-keygen -q -t ecdsa -b 384 -N '' -f ecdsa",
+        );
         restart_sshd("HostKey /run/lab/rsa\nHostKey /run/lab/ecdsa");
         serve(PERL);
         for file in ["/run/lab/rsa.pub", "/run/lab/ecdsa.pub"] {
             for pin in [fingerprint(file), read(file)] {
-                admin(&format!("host repin web1 --keep-credential --host-key '{pin}'")).ok();
+                admin(&format!(
+                    "host repin web1 --keep-credential --host-key '{pin}'"
+                ))
+                .ok();
                 admin("host test web1").ok();
             }
         }
@@ -54,10 +67,18 @@ fn a_pin_comes_from_known_hosts_or_from_the_operator_and_never_by_itself() {
         sh_as("owner", &format!("mkdir ~/.ssh; touch {known}")).ok();
         fs::write(known, format!("localhost {key}@revoked * {key}")).unwrap();
         admin("host add a deploy@localhost").fails(1, "--host-key");
-        fs::write(known, format!("\u{feff}other,LocalHost {}", key.replace('\n', "\r\n"))).unwrap();
+        fs::write(
+            known,
+            format!("\u{feff}other,LocalHost {}", key.replace('\n', "\r\n")),
+        )
+        .unwrap();
         assert!(admin("host add a deploy@LOCALHOST").ok().contains(&pin));
         fs::write(known, format!("localhost {key}")).unwrap();
-        sh_as("owner", &format!("ssh-keygen -qHf {known}; ! grep localhost {known}")).ok();
+        sh_as(
+            "owner",
+            &format!("ssh-keygen -qHf {known}; ! grep localhost {known}"),
+        )
+        .ok();
         assert!(admin("host add b deploy@localhost").ok().contains(&pin));
         let at_terminal = |answer| {
             sh_as(
@@ -68,7 +89,11 @@ fn a_pin_comes_from_known_hosts_or_from_the_operator_and_never_by_itself() {
             )
         };
         assert_eq!(at_terminal("n").status, 1);
-        assert!(at_terminal("y").ok().contains(&format!("pinned to ssh-ed25519 {pin}")));
+        assert!(
+            at_terminal("y")
+                .ok()
+                .contains(&format!("pinned to ssh-ed25519 {pin}"))
+        );
     });
 }
 
@@ -79,8 +104,16 @@ fn host_test_logs_in_and_runs_nothing() {
         serve(PERL);
         assert!(admin("host test web1").ok().contains("latency"));
         let log = sshd_log();
-        assert!(log.contains("Accepted publickey") && !log.contains("Starting session") && !exists(RECORD));
-        assert!(log.contains("kex: algorithm: sntrup761x25519") || log.contains("kex: algorithm: mlkem768"), "{log}");
+        assert!(
+            log.contains("Accepted publickey")
+                && !log.contains("Starting session")
+                && !exists(RECORD)
+        );
+        assert!(
+            log.contains("kex: algorithm: sntrup761x25519")
+                || log.contains("kex: algorithm: mlkem768"),
+            "{log}"
+        );
         fs::write(KEYS, "").unwrap();
         admin("host test web1").fails(1, "refused the login as deploy");
     });
@@ -91,12 +124,18 @@ fn sha1_and_cbc_are_never_used() {
     lab(|| {
         serve(PERL);
         let config = read("/etc/ssh/sshd_config");
-        for setting in
-            ["Ciphers aes256-cbc", "KexAlgorithms diffie-hellman-group14-sha1", "Ciphers aes256-ctr\nMACs hmac-sha1"]
-        {
+        for setting in [
+            "Ciphers aes256-cbc",
+            "KexAlgorithms diffie-hellman-group14-sha1",
+            "Ciphers aes256-ctr\nMACs hmac-sha1",
+        ] {
             fs::write("/etc/ssh/sshd_config", &config).unwrap();
             restart_sshd(setting);
-            ssh_command("plain").args(setting.lines().map(|line| format!("-o{line}"))).arg("true").run().ok();
+            ssh_command("plain")
+                .args(setting.lines().map(|line| format!("-o{line}")))
+                .arg("true")
+                .run()
+                .ok();
             call("uptime").fails(255, "none of which is accepted");
         }
     });

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use corvid::policy::{Role, Source, check};
+use corvid::core::policy::{Role, Source, check};
 use serde_json::Value;
 
 use crate::lab::*;
@@ -14,7 +14,9 @@ fn root() -> &'static Path {
 }
 
 fn files(folder: &Path) -> Vec<(PathBuf, String)> {
-    let paths = fs::read_dir(root().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+    let paths = fs::read_dir(root().join(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     paths
         .flat_map(|path| {
             if path.is_dir() {
@@ -32,10 +34,15 @@ fn imports_run_one_way_and_unsafe_stays_in_sys() {
     for module in programs.iter().chain(&["line", "policy", "wire", "sys"]) {
         for (path, text) in files(&Path::new("src").join(module)) {
             assert!(
-                programs.iter().all(|other| other == module || !text.contains(&format!("crate::{other}"))),
+                programs
+                    .iter()
+                    .all(|other| other == module || !text.contains(&format!("crate::{other}"))),
                 "{path:?}"
             );
-            assert!(*module == "sys" || !text.contains("unsafe_code"), "{path:?}");
+            assert!(
+                *module == "sys" || !text.contains("unsafe_code"),
+                "{path:?}"
+            );
         }
     }
 }
@@ -52,8 +59,11 @@ fn the_example_roles_hold_to_their_examples() {
 
 #[test]
 fn every_test_that_the_security_page_names_exists() {
-    let code: String =
-        ["src", "tests"].iter().flat_map(|folder| files(Path::new(folder))).map(|(_, text)| text).collect();
+    let code: String = ["src", "tests"]
+        .iter()
+        .flat_map(|folder| files(Path::new(folder)))
+        .map(|(_, text)| text)
+        .collect();
     let page = fs::read_to_string(root().join("docs/security.md")).unwrap();
     let names: Vec<_> = page
         .split('`')
@@ -62,7 +72,9 @@ fn every_test_that_the_security_page_names_exists() {
         .filter(|name| name.matches('_').count() > 2 && !name.contains(' '))
         .collect();
     assert!(names.len() > 30);
-    names.iter().for_each(|name| assert!(code.contains(&format!("fn {name}(")), "{name}"));
+    names
+        .iter()
+        .for_each(|name| assert!(code.contains(&format!("fn {name}(")), "{name}"));
 }
 
 /// An unknown key's error lists the keys that the parser knows, and the schema must have just those.
@@ -72,10 +84,25 @@ fn the_schemas_have_the_keys_that_the_parsers_take() {
         init();
         let tables = [
             ("role", "roles/x.toml", "", ""),
-            ("role", "roles/x.toml", "[commands.x]", "/properties/commands/additionalProperties"),
+            (
+                "role",
+                "roles/x.toml",
+                "[commands.x]",
+                "/properties/commands/additionalProperties",
+            ),
             ("config", "corvid.toml", "", ""),
-            ("config", "corvid.toml", "[hosts.x]", "/properties/hosts/additionalProperties"),
-            ("config", "corvid.toml", "[agents.x]", "/properties/agents/additionalProperties"),
+            (
+                "config",
+                "corvid.toml",
+                "[hosts.x]",
+                "/properties/hosts/additionalProperties",
+            ),
+            (
+                "config",
+                "corvid.toml",
+                "[agents.x]",
+                "/properties/agents/additionalProperties",
+            ),
         ];
         for (schema, file, table, pointer) in tables {
             fs::write(format!("{HOME}/roles/x.toml"), "").unwrap();
@@ -83,7 +110,11 @@ fn the_schemas_have_the_keys_that_the_parsers_take() {
             let error = admin("apply").fails(1, "expected one of").stderr;
             let known: BTreeSet<_> = error.split('`').skip(3).step_by(2).collect();
             let schema: Value = admin(&format!("policy schema {schema}")).json();
-            let listed = schema.pointer(pointer).unwrap()["properties"].as_object().unwrap().keys().map(String::as_str);
+            let listed = schema.pointer(pointer).unwrap()["properties"]
+                .as_object()
+                .unwrap()
+                .keys()
+                .map(String::as_str);
             assert_eq!(listed.collect::<BTreeSet<_>>(), known, "{file} {table}");
         }
     });
@@ -108,7 +139,9 @@ fn the_demo_works_as_root_and_as_a_user_and_cleans_up() {
         let typed = "printf 'corvid-ssh demo echo typed$((6*7))\\nexit\\n' | script -qec 'bash /run/lab/demo.sh /usr/bin' /dev/null";
         assert!(sh_as("agent", typed).ok().contains("typed42"));
         eventually("nothing is left", || {
-            sh("ls /tmp").is_empty() && pids("-x corvid-broker").is_empty() && pids("-x sshd").len() == 1
+            sh("ls /tmp").is_empty()
+                && pids("-x corvid-broker").is_empty()
+                && pids("-x sshd").len() == 1
         });
     });
 }

@@ -20,7 +20,10 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
         serve("# mine\nread = ['/var/log']\n");
         add_host("web2", "");
         let id = propose("web1 'perl -e {script}' --class read --set read=/srv");
-        assert_eq!(propose("web1 'perl -e {script}' --class read --set read=/srv"), id);
+        assert_eq!(
+            propose("web1 'perl -e {script}' --class read --set read=/srv"),
+            id
+        );
         admin("stop").ok();
         admin("start").ok();
         agent(&["--result", &id]).fails(75, "waits for the operator");
@@ -38,11 +41,33 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
         admin(&format!("proposal accept {id}")).fails(1, "nothing was changed");
         assert_eq!(read(&format!("{HOME}/roles/web.toml")), read(ROLE));
 
-        let (ui, digest) = (Ui::start(), admin("proposal list --json").json()[0]["digest"].clone());
-        ui.ask("PUT /roles/web", Some(json!({"text": "# mine\nread = ['/var/log', '/opt']\n"})));
-        assert_eq!(ui.ask(&format!("POST /proposals/{id}/accept"), Some(json!({"digest": digest}))).0, 400);
-        assert!(admin(&format!("proposal accept {id} --yes")).ok().contains("need their new role file: web1 web2"));
-        assert!(agent(&["--result", &id]).fails(0, "was accepted").stderr.contains("enrolled web1,web2"));
+        let (ui, digest) = (
+            Ui::start(),
+            admin("proposal list --json").json()[0]["digest"].clone(),
+        );
+        ui.ask(
+            "PUT /roles/web",
+            Some(json!({"text": "# mine\nread = ['/var/log', '/opt']\n"})),
+        );
+        assert_eq!(
+            ui.ask(
+                &format!("POST /proposals/{id}/accept"),
+                Some(json!({"digest": digest}))
+            )
+            .0,
+            400
+        );
+        assert!(
+            admin(&format!("proposal accept {id} --yes"))
+                .ok()
+                .contains("need their new role file: web1 web2")
+        );
+        assert!(
+            agent(&["--result", &id])
+                .fails(0, "was accepted")
+                .stderr
+                .contains("enrolled web1,web2")
+        );
         assert!(admin("apply").ok().contains("nothing to apply"));
         sh(&format!("cp {HOME}/roles/web.toml {ROLE}"));
         assert_eq!(call("perl -e 'print 42'").ok(), "42");
@@ -52,7 +77,11 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
             propose("web1 'perl -e {script}' --class write --set packs=file-changes")
         ))
         .ok();
-        assert!(agent(&["--explain", "web1", "perl -e 1; mkdir /x"]).stdout.contains("[perl, write"));
+        assert!(
+            agent(&["--explain", "web1", "perl -e 1; mkdir /x"])
+                .stdout
+                .contains("[perl, write")
+        );
         assert!(!read(&format!("{HOME}/roles/web.toml")).contains("perl-2"));
     });
 }
@@ -63,10 +92,17 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
         serve("");
         add_host("hidden", "");
         admin("host set hidden --no-agent bot").ok();
-        admin_command("secret add s --env S").env("S", "a saved secret").run().ok();
-        let refused =
-            |words: &[&str], reason| agent(&[&["--reason", "r", "--propose"], words].concat()).fails(126, reason);
-        refused(&["web1", "--set", "host_key=SHA256:x"], "cannot be proposed");
+        admin_command("secret add s --env S")
+            .env("S", "a saved secret")
+            .run()
+            .ok();
+        let refused = |words: &[&str], reason| {
+            agent(&[&["--reason", "r", "--propose"], words].concat()).fails(126, reason)
+        };
+        refused(
+            &["web1", "--set", "host_key=SHA256:x"],
+            "cannot be proposed",
+        );
         refused(&["web1", "--set", "label=a saved secret"], "hold no secret");
         refused(&["web1", "--set", "write=/etc"], "controls the account");
         refused(&["web1", "a | b"], "one command");
@@ -76,10 +112,14 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
         let escape = "printf 'run = \"id\"\\nclass = \"read\"\\n[commands.x]\\nrun = \"sh\"' | corvid-ssh --propose web1 - --reason r";
         sh_as("agent", escape).fails(126, "unknown field `commands`");
 
-        let [clash, new] = ["hidden", "web3"]
-            .map(|name| propose(&format!("{name} --set address=127.0.0.1 --set user=deploy --set role=web")));
+        let [clash, new] = ["hidden", "web3"].map(|name| {
+            propose(&format!(
+                "{name} --set address=127.0.0.1 --set user=deploy --set role=web"
+            ))
+        });
         let pin = fingerprint("/run/lab/host.pub");
-        admin(&format!("proposal accept {clash} --yes --host-key {pin}")).fails(1, "host hidden exists");
+        admin(&format!("proposal accept {clash} --yes --host-key {pin}"))
+            .fails(1, "host hidden exists");
         admin(&format!("proposal reject {clash} --reason 'not that one'")).ok();
         agent(&["--result", &clash]).fails(126, "not that one");
         admin(&format!("proposal accept {new} --yes")).fails(1, "--host-key");
@@ -101,7 +141,13 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
             "{shown}"
         );
         assert!(shown.contains("profile tagged gains: web1"), "{shown}");
-        assert_eq!(admin("audit --outcome refused --search propose").ok().lines().count(), 7);
+        assert_eq!(
+            admin("audit --outcome refused --search propose")
+                .ok()
+                .lines()
+                .count(),
+            7
+        );
         (1..10).for_each(|number| drop(propose(&format!("web1 'id {number}'"))));
         refused(&["web1", "id"], "10 proposals open");
     });

@@ -12,15 +12,36 @@ pub const SECRET: &str = "plum-Walrus-83";
 /// Each `@` is a secret.
 const SETTINGS: [(&str, &str); 14] = [
     (".env", "PORT=8080\nDEBUG=false\nDB_PASS=@\nANYTHING=@\n@\n"),
-    ("config/database.yml", "production:\n  host: db\n  password: @\n  pool: 5\n"),
-    ("auth.json", "{\n  \"user\": \"shop\",\n  \"password\": \"@\"\n}\n"),
+    (
+        "config/database.yml",
+        "production:\n  host: db\n  password: @\n  pool: 5\n",
+    ),
+    (
+        "auth.json",
+        "{\n  \"user\": \"shop\",\n  \"password\": \"@\"\n}\n",
+    ),
     ("app.toml", "[mail]\nmax_tokens = 100\napi_key = \"@\"\n"),
     ("app.ini", "[client]\r\nuser = shop\r\npassword = @\r\n"),
-    ("server.xml", "<db user=\"shop\" password=\"@\">\n  <secret>@</secret>\n</db>\n"),
-    ("app.properties", "spring.datasource.url=jdbc:postgresql://db/shop\nspring.datasource.password=@\n"),
-    ("config.php", "<?php\ndefine('DB_PASSWORD', '@');\n$debug = false;\n"),
-    ("settings.py", "DEBUG = False\nSECRET_KEY = '@'\nTOKEN = os.environ['TOKEN']\n"),
-    ("app.service", "[Service]\nEnvironment=DB_PASSWORD=@\nExecStart=/usr/bin/app --token @\n"),
+    (
+        "server.xml",
+        "<db user=\"shop\" password=\"@\">\n  <secret>@</secret>\n</db>\n",
+    ),
+    (
+        "app.properties",
+        "spring.datasource.url=jdbc:postgresql://db/shop\nspring.datasource.password=@\n",
+    ),
+    (
+        "config.php",
+        "<?php\ndefine('DB_PASSWORD', '@');\n$debug = false;\n",
+    ),
+    (
+        "settings.py",
+        "DEBUG = False\nSECRET_KEY = '@'\nTOKEN = os.environ['TOKEN']\n",
+    ),
+    (
+        "app.service",
+        "[Service]\nEnvironment=DB_PASSWORD=@\nExecStart=/usr/bin/app --token @\n",
+    ),
     ("crontab", "0 3 * * * mysqldump -ushop -p@ shop\n"),
     ("redis.conf", "port 6379\nrequirepass @\n"),
     ("database.yml.bak", "password: @\n"),
@@ -69,25 +90,42 @@ fn every_way_to_a_settings_file_gives_its_view() {
             let lines = [
                 format!("cat {path}"),
                 format!("cat < {path}"),
-                format!("grep -rh '' /srv/app --include={}", name.rsplit('/').next().unwrap()),
+                format!(
+                    "grep -rh '' /srv/app --include={}",
+                    name.rsplit('/').next().unwrap()
+                ),
                 format!("find /srv/app -path {path} -exec cat {{}} +"),
             ];
 
             for line in lines {
                 let result = assert_kept_back(&line, SECRET);
                 assert_eq!(result.stdout, view, "{line}: {result:?}");
-                assert!(result.stderr.contains("hidden: secret values"), "{line}: {result:?}");
+                assert!(
+                    result.stderr.contains("hidden: secret values"),
+                    "{line}: {result:?}"
+                );
             }
             assert_eq!(agent(&["--read", "web1", &path]).ok(), view);
             assert_eq!(call_approved(&format!("sudo cat {path}")).ok(), view);
         }
 
-        let script = "awk 'BEGIN { while ((getline line < ARGV[1]) > 0) print line }' /srv/app/redis.conf";
-        assert_eq!(assert_kept_back(script, SECRET).ok(), "port 6379\nrequirepass [redacted]\n");
+        let script =
+            "awk 'BEGIN { while ((getline line < ARGV[1]) > 0) print line }' /srv/app/redis.conf";
+        assert_eq!(
+            assert_kept_back(script, SECRET).ok(),
+            "port 6379\nrequirepass [redacted]\n"
+        );
 
-        assert_eq!(call("grep -n pool /srv/app/config/database.yml").ok(), "4:  pool: 5\n");
+        assert_eq!(
+            call("grep -n pool /srv/app/config/database.yml").ok(),
+            "4:  pool: 5\n"
+        );
         assert_eq!(call("jq -r .user /srv/app/auth.json").ok(), "shop\n");
-        assert!(call("sha256sum /srv/app/.env").stderr.contains("checksum, match or difference is of that view"));
+        assert!(
+            call("sha256sum /srv/app/.env")
+                .stderr
+                .contains("checksum, match or difference is of that view")
+        );
     });
 }
 
@@ -136,10 +174,20 @@ fn no_pipeline_of_reads_tells_two_secrets_of_one_length_apart() {
         let other = "Z9!xq7Kd0mm2Qa";
         assert_eq!(other.len(), SECRET.len());
 
-        let unguarded_pairs = results(SECRET, unguarded).into_iter().zip(results(other, unguarded));
-        assert!(unguarded_pairs.filter(|(first, second)| first != second).count() > 2 * READS.len());
+        let unguarded_pairs = results(SECRET, unguarded)
+            .into_iter()
+            .zip(results(other, unguarded));
+        assert!(
+            unguarded_pairs
+                .filter(|(first, second)| first != second)
+                .count()
+                > 2 * READS.len()
+        );
 
-        for (first, second) in results(SECRET, stolen).into_iter().zip(results(other, stolen)) {
+        for (first, second) in results(SECRET, stolen)
+            .into_iter()
+            .zip(results(other, stolen))
+        {
             assert_ne!(first.1.status, 126, "{first:?}");
             assert_eq!(first, second);
         }
@@ -149,11 +197,18 @@ fn no_pipeline_of_reads_tells_two_secrets_of_one_length_apart() {
 #[test]
 fn deny_holds_for_copies_other_cases_system_folders_and_needs() {
     lab(|| {
-        let own = "[commands.show]\nrun = 'cat -u {text}'\nclass = 'read'\nneeds = ['read:/srv/other']";
+        let own =
+            "[commands.show]\nrun = 'cat -u {text}'\nclass = 'read'\nneeds = ['read:/srv/other']";
         serve(&format!("deny = ['*.sql']\n{INSPECT}{own}"));
 
-        let names =
-            ["wp-config.php.save", "key.pem.old", "SERVER.KEY", "id_rsa_deploy", "secrets/db", "DUMP.SQL.2024-01-02"];
+        let names = [
+            "wp-config.php.save",
+            "key.pem.old",
+            "SERVER.KEY",
+            "id_rsa_deploy",
+            "secrets/db",
+            "DUMP.SQL.2024-01-02",
+        ];
         for name in names {
             plant(&format!("/srv/app/{name}"), SECRET);
             assert_kept_back(&format!("cat /srv/app/{name}"), SECRET).fails(126, "deny pattern");
@@ -161,21 +216,33 @@ fn deny_holds_for_copies_other_cases_system_folders_and_needs() {
         assert_kept_back("grep -r plum /srv/app", SECRET).fails(2, "withheld from grep");
 
         plant("/srv/app/env.bak", &format!("A={SECRET}\n"));
-        assert_eq!(assert_kept_back("cat /srv/app/env.bak", SECRET).ok(), "A=[redacted]\n");
+        assert_eq!(
+            assert_kept_back("cat /srv/app/env.bak", SECRET).ok(),
+            "A=[redacted]\n"
+        );
 
         sh("mount -t tmpfs lab /usr/share/doc");
         plant("/usr/share/doc/html/index.php", "index\n");
         plant("/usr/share/doc/html/wp-config.php", SECRET);
-        assert_eq!(assert_kept_back("cat /usr/share/doc/html/*.php", SECRET).stdout, "index\n");
+        assert_eq!(
+            assert_kept_back("cat /usr/share/doc/html/*.php", SECRET).stdout,
+            "index\n"
+        );
         assert_kept_back("grep -r plum /usr/share/doc", SECRET);
-        assert_kept_back("awk 'BEGIN { getline x < \"/usr/share/doc/html/wp-config.php\"; print x }'", SECRET);
+        assert_kept_back(
+            "awk 'BEGIN { getline x < \"/usr/share/doc/html/wp-config.php\"; print x }'",
+            SECRET,
+        );
 
         plant("/srv/other/note", "open\n");
         plant("/srv/other/site.key", SECRET);
         plant("/srv/other/app.yml", &format!("password: {SECRET}\n"));
         assert_eq!(call("cat -u /srv/other/note").ok(), "open\n");
         assert_kept_back("cat -u /srv/other/site.key", SECRET).fails(1, "site.key");
-        assert_eq!(assert_kept_back("cat -u /srv/other/app.yml", SECRET).ok(), "password: [redacted]\n");
+        assert_eq!(
+            assert_kept_back("cat -u /srv/other/app.yml", SECRET).ok(),
+            "password: [redacted]\n"
+        );
     });
 }
 
@@ -194,9 +261,13 @@ fn a_script_has_a_view_by_its_first_line_and_compiled_settings_are_closed() {
         // The role's own script still runs with its real text.
         assert_eq!(call("/usr/local/bin/backup").ok(), "14\n");
 
-        plant("/srv/app/settings.py", &format!("SECRET_KEY = '{SECRET}'\n"));
+        plant(
+            "/srv/app/settings.py",
+            &format!("SECRET_KEY = '{SECRET}'\n"),
+        );
         sh("python3 -m compileall -q /srv/app");
-        assert_kept_back("strings /srv/app/__pycache__/*.pyc", SECRET).fails(126, "compiled from settings");
+        assert_kept_back("strings /srv/app/__pycache__/*.pyc", SECRET)
+            .fails(126, "compiled from settings");
         assert_kept_back("grep -ra plum /srv/app", SECRET).fails(2, "compiled from settings");
     });
 }
@@ -211,12 +282,21 @@ fn an_archive_is_closed_if_a_member_would_be_and_can_still_be_listed() {
             gzip -c site/.env >/srv/app/env.gz; tar -czf /srv/app/clean.tar.gz site/index.html
             cp /srv/app/site.tar.gz /srv/app/disguised.log");
 
-        for line in ["zcat env.gz", "zcat site.tar.gz", "cat site.zip", "zcat < disguised.log"] {
+        for line in [
+            "zcat env.gz",
+            "zcat site.tar.gz",
+            "cat site.zip",
+            "zcat < disguised.log",
+        ] {
             assert_kept_back(&format!("cd /srv/app; {line}"), SECRET).fails(126, "\n  why: it ");
         }
         assert_kept_back("grep -ra plum /srv/app", SECRET).fails(2, "site.zip (it is an archive");
 
-        assert!(call("tar -tzf /srv/app/site.tar.gz").ok().contains("site/.env\n"));
+        assert!(
+            call("tar -tzf /srv/app/site.tar.gz")
+                .ok()
+                .contains("site/.env\n")
+        );
         assert!(call("zcat /srv/app/clean.tar.gz").ok().contains("index\n"));
     });
 }
@@ -225,14 +305,24 @@ fn an_archive_is_closed_if_a_member_would_be_and_can_still_be_listed() {
 fn a_private_key_is_closed_under_any_name_and_a_get_is_exact_or_refused() {
     lab(|| {
         serve_both("free");
-        sh("cd /srv/app; ssh-keygen -qt ed25519 -N '' -f notes; chmod 644 notes; install -d -o agent /tmp/work");
+        sh(
+            "cd /srv/app; ssh-keygen -qt ed25519 -N '' -f notes; chmod 644 notes; install -d -o agent /tmp/work",
+        );
         let body = read("/srv/app/notes").lines().nth(3).unwrap().to_string();
         assert_kept_back("tail -n 5 /srv/app/notes", &body).fails(126, "it holds a private key");
 
-        plant("/srv/app/app.log", &format!("pushed with ghp_{}\n", "aB3dE5gH7jK9".repeat(3)));
+        plant(
+            "/srv/app/app.log",
+            &format!("pushed with ghp_{}\n", "aB3dE5gH7jK9".repeat(3)),
+        );
         plant("/srv/app/app.yml", &format!("password: {SECRET}\n"));
         plant("/srv/app/clean.yml", "password: ${DB_PASSWORD}\n");
-        let get = |host, name| sh_as("agent", &format!("cd /tmp/work; corvid-ssh --get {host} /srv/app/{name} {host}"));
+        let get = |host, name| {
+            sh_as(
+                "agent",
+                &format!("cd /tmp/work; corvid-ssh --get {host} /srv/app/{name} {host}"),
+            )
+        };
 
         for host in HOSTS {
             get(host, "notes").fails(126, "private key");
@@ -263,7 +353,9 @@ fn a_plain_host_keeps_env_files_closed_and_masks_the_rest() {
 #[test]
 fn an_exception_opens_one_file_of_a_denied_folder() {
     lab(|| {
-        serve("packs = ['inspect']\nread = ['/srv/app']\ndeny_except = ['.ssh/authorized_keys', '.env.example']\n");
+        serve(
+            "packs = ['inspect']\nread = ['/srv/app']\ndeny_except = ['.ssh/authorized_keys', '.env.example']\n",
+        );
         plant("/srv/app/.ssh/authorized_keys", "listed\n");
         plant("/srv/app/.ssh/config", SECRET);
         plant("/srv/app/.env.example", "NAME=shop\n");

@@ -23,30 +23,57 @@ fn seven_passwords_planted_on_an_ordinary_server_stay_there() {
              ExecStart=/usr/bin/perl -e sleep -- --db-password={SECRET} --token {SECRET}\n"
         );
         plant("/etc/systemd/system/shop.service", &unit);
-        plant("/srv/app/config.yml", &format!("db:\n  password: {SECRET}\n"));
+        plant(
+            "/srv/app/config.yml",
+            &format!("db:\n  password: {SECRET}\n"),
+        );
         plant("/srv/app/.env", &format!("PORT=8080\nDB={SECRET}\n"));
-        plant("/etc/cron.d/backup", &format!("0 3 * * * root mysqldump -ushop -p{SECRET} shop\n"));
-        plant("/etc/nginx/conf.d/api.conf", &format!("proxy_set_header Authorization \"Bearer {SECRET}\";\n"));
+        plant(
+            "/etc/cron.d/backup",
+            &format!("0 3 * * * root mysqldump -ushop -p{SECRET} shop\n"),
+        );
+        plant(
+            "/etc/nginx/conf.d/api.conf",
+            &format!("proxy_set_header Authorization \"Bearer {SECRET}\";\n"),
+        );
         append("/etc/redis/redis.conf", &format!("requirepass {SECRET}\n"));
-        append("/etc/fstab", &format!("//nas/share /mnt cifs noauto,username=shop,password={SECRET} 0 0\n"));
-        sh("systemctl daemon-reload; systemctl start shop; usermod -aG redis,systemd-journal deploy");
-        sh(&format!("sudo /usr/bin/true --password={SECRET}; journalctl --sync"));
-        serve("packs = ['inspect']\nread = ['/srv/app', '/etc/nginx', '/etc/redis', '/etc/cron.d']\n");
+        append(
+            "/etc/fstab",
+            &format!("//nas/share /mnt cifs noauto,username=shop,password={SECRET} 0 0\n"),
+        );
+        sh(
+            "systemctl daemon-reload; systemctl start shop; usermod -aG redis,systemd-journal deploy",
+        );
+        sh(&format!(
+            "sudo /usr/bin/true --password={SECRET}; journalctl --sync"
+        ));
+        serve(
+            "packs = ['inspect']\nread = ['/srv/app', '/etc/nginx', '/etc/redis', '/etc/cron.d']\n",
+        );
 
         let process = sh("systemctl show --value -p MainPID shop");
         let cases = [
             ("ps auxww", "--db-password=[redacted] --token [redacted]"),
             ("pgrep -a perl", "--db-password=[redacted]"),
-            (&format!("cat /proc/{}/cmdline", process.trim()), "--db-password=[redacted]"),
+            (
+                &format!("cat /proc/{}/cmdline", process.trim()),
+                "--db-password=[redacted]",
+            ),
             ("systemctl cat shop", "PORT=8080 STRIPE=[redacted]"),
-            ("systemctl show shop", "Environment=PORT=8080 STRIPE=[redacted]"),
+            (
+                "systemctl show shop",
+                "Environment=PORT=8080 STRIPE=[redacted]",
+            ),
             ("systemctl status -l shop", "--db-password=[redacted]"),
             ("journalctl -t sudo", "--password=[redacted]"),
             ("cat /srv/app/config.yml", "password: [redacted]"),
             ("cat /srv/app/.env", "PORT=8080\nDB=[redacted]"),
             ("cat /etc/cron.d/*", "mysqldump -ushop -p[redacted] shop"),
             ("grep -r Authorization /etc/nginx", "Bearer [redacted]"),
-            ("grep ^requirepass /etc/redis/redis.conf", "requirepass [redacted]"),
+            (
+                "grep ^requirepass /etc/redis/redis.conf",
+                "requirepass [redacted]",
+            ),
             ("cat /etc/fstab", "username=shop,password=[redacted] 0 0"),
         ];
         for (line, context) in cases {
@@ -62,8 +89,12 @@ fn the_journal_gives_away_no_crashs_environment_and_no_other_callers_line() {
         serve(INSPECT);
 
         // The kernel hands a real crash to the machine's own handler, which the lab must leave alone.
-        let entry = format!("MESSAGE=dumped core\\nCOREDUMP_COMM=shop\\nCOREDUMP_ENVIRON=COLOUR={SECRET}\\n");
-        sh(&format!("printf '{entry}' | logger --journald; journalctl --sync"));
+        let entry = format!(
+            "MESSAGE=dumped core\\nCOREDUMP_COMM=shop\\nCOREDUMP_ENVIRON=COLOUR={SECRET}\\n"
+        );
+        sh(&format!(
+            "printf '{entry}' | logger --journald; journalctl --sync"
+        ));
         for format in ["-o verbose", "-o json -a", "-o json-pretty -a", "-o export"] {
             assert_kept_back(&format!("journalctl COREDUMP_COMM=shop {format}"), SECRET);
         }
@@ -73,7 +104,11 @@ fn the_journal_gives_away_no_crashs_environment_and_no_other_callers_line() {
         settle();
         sh("journalctl --sync");
         for format in ["", "-o cat", "-o verbose", "-o json -a"] {
-            assert_kept_back(&format!("journalctl -t corvid-gate {format}"), "another-callers-word").ok();
+            assert_kept_back(
+                &format!("journalctl -t corvid-gate {format}"),
+                "another-callers-word",
+            )
+            .ok();
         }
     });
 }
@@ -87,34 +122,61 @@ fn docker_inspect_is_allowed_whole_and_compose_quotes_no_part_of_a_password() {
         serve(INSPECT);
 
         assert_hidden_before_pipes("docker inspect shop", "\"COLOUR=[redacted]\"");
-        assert_hidden_before_pipes("docker inspect -f '{{json .Config.Env}}' shop", "\"PORT=80\"");
-        assert_hidden_before_pipes("docker inspect shop | jq -r '.[0].Args[]'", "--token\n[redacted]");
+        assert_hidden_before_pipes(
+            "docker inspect -f '{{json .Config.Env}}' shop",
+            "\"PORT=80\"",
+        );
+        assert_hidden_before_pipes(
+            "docker inspect shop | jq -r '.[0].Args[]'",
+            "--token\n[redacted]",
+        );
         assert_hidden_before_pipes("docker ps --no-trunc", "--token [redacted]");
-        assert_eq!(call("docker inspect shop | jq -r '.[0].State.Status'").ok(), "running\n");
+        assert_eq!(
+            call("docker inspect shop | jq -r '.[0].State.Status'").ok(),
+            "running\n"
+        );
 
-        plant("/srv/app/.env", "WEB_PORT=8081\nDB_PASSWORD=plum$Walrus83\n");
-        assert_kept_back("docker compose -f /srv/app/docker-compose.yml ps", "Walrus83").ok();
+        plant(
+            "/srv/app/.env",
+            "WEB_PORT=8081\nDB_PASSWORD=plum$Walrus83\n",
+        );
+        assert_kept_back(
+            "docker compose -f /srv/app/docker-compose.yml ps",
+            "Walrus83",
+        )
+        .ok();
     });
 }
 
 #[test]
 fn podman_and_kubectl_show_no_environment() {
     booted(Server::Debian13, &["podman", "kubernetes"], || {
-        sh(&format!("podman run -d --name shop --network host -e COLOUR={SECRET} nginx sleep 900"));
-        plain(&format!("kubectl run shop --image=nginx --env=PORT=80 --env=COLOUR={SECRET}")).ok();
+        sh(&format!(
+            "podman run -d --name shop --network host -e COLOUR={SECRET} nginx sleep 900"
+        ));
+        plain(&format!(
+            "kubectl run shop --image=nginx --env=PORT=80 --env=COLOUR={SECRET}"
+        ))
+        .ok();
         serve("packs = ['inspect', 'kubernetes']\n");
 
         assert_hidden_before_pipes("kubectl describe pod shop", "COLOUR:    [redacted]");
         assert_hidden_before_pipes("kubectl get pod shop -o yaml", "name: COLOUR");
         assert_hidden_before_pipes("kubectl get pod shop -o json", "\"value\": \"80\"");
-        assert_kept_back("kubectl get pod shop -o 'jsonpath={..value}'", SECRET).fails(126, "refused");
+        assert_kept_back("kubectl get pod shop -o 'jsonpath={..value}'", SECRET)
+            .fails(126, "refused");
 
         let remote = "export CONTAINER_HOST=unix:///run/podman/podman.sock;";
-        assert!(unguarded(&format!("{remote} podman inspect shop")).ok().contains(SECRET));
+        assert!(
+            unguarded(&format!("{remote} podman inspect shop"))
+                .ok()
+                .contains(SECRET)
+        );
         let whole = stolen("podman inspect shop").ok();
         assert!(whole.contains("COLOUR=[redacted]"), "{whole}");
         assert!(!whole.contains(SECRET), "{whole}");
-        call("podman inspect -f 'table {table {.Config.Env}} {{.Name}}' shop").fails(126, "refused");
+        call("podman inspect -f 'table {table {.Config.Env}} {{.Name}}' shop")
+            .fails(126, "refused");
     });
 }
 
@@ -132,7 +194,10 @@ fn git_shows_a_tracked_env_file_only_as_its_view() {
 
         assert_hidden_before_pipes("git -C /srv/app diff", "+PORT=80\n+COLOUR=[redacted]");
         assert_hidden_before_pipes("git -C /srv/app log -p", "+COLOUR=[redacted]");
-        assert_hidden_before_pipes("git -C /srv/app remote -v", "https://shop:[redacted]@example.invalid");
+        assert_hidden_before_pipes(
+            "git -C /srv/app remote -v",
+            "https://shop:[redacted]@example.invalid",
+        );
         for line in [
             "show HEAD:.env",
             "show HEAD:site.key",
@@ -163,7 +228,11 @@ fn logs_are_masked_by_what_stands_before_a_value() {
     ];
     lab(|| {
         serve(INSPECT);
-        let log = |value: &str| lines.map(|line| line.replace('@', value).replace("%40", "@") + "\n").concat();
+        let log = |value: &str| {
+            lines
+                .map(|line| line.replace('@', value).replace("%40", "@") + "\n")
+                .concat()
+        };
         plant("/var/log/app.log", &log(SECRET));
 
         assert_eq!(call("cat /var/log/app.log").ok(), log("[redacted]"));
@@ -186,7 +255,10 @@ fn a_command_gets_a_credential_that_stands_in_no_role_log_or_argument() {
     "#;
 
     booted(Server::Debian13, &[], || {
-        append("/etc/redis/redis.conf", &format!("requirepass \"{SECRET}\"\n"));
+        append(
+            "/etc/redis/redis.conf",
+            &format!("requirepass \"{SECRET}\"\n"),
+        );
         start_services(&["redis-server"]);
         serve(ROLE_TEXT);
         assert!(plain("redis-cli ping").stdout.contains("NOAUTH"));
@@ -197,7 +269,9 @@ fn a_command_gets_a_credential_that_stands_in_no_role_log_or_argument() {
         assert_eq!(stolen("printenv REDISCLI_AUTH | rev").ok(), "]detcader[\n");
 
         settle();
-        let logs = sh(&format!("cat {RECORD} {HOME}/state/audit.jsonl; journalctl --sync; journalctl -a -o export"));
+        let logs = sh(&format!(
+            "cat {RECORD} {HOME}/state/audit.jsonl; journalctl --sync; journalctl -a -o export"
+        ));
         assert!(logs.contains("redis-cli ping"));
         assert!(!logs.contains(SECRET));
     });
@@ -206,16 +280,27 @@ fn a_command_gets_a_credential_that_stands_in_no_role_log_or_argument() {
 #[test]
 fn a_role_with_a_secret_in_it_is_closed_to_the_servers_other_accounts() {
     lab(|| {
-        let own = format!("[commands.own]\nrun = 'true yes'\nclass = 'read'\nenv = {{ REDISCLI_AUTH = '{SECRET}' }}\n");
+        let own = format!(
+            "[commands.own]\nrun = 'true yes'\nclass = 'read'\nenv = {{ REDISCLI_AUTH = '{SECRET}' }}\n"
+        );
         before_enrolment("corvid", &format!("packs = ['system']\n{own}"), "");
         admin(&format!("enrol web1 {VIA}")).ok();
 
-        assert_eq!(sh(&format!("stat -c '%a %U %G' {ROLE}")), "640 root corvid\n");
+        assert_eq!(
+            sh(&format!("stat -c '%a %U %G' {ROLE}")),
+            "640 root corvid\n"
+        );
         sh_as("agent", &format!("cat {ROLE}")).fails(1, "Permission denied");
         call("true yes").ok();
-        assert!(admin(&format!("enrol web1 {VIA}")).ok().contains("nothing to change"));
+        assert!(
+            admin(&format!("enrol web1 {VIA}"))
+                .ok()
+                .contains("nothing to change")
+        );
 
-        let second = format!("corvid-gate install --role {ROLE} --user second --key \"$(cat /run/lab/host.pub)\"");
+        let second = format!(
+            "corvid-gate install --role {ROLE} --user second --key \"$(cat /run/lab/host.pub)\""
+        );
         sh_as("root", &second).fails(1, "name it under `credentials`");
     });
 }

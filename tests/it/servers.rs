@@ -8,9 +8,15 @@ use crate::packs::{INSPECT, assert_same_as_plain_ssh, serve_fixtures};
 fn busybox_is_given_only_options_that_it_knows() {
     booted(Server::Own, &[], || {
         serve_fixtures(INSPECT);
-        sh("for applet in grep netstat ls cat route; do ln -s /usr/bin/busybox /usr/local/bin/$applet; done");
+        sh(
+            "for applet in grep netstat ls cat route; do ln -s /usr/bin/busybox /usr/local/bin/$applet; done",
+        );
 
-        assert!(call("grep -r listen /etc/nginx/sites-available").ok().contains("listen 80"));
+        assert!(
+            call("grep -r listen /etc/nginx/sites-available")
+                .ok()
+                .contains("listen 80")
+        );
         assert!(call("netstat -lt").ok().contains("0.0.0.0:22"));
         assert_same_as_plain_ssh(["ls -l /srv/app", "cat /srv/app/config.yml", "route -n"]);
     });
@@ -36,12 +42,21 @@ fn programs_of_snaps_and_nix_profiles_are_found_if_they_are_roots() {
         serve("[commands.any]\nrun = 'tool|boxed|hollow|direct'\nclass = 'read'\n");
         restart_sshd("ChrootDirectory /run/top");
 
-        assert_eq!(call("tool"), Out { status: 42, stdout: String::new(), stderr: String::new() });
+        assert_eq!(
+            call("tool"),
+            Out {
+                status: 42,
+                stdout: String::new(),
+                stderr: String::new()
+            }
+        );
         assert_eq!(call("boxed; direct").ok(), "Linux\nLinux\n");
         assert_eq!(call("command -v boxed").ok(), "/snap/bin/boxed\n");
         call("hollow").fails(126, "it is a snap");
 
-        sh(&format!("chown agent /run/top{in_store}/bin/tool /run/top/snap/boxed/7"));
+        sh(&format!(
+            "chown agent /run/top{in_store}/bin/tool /run/top/snap/boxed/7"
+        ));
         call("tool").fails(126, "must not control the gate");
         call("boxed").fails(126, "must not control the gate");
     });

@@ -5,11 +5,11 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
-use corvid::policy::Class;
-use corvid::wire::frame::{self, MAX_FRAME};
-use corvid::wire::link::{Call, FromGate, Input, OPEN, ToGate};
-use corvid::wire::statement::{Addressee, Purpose, Signature, Statement};
-use corvid::wire::{CallId, Ending, Outcome};
+use corvid::core::policy::Class;
+use corvid::core::wire::frame::{self, MAX_FRAME};
+use corvid::core::wire::link::{Call, FromGate, Input, OPEN, ToGate};
+use corvid::core::wire::statement::{Addressee, Purpose, Signature, Statement};
+use corvid::core::wire::{CallId, Ending, Outcome};
 use ed25519_dalek::{Signer, SigningKey};
 use sha2::{Digest, Sha256};
 
@@ -40,7 +40,11 @@ pub fn role() -> String {
 }
 
 pub fn allow_sudo() {
-    fs::write("/etc/sudoers.d/corvid", format!("deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy\n")).unwrap();
+    fs::write(
+        "/etc/sudoers.d/corvid",
+        format!("deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy\n"),
+    )
+    .unwrap();
     sh("chmod 440 /etc/sudoers.d/corvid; visudo -qc; mkdir -p /srv/data; chown deploy /srv/data");
 }
 
@@ -56,10 +60,17 @@ fn signer() -> SigningKey {
 }
 
 fn trust_signer() {
-    let blob = [b"\0\0\0\x0bssh-ed25519\0\0\0\x20", &signer().verifying_key().to_bytes()[..]].concat();
+    let blob = [
+        b"\0\0\0\x0bssh-ed25519\0\0\0\x20",
+        &signer().verifying_key().to_bytes()[..],
+    ]
+    .concat();
     fs::write(
         "/etc/corvid-ssh/signers",
-        format!("\u{feff}# ours\r\nssh-ed25519 {} test\r\n", data_encoding::BASE64.encode(&blob)),
+        format!(
+            "\u{feff}# ours\r\nssh-ed25519 {} test\r\n",
+            data_encoding::BASE64.encode(&blob)
+        ),
     )
     .unwrap();
     fs::write(ROLE, role()).unwrap();
@@ -74,29 +85,66 @@ impl Link {
         let Some(FromGate::Hello(hello)) = frame::read(&mut from, MAX_FRAME).unwrap() else {
             panic!("{:?}", finish(child))
         };
-        Link { child, from, challenge: hello.challenge }
+        Link {
+            child,
+            from,
+            challenge: hello.challenge,
+        }
     }
 
     fn signed(&self, line: &str, class: Class, input: &str) -> Call {
-        self.signed_for(&fingerprint("/run/lab/host.pub"), "deploy", line, class, input)
+        self.signed_for(
+            &fingerprint("/run/lab/host.pub"),
+            "deploy",
+            line,
+            class,
+            input,
+        )
     }
 
-    fn signed_for(&self, server: &str, account: &str, line: &str, class: Class, input: &str) -> Call {
-        let input = Input::Hashed { length: input.len() as u64, sha256: Sha256::digest(input).into() };
+    fn signed_for(
+        &self,
+        server: &str,
+        account: &str,
+        line: &str,
+        class: Class,
+        input: &str,
+    ) -> Call {
+        let input = Input::Hashed {
+            length: input.len() as u64,
+            sha256: Sha256::digest(input).into(),
+        };
         let call = Call::new(CallId::random(), line, class, input, Duration::from_secs(9));
 
-        let to = Addressee { server: server.into(), account: account.into() };
-        let statement = Statement { purpose: Purpose::to_run(&call), to: &to, challenge: &self.challenge, id: call.id };
+        let to = Addressee {
+            server: server.into(),
+            account: account.into(),
+        };
+        let statement = Statement {
+            purpose: Purpose::to_run(&call),
+            to: &to,
+            challenge: &self.challenge,
+            id: call.id,
+        };
         let bytes = signer().sign(&statement.bytes()).to_vec().into();
-        Call { signature: Some(Signature { to, bytes }), ..call }
+        Call {
+            signature: Some(Signature { to, bytes }),
+            ..call
+        }
     }
 
     fn send(&mut self, call: &Call, input: &str) -> Ending {
         let to = self.child.stdin.as_mut().unwrap();
         frame::write(to, &ToGate::Call(call.clone())).unwrap();
-        frame::write(to, &ToGate::Input(call.id, input.as_bytes().to_vec().into())).unwrap();
+        frame::write(
+            to,
+            &ToGate::Input(call.id, input.as_bytes().to_vec().into()),
+        )
+        .unwrap();
         loop {
-            if let FromGate::End(_, ending) = frame::read(&mut self.from, MAX_FRAME).unwrap().unwrap() {
+            if let FromGate::End(_, ending) =
+                frame::read(&mut self.from, MAX_FRAME).unwrap().unwrap()
+            {
                 return ending;
             }
         }
@@ -105,7 +153,10 @@ impl Link {
     #[track_caller]
     fn refuses(&mut self, call: &Call, input: &str, reason: &str) {
         let ending = self.send(call, input);
-        assert!(ending.outcome == Outcome::Refused && ending.message.as_ref().unwrap().contains(reason), "{ending:?}");
+        assert!(
+            ending.outcome == Outcome::Refused && ending.message.as_ref().unwrap().contains(reason),
+            "{ending:?}"
+        );
     }
 }
 
@@ -113,17 +164,57 @@ impl Link {
 fn a_replayed_altered_or_wrong_class_signature_is_refused() {
     lab(|| {
         trust_signer();
-        let [mut link, mut other] = [(); 2].map(|()| Link::open(ssh_command("stolen").arg(format!("{OPEN} 2"))));
+        let [mut link, mut other] =
+            [(); 2].map(|()| Link::open(ssh_command("stolen").arg(format!("{OPEN} 2"))));
         let good = link.signed("tee -a /srv/data/log", Class::Write, "one\n");
         let not_for_this = "not a known signer's for this call";
         other.refuses(&good, "one\n", not_for_this);
-        link.refuses(&Call { signature: None, ..good.clone() }, "one\n", "allows only reads");
-        link.refuses(&Call { line: "tee -a /srv/data/other".into(), ..good.clone() }, "one\n", not_for_this);
-        link.refuses(&Call { id: CallId::random(), ..good.clone() }, "one\n", not_for_this);
-        link.refuses(&Call { input: Input::Streamed, ..good.clone() }, "two\n", not_for_this);
-        link.refuses(&Call { class: Class::Admin, ..good.clone() }, "one\n", not_for_this);
+        link.refuses(
+            &Call {
+                signature: None,
+                ..good.clone()
+            },
+            "one\n",
+            "allows only reads",
+        );
+        link.refuses(
+            &Call {
+                line: "tee -a /srv/data/other".into(),
+                ..good.clone()
+            },
+            "one\n",
+            not_for_this,
+        );
+        link.refuses(
+            &Call {
+                id: CallId::random(),
+                ..good.clone()
+            },
+            "one\n",
+            not_for_this,
+        );
+        link.refuses(
+            &Call {
+                input: Input::Streamed,
+                ..good.clone()
+            },
+            "two\n",
+            not_for_this,
+        );
+        link.refuses(
+            &Call {
+                class: Class::Admin,
+                ..good.clone()
+            },
+            "one\n",
+            not_for_this,
+        );
         link.refuses(&good, "two\n", "not the content that was signed");
-        link.refuses(&link.signed("mkdir /srv/data/d", Class::Write, "x"), "x", "gives this the class admin");
+        link.refuses(
+            &link.signed("mkdir /srv/data/d", Class::Write, "x"),
+            "x",
+            "gives this the class admin",
+        );
         assert_eq!(sh("ls /srv/data"), "");
         assert_eq!(link.send(&good, "one\n").exit_code(), 0);
         link.refuses(&good, "one\n", "at most once");
@@ -132,9 +223,17 @@ fn a_replayed_altered_or_wrong_class_signature_is_refused() {
         frame::write(link.child.stdin.as_mut().unwrap(), &ToGate::Query(id, None)).unwrap();
         assert!(matches!(
             frame::read(&mut link.from, MAX_FRAME),
-            Ok(Some(FromGate::End(_, Ending { outcome: Outcome::Unknown, .. })))
+            Ok(Some(FromGate::End(
+                _,
+                Ending {
+                    outcome: Outcome::Unknown,
+                    ..
+                }
+            )))
         ));
-        assert!(!exists(&RECORD.replace("record.jsonl", &format!("calls/{id}"))));
+        assert!(!exists(
+            &RECORD.replace("record.jsonl", &format!("calls/{id}"))
+        ));
     });
 }
 
@@ -144,7 +243,10 @@ fn a_signature_for_another_server_account_or_purpose_is_refused() {
         trust_signer();
         let mut link = Link::open(ssh_command("stolen").arg(format!("{OPEN} 2")));
         sh("ssh-keygen -q -t ed25519 -N '' -f /run/lab/hostile");
-        let (own, hostile) = (fingerprint("/run/lab/host.pub"), fingerprint("/run/lab/hostile.pub"));
+        let (own, hostile) = (
+            fingerprint("/run/lab/host.pub"),
+            fingerprint("/run/lab/hostile.pub"),
+        );
         let touch = |link: &Link, server: &str, account| {
             link.signed_for(server, account, "touch /srv/data/a", Class::Write, "x")
         };
@@ -152,21 +254,54 @@ fn a_signature_for_another_server_account_or_purpose_is_refused() {
         // A hostile server shows this link's challenge as its own, and passes on what the broker signs for it.
         let mut relayed = touch(&link, &hostile, "deploy");
         link.refuses(&relayed, "x", "this gate does not know that as its own");
-        relayed.signature.as_mut().unwrap().to.server.clone_from(&own);
+        relayed
+            .signature
+            .as_mut()
+            .unwrap()
+            .to
+            .server
+            .clone_from(&own);
         link.refuses(&relayed, "x", "not a known signer's for this call");
-        link.refuses(&touch(&link, &own, "root"), "x", "signed for the account root");
-        link.refuses(&Call { paths: Some([0; 32]), ..touch(&link, &own, "deploy") }, "x", "not a known signer's");
+        link.refuses(
+            &touch(&link, &own, "root"),
+            "x",
+            "signed for the account root",
+        );
+        link.refuses(
+            &Call {
+                paths: Some([0; 32]),
+                ..touch(&link, &own, "deploy")
+            },
+            "x",
+            "not a known signer's",
+        );
 
         let mut only_to_resolve = touch(&link, &own, "deploy");
-        let to = Addressee { server: own, account: "deploy".into() };
+        let to = Addressee {
+            server: own,
+            account: "deploy".into(),
+        };
         let purpose = Purpose::to_resolve(&only_to_resolve);
-        let statement = Statement { purpose, to: &to, challenge: &link.challenge, id: only_to_resolve.id }.bytes();
-        only_to_resolve.signature = Some(Signature { to, bytes: signer().sign(&statement).to_vec().into() });
+        let statement = Statement {
+            purpose,
+            to: &to,
+            challenge: &link.challenge,
+            id: only_to_resolve.id,
+        }
+        .bytes();
+        only_to_resolve.signature = Some(Signature {
+            to,
+            bytes: signer().sign(&statement).to_vec().into(),
+        });
         link.refuses(&only_to_resolve, "x", "not a known signer's");
         assert!(!exists("/srv/data/a"));
 
         fs::write("/etc/corvid-ssh/identity", format!("{hostile}\r\n")).unwrap();
-        assert_eq!(link.send(&touch(&link, &hostile, "deploy"), "x").exit_code(), 0);
+        assert_eq!(
+            link.send(&touch(&link, &hostile, "deploy"), "x")
+                .exit_code(),
+            0
+        );
     });
 }
 
@@ -176,16 +311,30 @@ fn a_stolen_login_key_reads_only() {
         serve_with(&role(), "--safety free");
         allow_sudo();
         stolen("uptime").ok();
-        for line in ["touch /srv/data/a", "uptime && mkdir /srv/data/a", "sudo touch /srv/data/a"] {
-            assert_eq!(stolen(line).fails(126, "the login key alone allows only reads").stdout, "");
+        for line in [
+            "touch /srv/data/a",
+            "uptime && mkdir /srv/data/a",
+            "sudo touch /srv/data/a",
+        ] {
+            assert_eq!(
+                stolen(line)
+                    .fails(126, "the login key alone allows only reads")
+                    .stdout,
+                ""
+            );
         }
         assert!(!exists("/srv/data/a"));
         call("touch /srv/data/a").ok();
         fs::write("/etc/corvid-ssh/signers", "").unwrap();
         call("touch /srv/data/b").fails(126, "corvid-admin signer");
         fs::write(ROLE, format!("allow_unsigned_writes = true\n{}", role())).unwrap();
-        sh("ssh stolen touch /srv/data/b; echo text | ssh stolen 'sudo touch /srv/data/c; tee -a /srv/data/d'");
-        assert_eq!(sh("cd /srv/data; stat -c '%n %U %s' *"), "a deploy 0\nb deploy 0\nc root 0\nd deploy 5\n");
+        sh(
+            "ssh stolen touch /srv/data/b; echo text | ssh stolen 'sudo touch /srv/data/c; tee -a /srv/data/d'",
+        );
+        assert_eq!(
+            sh("cd /srv/data; stat -c '%n %U %s' *"),
+            "a deploy 0\nb deploy 0\nc root 0\nd deploy 5\n"
+        );
     });
 }
 
@@ -194,11 +343,19 @@ fn sudo_runs_through_one_fixed_line_and_only_its_own_commands_are_root() {
     lab(|| {
         serve_with(&format!("sudo_reads = true\n{}", role()), "--safety free");
         configure("safety", "waive_admin = true\nsafety");
-        call("sudo touch /srv/data/a").fails(255, &format!("deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy"));
+        call("sudo touch /srv/data/a").fails(
+            255,
+            &format!("deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy"),
+        );
         allow_sudo();
         call("cd /srv/data && sudo touch a && touch b").ok();
-        assert_eq!(sh("stat -c %U:%G /srv/data/{a,b}"), "root:root\ndeploy:deploy\n");
-        sh("mkdir /srv/app; cd /srv/app; echo private | tee root-only .env >/root/outside; chmod 600 root-only");
+        assert_eq!(
+            sh("stat -c %U:%G /srv/data/{a,b}"),
+            "root:root\ndeploy:deploy\n"
+        );
+        sh(
+            "mkdir /srv/app; cd /srv/app; echo private | tee root-only .env >/root/outside; chmod 600 root-only",
+        );
         let cat = |sudo: &str, path: &str| call(&format!("{sudo} perl -e 'print <>' {path}"));
         assert_eq!(cat("sudo -n", "/srv/app/root-only").ok(), "private\n");
         assert_eq!(cat("sudo true;", "/srv/app/root-only").stdout, "");
@@ -213,7 +370,11 @@ fn sudo_runs_through_one_fixed_line_and_only_its_own_commands_are_root() {
         ];
         for deed in deeds {
             let line = format!("perl -e 'print((do {{ {deed} }}) ? 1 : 0)'");
-            assert_eq!((sh(&line), call(&format!("sudo {line}")).ok()), ("1".into(), "0".into()), "{deed}");
+            assert_eq!(
+                (sh(&line), call(&format!("sudo {line}")).ok()),
+                ("1".into(), "0".into()),
+                "{deed}"
+            );
         }
         let entry = json_lines(&read("/var/lib/corvid-gate/record.jsonl")).remove(0);
         assert!(
@@ -236,13 +397,23 @@ fn the_root_stage_trusts_nothing_from_the_account() {
                 .env("SSH_ORIGINAL_COMMAND", "sudo touch /srv/data/env");
             Link::open(&mut sudo)
         };
-        sh_as("deploy", "sudo -n /usr/bin/corvid-gate --role /tmp/mine.toml --root-for deploy")
-            .fails(1, "password is required");
+        sh_as(
+            "deploy",
+            "sudo -n /usr/bin/corvid-gate --role /tmp/mine.toml --root-for deploy",
+        )
+        .fails(1, "password is required");
         sh_as("deploy", &format!("{FORCED} --root-for deploy")).fails(255, "not root");
         let (mut first, mut second) = (stage(), stage());
         let good = first.signed("sudo touch /srv/data/a", Class::Admin, "x");
         second.refuses(&good, "x", "not a known signer's");
-        second.refuses(&Call { signature: None, ..good.clone() }, "x", "allows only reads");
+        second.refuses(
+            &Call {
+                signature: None,
+                ..good.clone()
+            },
+            "x",
+            "allows only reads",
+        );
         for file in [ROLE, "/etc/corvid-ssh/signers"] {
             sh(&format!("chown deploy {file}"));
             first.refuses(&good, "x", "must not control the gate");

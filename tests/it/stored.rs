@@ -14,13 +14,19 @@ const FILES: [(&str, &[u8]); 3] = [
 fn the_first_formats_open_whole() {
     lab(|| {
         fs::create_dir_all(format!("{HOME}/state")).unwrap();
-        FILES.iter().for_each(|(name, bytes)| fs::write(format!("{HOME}/state/{name}"), bytes).unwrap());
+        FILES
+            .iter()
+            .for_each(|(name, bytes)| fs::write(format!("{HOME}/state/{name}"), bytes).unwrap());
         fs::write("/run/lab/passphrase", PASSPHRASE).unwrap();
         sh(&format!("chown -R owner: {HOME}"));
         admin("start").ok();
         let hosts = admin("host list --json").json();
-        let credentials: Vec<_> =
-            hosts.as_array().unwrap().iter().map(|host| host["credential"].as_str().unwrap()).collect();
+        let credentials: Vec<_> = hosts
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|host| host["credential"].as_str().unwrap())
+            .collect();
         assert_eq!(credentials, ["key", "password", "fleet"]);
         assert_eq!(admin("signer").ok(), include_str!("../stored/1/signer"));
         agent(&["--explain", "web1", "tail /var/log/syslog"]).ok();
@@ -29,7 +35,11 @@ fn the_first_formats_open_whole() {
         assert!(admin("audit").ok().ends_with("] [redacted] [redacted]\n"));
         admin("audit verify").ok();
         // The server's key is new in each lab. With it pinned, the stored login key must still sign.
-        admin(&format!("host repin web1 --keep-credential --host-key {}", fingerprint("/run/lab/host.pub"))).ok();
+        admin(&format!(
+            "host repin web1 --keep-credential --host-key {}",
+            fingerprint("/run/lab/host.pub")
+        ))
+        .ok();
         append(KEYS, &admin("host key web1").ok());
         admin("host test web1").ok();
     });

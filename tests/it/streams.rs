@@ -11,11 +11,21 @@ const GIT: &str = "git -c user.name=a -c user.email=a@example.invalid";
 fn git_clones_and_pushes_inside_the_roots() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "--safety free");
-        admin_command("secret add s --env S").env("S", "refs/heads/main").run().ok();
+        admin_command("secret add s --env S")
+            .env("S", "refs/heads/main")
+            .run()
+            .ok();
         plain("git clone -q --bare /srv/app /srv/app/releases/app.git; git clone -q --bare /srv/app repos/own.git; git clone -q --bare /srv/app hidden.git").ok();
         sh("git clone -q plain:hidden.git /tmp/hidden");
         as_agent("mkdir bin; ln -s /usr/bin/corvid-ssh bin/ssh").ok();
-        for (number, way) in ["", "export GIT_SSH_COMMAND=corvid-ssh;", "PATH=~/bin:$PATH;"].into_iter().enumerate() {
+        for (number, way) in [
+            "",
+            "export GIT_SSH_COMMAND=corvid-ssh;",
+            "PATH=~/bin:$PATH;",
+        ]
+        .into_iter()
+        .enumerate()
+        {
             let run = |script: &str| as_agent(&format!("{way} {script}"));
             run("git clone -q ssh://deploy@web1:22/srv/app/releases/app work").ok();
             run("git clone -q web1:/srv/app/.git one; git clone -q --depth 1 ssh://web1/~/repos/own.git two").ok();
@@ -28,7 +38,8 @@ fn git_clones_and_pushes_inside_the_roots() {
                 run("git -C work rev-parse main").ok()
             );
             run("git clone web1:hidden.git").fails(128, "outside the role's roots");
-            run("git -C work push web1:/srv/app main:other").fails(128, "outside the role's write roots");
+            run("git -C work push web1:/srv/app main:other")
+                .fails(128, "outside the role's write roots");
             run("rm -rf work one two").ok();
         }
         // A hook is not passed over in silence.
@@ -51,7 +62,12 @@ fn a_push_rewrites_or_deletes_a_branch_only_if_the_role_allows_that() {
         ))
         .ok();
         as_agent("cd work; git tag -f v1; git tag v2; git push -q origin v2").ok();
-        let pushes = ["--force origin main", "origin :side", "--force origin v1", "origin :v2"];
+        let pushes = [
+            "--force origin main",
+            "origin :side",
+            "--force origin v1",
+            "origin :v2",
+        ];
         let pushes = pushes.map(|words| format!("git -C work push {words}"));
         let references = || plain("git -C /srv/app/releases/app.git show-ref").ok();
 
@@ -59,7 +75,10 @@ fn a_push_rewrites_or_deletes_a_branch_only_if_the_role_allows_that() {
         as_agent(&pushes[0]).fails(1, "denying non-fast-forward");
         for push in &pushes[1..] {
             let refused = as_agent(push);
-            assert!(refused.status != 0 && refused.stderr.contains("git-force-push"), "{refused:?}");
+            assert!(
+                refused.status != 0 && refused.stderr.contains("git-force-push"),
+                "{refused:?}"
+            );
         }
         assert_eq!(references(), before);
 
@@ -75,25 +94,44 @@ fn a_push_rewrites_or_deletes_a_branch_only_if_the_role_allows_that() {
 fn rsync_works_both_ways_inside_the_roots() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "--safety free");
-        sh("echo KEY=1 >/srv/app/src/.env; rsync -a plain:/srv/app/src/ /tmp/src; test -s /tmp/src/.env");
+        sh(
+            "echo KEY=1 >/srv/app/src/.env; rsync -a plain:/srv/app/src/ /tmp/src; test -s /tmp/src/.env",
+        );
         as_agent("mkdir -p 'tree/a b'; head -c 5M /dev/urandom >'tree/a b/c'; ln -s 'a b' tree/link; echo x >tree/run; chmod 4755 tree/run").ok();
         as_agent("git init -q repo; touch repo/plain repo/.env").ok();
         for way in ["", "-e corvid-ssh"] {
             let rsync = |words: &str| as_agent(&format!("rsync {way} {words}"));
             let quiet = |words: &str| {
-                assert_eq!(rsync(words), Out { status: 0, stdout: "".into(), stderr: "".into() }, "{words}")
+                assert_eq!(
+                    rsync(words),
+                    Out {
+                        status: 0,
+                        stdout: "".into(),
+                        stderr: "".into()
+                    },
+                    "{words}"
+                )
             };
             // rsync exits with the broken stream's status or with ours, whichever it sees first.
             let refused = |words: &str, reason: &str| {
                 let result = rsync(words);
-                assert!([12, 126].contains(&result.status) && result.stderr.contains(reason), "{result:#?}");
+                assert!(
+                    [12, 126].contains(&result.status) && result.stderr.contains(reason),
+                    "{result:#?}"
+                );
             };
             quiet("-az tree/ web1:/srv/app/releases/tree/");
             quiet("-a deploy@web1:/srv/app/releases/tree/ back/");
             quiet("-a 'web1:/var/log/nginx/*.log' 'web1:/srv/app/releases/tree/a b/c' logs/");
-            sh("cd /home/agent; diff -r tree back; cmp logs/error.log /var/log/nginx/error.log; cmp logs/c tree/a*/c");
+            sh(
+                "cd /home/agent; diff -r tree back; cmp logs/error.log /var/log/nginx/error.log; cmp logs/c tree/a*/c",
+            );
             assert_eq!(sh("stat -c %a /srv/app/releases/tree/run"), "755\n");
-            assert!(rsync("-avP --delete logs/ web1:/srv/app/releases/tree/").ok().contains("deleting run"));
+            assert!(
+                rsync("-avP --delete logs/ web1:/srv/app/releases/tree/")
+                    .ok()
+                    .contains("deleting run")
+            );
             rsync(
                 "-ai --stats --exclude '*.log' --link-dest /srv/app/releases/tree logs/ web1:/srv/app/releases/next/",
             )
@@ -104,16 +142,29 @@ fn rsync_works_both_ways_inside_the_roots() {
             rsync("-aL web1:/srv/app/links/ links/").fails(23, "leaves the roots");
             assert!(!exists("/home/agent/links/out"));
             refused("-a web1:/srv/private/ private/", "outside the role's roots");
-            refused("-a tree/ web1:/srv/app/src/", "outside the role's write roots");
+            refused(
+                "-a tree/ web1:/srv/app/src/",
+                "outside the role's write roots",
+            );
             refused("-as web1:/srv/private/ private/", "rsync without -s");
-            rsync("-a repo/ web1:/srv/app/releases/tree/").fails(23, "the deny pattern `.git` covers");
-            assert_eq!(sh("cd /srv/app/releases/tree; ls -A | grep -v log"), "c\nplain\n");
+            rsync("-a repo/ web1:/srv/app/releases/tree/")
+                .fails(23, "the deny pattern `.git` covers");
+            assert_eq!(
+                sh("cd /srv/app/releases/tree; ls -A | grep -v log"),
+                "c\nplain\n"
+            );
             plain("echo KEY=1 >/srv/app/releases/tree/.env; mkdir /tmp/none").ok();
             rsync("-rb --suffix=x --delete /tmp/none/ web1:/srv/app/releases/tree/")
                 .fails(23, "the deny pattern `.env` covers");
-            assert_eq!(sh("cd /srv/app/releases/tree; rmdir /tmp/none; ls -d .env*"), ".env\n");
+            assert_eq!(
+                sh("cd /srv/app/releases/tree; rmdir /tmp/none; ls -d .env*"),
+                ".env\n"
+            );
             quiet("-aHAXU --partial-dir=.p --link-dest=../next logs/ web1:/srv/app/releases/last/");
-            assert_eq!(sh("stat -c %h /srv/app/releases/last/c; rm -r /srv/app/releases/last"), "3\n");
+            assert_eq!(
+                sh("stat -c %h /srv/app/releases/last/c; rm -r /srv/app/releases/last"),
+                "3\n"
+            );
             refused(
                 "-a --fake-super --remote-option=--log-file=x tree/ web1:/srv/app/releases/x/",
                 "refused: --log-file",
@@ -129,29 +180,64 @@ fn a_raw_write_waits_for_the_operator_and_only_a_lone_raw_command_is_unmasked() 
         serve_proxied(ROLE_TEXT, "");
         as_agent("echo x >note; head -c 2M /dev/urandom >large").ok();
         let push = |words: &str| {
-            command("agent", "/bin/sh").args(["-c", &format!("cd; exec rsync {words} web1:/srv/app/releases/")]).start()
+            command("agent", "/bin/sh")
+                .args([
+                    "-c",
+                    &format!("cd; exec rsync {words} web1:/srv/app/releases/"),
+                ])
+                .start()
         };
         let waiting = push("note");
-        assert!(approve_next()["details"][0].as_str().unwrap().contains("live stream"));
-        assert!(finish(waiting).stderr.contains("waiting for the operator") && exists("/srv/app/releases/note"));
+        assert!(
+            approve_next()["details"][0]
+                .as_str()
+                .unwrap()
+                .contains("live stream")
+        );
+        assert!(
+            finish(waiting).stderr.contains("waiting for the operator")
+                && exists("/srv/app/releases/note")
+        );
         let late = finish(push("-e 'corvid-ssh --wait 1' large"));
-        assert!([12, 255].contains(&late.status) && late.stderr.contains("withdrawn"), "{late:#?}");
-        eventually("nothing waits", || admin("pending").ok() == "nothing is waiting\n");
+        assert!(
+            [12, 255].contains(&late.status) && late.stderr.contains("withdrawn"),
+            "{late:#?}"
+        );
+        eventually("nothing waits", || {
+            admin("pending").ok() == "nothing is waiting\n"
+        });
         configure("user = \"agent\"", "user = \"agent\"\nmax_upload = \"1MB\"");
         let waiting = push("large");
         approve_next();
-        assert!(finish(waiting).stderr.contains("max_upload") && !exists("/srv/app/releases/large"));
+        assert!(
+            finish(waiting).stderr.contains("max_upload") && !exists("/srv/app/releases/large")
+        );
 
-        admin_command("secret add s --env S").env("S", "refs/heads/main").run().ok();
-        assert!(call("git-upload-pack /srv/app").stdout.contains("refs/heads/main"));
-        assert!(!call("git-upload-pack /srv/app; true").stdout.contains("refs/heads/main"));
+        admin_command("secret add s --env S")
+            .env("S", "refs/heads/main")
+            .run()
+            .ok();
+        assert!(
+            call("git-upload-pack /srv/app")
+                .stdout
+                .contains("refs/heads/main")
+        );
+        assert!(
+            !call("git-upload-pack /srv/app; true")
+                .stdout
+                .contains("refs/heads/main")
+        );
         let report = admin("policy check web").ok();
         assert!(
-            report.contains("git-fetch.upload-pack: its stream is raw, so what it sends is not masked"),
+            report.contains(
+                "git-fetch.upload-pack: its stream is raw, so what it sends is not masked"
+            ),
             "{report}"
         );
         assert!(
-            report.contains("rsync-push.receive: its stream is raw, so the upload scan does not apply"),
+            report.contains(
+                "rsync-push.receive: its stream is raw, so the upload scan does not apply"
+            ),
             "{report}"
         );
     });
@@ -173,8 +259,15 @@ fn git_pushes_on_landlocks_first_abi_and_a_move_stays_inside_the_write_roots() {
         let pushed = plain("cd /srv/app/releases/app.git; git fsck 2>&1; git rev-parse main").ok();
         assert_eq!(pushed, as_agent("git -C work rev-parse main").ok());
 
-        let moves = [("releases/1/a", "src/a"), ("src/a", "releases/1/b"), ("releases/1/a", "releases/out/b")];
-        for (verb, (from, to)) in ["rename", "link"].into_iter().flat_map(|verb| moves.map(|pair| (verb, pair))) {
+        let moves = [
+            ("releases/1/a", "src/a"),
+            ("src/a", "releases/1/b"),
+            ("releases/1/a", "releases/out/b"),
+        ];
+        for (verb, (from, to)) in ["rename", "link"]
+            .into_iter()
+            .flat_map(|verb| moves.map(|pair| (verb, pair)))
+        {
             let reset = || plain(&format!("cd /srv/app; rm -f {to}; touch {from}")).ok();
             let line = format!("perl -e 'chdir q(/srv/app); {verb} q({from}), q({to}) or die'");
             reset();

@@ -10,20 +10,32 @@ const PASSWORD: &str = "a pässword w1th spaces";
 
 /// How many times `needle` stands in a process's writable memory: in locked pages, and in others.
 fn copies_in_memory(pid: i32, needle: &[u8]) -> (usize, usize) {
-    let (memory, maps) = (File::open(format!("/proc/{pid}/mem")).unwrap(), read(&format!("/proc/{pid}/smaps")));
+    let (memory, maps) = (
+        File::open(format!("/proc/{pid}/mem")).unwrap(),
+        read(&format!("/proc/{pid}/smaps")),
+    );
     let (mut counts, mut found) = ((0, 0), 0);
     for line in maps.lines() {
         let words: Vec<_> = line.split_whitespace().collect();
-        if let (Some((start, end)), true) =
-            (words[0].split_once('-'), words.get(1).is_some_and(|mode| mode.starts_with("rw")))
-        {
-            let [start, end] = [start, end].map(|address| u64::from_str_radix(address, 16).unwrap());
+        if let (Some((start, end)), true) = (
+            words[0].split_once('-'),
+            words.get(1).is_some_and(|mode| mode.starts_with("rw")),
+        ) {
+            let [start, end] =
+                [start, end].map(|address| u64::from_str_radix(address, 16).unwrap());
             let mut bytes = vec![0; (end - start) as usize];
             memory.read_exact_at(&mut bytes, start).unwrap();
-            found = bytes.windows(needle.len()).filter(|window| window[0] == needle[0] && *window == needle).count();
+            found = bytes
+                .windows(needle.len())
+                .filter(|window| window[0] == needle[0] && *window == needle)
+                .count();
         } else if words[0] == "VmFlags:" {
             let is_guarded = words.contains(&"lo") && words.contains(&"dd");
-            *if is_guarded { &mut counts.0 } else { &mut counts.1 } += std::mem::take(&mut found);
+            *if is_guarded {
+                &mut counts.0
+            } else {
+                &mut counts.1
+            } += std::mem::take(&mut found);
         }
     }
     counts
@@ -31,12 +43,20 @@ fn copies_in_memory(pid: i32, needle: &[u8]) -> (usize, usize) {
 
 fn add_password_host() {
     sh(&format!("echo 'deploy:{PASSWORD}' | chpasswd"));
-    restart_sshd(&format!("Match User deploy\nForceCommand {FORCED}\nDisableForwarding yes"));
+    restart_sshd(&format!(
+        "Match User deploy\nForceCommand {FORCED}\nDisableForwarding yes"
+    ));
     let words = format!(
         "host add web2 deploy@127.0.0.1 --host-key {} --role web --agent bot --password-env PW",
         fingerprint("/run/lab/host.pub")
     );
-    assert!(admin_command(&words).env("PW", PASSWORD).run().ok().contains("Match User deploy"));
+    assert!(
+        admin_command(&words)
+            .env("PW", PASSWORD)
+            .run()
+            .ok()
+            .contains("Match User deploy")
+    );
 }
 
 #[test]
@@ -49,20 +69,37 @@ fn keys_are_imported_in_every_format_however_they_were_pasted() {
             ("ssh-keygen -q -t ecdsa -b 521 -N '' -f k", false),
             ("ssh-keygen -q -t ecdsa -m PEM -N '' -f k", false),
             ("ssh-keygen -q -t ecdsa -m PEM -N secret -f k", true),
-            ("ssh-keygen -q -t ecdsa -b 384 -m PKCS8 -N secret -f k", true),
+            (
+                "ssh-keygen -q -t ecdsa -b 384 -m PKCS8 -N secret -f k",
+                true,
+            ),
             ("ssh-keygen -q -t rsa -b 2048 -N '' -f k", false),
             ("ssh-keygen -q -t rsa -b 2048 -m PEM -N secret -f k", true),
             ("ssh-keygen -q -t rsa -b 2048 -m PKCS8 -N '' -f k", false),
-            ("openssl genrsa -traditional -aes256 -passout pass:secret -out k 2048", true),
-            ("openssl genrsa -traditional -des3 -passout pass:secret -out k 2048", true),
+            (
+                "openssl genrsa -traditional -aes256 -passout pass:secret -out k 2048",
+                true,
+            ),
+            (
+                "openssl genrsa -traditional -des3 -passout pass:secret -out k 2048",
+                true,
+            ),
             ("openssl ecparam -genkey -name prime256v1 -out k", false),
             ("openssl genpkey -algorithm ed25519 -out k", false),
         ];
-        let pastings = ["cat", "sed 's/$/\\r/; 1s/^/\\xef\\xbb\\xbf/'", "tr '\\n' ' '", "tr -d '\\n'"];
+        let pastings = [
+            "cat",
+            "sed 's/$/\\r/; 1s/^/\\xef\\xbb\\xbf/'",
+            "tr '\\n' ' '",
+            "tr -d '\\n'",
+        ];
         for (number, (maker, has_passphrase)) in makers.into_iter().enumerate() {
             sh_as(
                 "owner",
-                &format!("cd; rm -f k k.pub; {maker}; cat k | {} >pasted; cp pasted copy", pastings[number % 4]),
+                &format!(
+                    "cd; rm -f k k.pub; {maker}; cat k | {} >pasted; cp pasted copy",
+                    pastings[number % 4]
+                ),
             )
             .ok();
             let import = "host set web1 --key-file /home/owner/pasted";
@@ -73,18 +110,33 @@ fn keys_are_imported_in_every_format_however_they_were_pasted() {
                     .run()
                     .fails(1, "check its passphrase");
             }
-            let words = if has_passphrase { format!("{import} --key-passphrase-env P") } else { import.into() };
-            assert_eq!(admin_command(&words).env("P", "secret").run().stderr, "", "{maker}");
+            let words = if has_passphrase {
+                format!("{import} --key-passphrase-env P")
+            } else {
+                import.into()
+            };
+            assert_eq!(
+                admin_command(&words).env("P", "secret").run().stderr,
+                "",
+                "{maker}"
+            );
             let public = admin("host key web1").ok();
             if exists("/home/owner/k.pub") {
-                assert_eq!(public.split(' ').nth(1), read("/home/owner/k.pub").split(' ').nth(1));
+                assert_eq!(
+                    public.split(' ').nth(1),
+                    read("/home/owner/k.pub").split(' ').nth(1)
+                );
             }
             fs::write(KEYS, format!("restrict,command=\"{FORCED}\" {public}")).unwrap();
             call("uptime").ok();
         }
         admin("host set web1 --key-file /run/lab/host.pub").fails(1, "this is a public key");
         admin("host remove web1").ok();
-        assert_eq!(read("/home/owner/pasted"), read("/home/owner/copy"), "the user's key file is left alone");
+        assert_eq!(
+            read("/home/owner/pasted"),
+            read("/home/owner/copy"),
+            "the user's key file is left alone"
+        );
     });
 }
 
@@ -94,7 +146,8 @@ fn a_password_logs_in_and_is_never_an_argument() {
         serve(PERL);
         add_password_host();
         agent(&["web2", "uptime"]).ok();
-        let mistake = admin("host set web2 --password-env hunter2-by-mistake").fails(1, "not the secret");
+        let mistake =
+            admin("host set web2 --password-env hunter2-by-mistake").fails(1, "not the secret");
         assert!(!mistake.stderr.contains("hunter2"));
         admin("host key web2").fails(1, "logs in with a password");
     });
@@ -109,21 +162,36 @@ fn no_secret_is_in_the_clear_on_disk_or_in_unlocked_memory() {
             .ok();
         let seed = fs::read("/home/owner/k.der").unwrap().split_off(16);
         add_host("web3", "--key-file /home/owner/k");
-        ["web2", "web3"].iter().for_each(|host| drop(agent(&[host, "uptime"]).ok()));
+        ["web2", "web3"]
+            .iter()
+            .for_each(|host| drop(agent(&[host, "uptime"]).ok()));
         let broker = pids("-x corvid-broker")[0];
-        assert!(copies_in_memory(broker, b"127.0.0.1").1 > 0, "the scan reads the broker's heap");
+        assert!(
+            copies_in_memory(broker, b"127.0.0.1").1 > 0,
+            "the scan reads the broker's heap"
+        );
         assert_eq!(copies_in_memory(broker, PASSPHRASE.as_bytes()), (0, 0));
-        assert_eq!(copies_in_memory(broker, &seed), (1, 0), "only the masker's copy");
+        assert_eq!(
+            copies_in_memory(broker, &seed),
+            (1, 0),
+            "only the masker's copy"
+        );
         assert_eq!(copies_in_memory(broker, PASSWORD.as_bytes()).1, 0);
-        let shown = admin("host list --json").ok() + &admin("status --json").ok() + &admin("audit --json").ok();
-        let stored = sh(&format!("find {HOME} -type f -exec cat {{}} +; journalctl -qa"));
+        let shown = admin("host list --json").ok()
+            + &admin("status --json").ok()
+            + &admin("audit --json").ok();
+        let stored = sh(&format!(
+            "find {HOME} -type f -exec cat {{}} +; journalctl -qa"
+        ));
         assert!(
             [PASSWORD, PASSPHRASE, "PRIVATE KEY"]
                 .iter()
                 .all(|secret| !shown.contains(secret) && !stored.contains(secret))
         );
         assert_eq!(
-            sh(&format!("stat -c %a {HOME}/state {HOME}/state/vault; grep -c web3 {HOME}/state/vault || true")),
+            sh(&format!(
+                "stat -c %a {HOME}/state {HOME}/state/vault; grep -c web3 {HOME}/state/vault || true"
+            )),
             "700\n600\n0\n"
         );
     });
@@ -139,7 +207,9 @@ fn the_operators_own_account_gets_no_key_from_proc() {
             look(other.id() as i32, what).ok();
             look(pids("-x corvid-broker")[0], what).fails(1, "Permission denied");
         }
-        assert!(!read(&format!("/proc/{}/environ", pids("-x corvid-broker")[0])).contains("PASSPHRASE"));
+        assert!(
+            !read(&format!("/proc/{}/environ", pids("-x corvid-broker")[0])).contains("PASSPHRASE")
+        );
     });
 }
 
@@ -147,12 +217,24 @@ fn the_operators_own_account_gets_no_key_from_proc() {
 fn changing_a_hosts_address_port_user_or_pin_detaches_its_credential_and_stops_its_calls() {
     lab(|| {
         serve(PERL);
-        let (pin, other_pin) = (fingerprint("/run/lab/host.pub"), fingerprint("/run/lab/plain.pub"));
+        let (pin, other_pin) = (
+            fingerprint("/run/lab/host.pub"),
+            fingerprint("/run/lab/plain.pub"),
+        );
         let changes = [
-            ("set web1 --address localhost".into(), "set web1 --address 127.0.0.1".into()),
+            (
+                "set web1 --address localhost".into(),
+                "set web1 --address 127.0.0.1".into(),
+            ),
             ("set web1 --port 23".into(), "set web1 --port 22".into()),
-            ("set web1 --user agent".to_string(), "set web1 --user deploy".to_string()),
-            (format!("repin web1 --host-key {other_pin}"), format!("repin web1 --host-key {pin}")),
+            (
+                "set web1 --user agent".to_string(),
+                "set web1 --user deploy".to_string(),
+            ),
+            (
+                format!("repin web1 --host-key {other_pin}"),
+                format!("repin web1 --host-key {pin}"),
+            ),
         ];
         for (change, undo) in changes {
             let running = agent_command(&["web1", "sleep 50"]).start();
@@ -188,7 +270,10 @@ fn the_passphrase_can_change_and_nothing_is_lost() {
         serve(PERL);
         let signer = admin("signer").ok();
         fs::write("/run/lab/new", "\u{feff}another long one\r\n").unwrap();
-        admin_command("passphrase").env("CORVID_SSH_NEW_PASSPHRASE_FILE", "/run/lab/new").run().ok();
+        admin_command("passphrase")
+            .env("CORVID_SSH_NEW_PASSPHRASE_FILE", "/run/lab/new")
+            .run()
+            .ok();
         admin("stop").fails(1, "wrong passphrase");
         kill("-x corvid-broker");
         admin("start").fails(1, "wrong passphrase");
@@ -208,7 +293,11 @@ fn a_vault_that_is_damaged_or_too_new_is_refused_and_left_alone() {
         admin("init").fails(1, "exists already");
         let path = format!("{HOME}/state/vault");
         let good = fs::read(&path).unwrap();
-        for (at, reason) in [(0, "not a vault"), (12, "has format 3"), (good.len() - 40, "is damaged")] {
+        for (at, reason) in [
+            (0, "not a vault"),
+            (12, "has format 3"),
+            (good.len() - 40, "is damaged"),
+        ] {
             let mut bad = good.clone();
             bad[at] ^= 2;
             fs::write(&path, &bad).unwrap();
@@ -223,16 +312,24 @@ fn a_kill_in_the_middle_of_a_change_leaves_the_vault_whole() {
     lab(|| {
         serve(PERL);
         // strace kills the broker as it enters each step of writing the file and the vault in turn.
-        for (call_name, nth) in
-            [("fdatasync", 1), ("fsync", 1), ("rename", 1), ("fsync", 3), ("rename", 2), ("fsync", 4)]
-        {
+        for (call_name, nth) in [
+            ("fdatasync", 1),
+            ("fsync", 1),
+            ("rename", 1),
+            ("fsync", 3),
+            ("rename", 2),
+            ("fsync", 4),
+        ] {
             let broker = pids("-x corvid-broker")[0];
             let inject = format!("inject={call_name}:signal=KILL:when={nth}");
             let tracer = command("root", "/usr/bin/strace")
                 .args(["-o/dev/null", "-e", &inject, "-p", &broker.to_string()])
                 .start();
-            eventually("it is traced", || !read(&format!("/proc/{broker}/status")).contains("TracerPid:\t0"));
-            admin(&format!("host set web1 --label {call_name}{nth}")).fails(1, "closed the session");
+            eventually("it is traced", || {
+                !read(&format!("/proc/{broker}/status")).contains("TracerPid:\t0")
+            });
+            admin(&format!("host set web1 --label {call_name}{nth}"))
+                .fails(1, "closed the session");
             finish(tracer);
             admin("start").ok();
             call("uptime").ok();

@@ -32,8 +32,20 @@ pub fn enter() -> Command {
 
 fn script(name: &str, arguments: &[&str]) -> Command {
     let mut command = Command::new("bash");
-    command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/lab").join(name)).args(arguments);
-    command.arg(Path::new(env!("CARGO_BIN_EXE_corvid-gate")).parent().unwrap()).arg(env::current_exe().unwrap());
+    command
+        .arg(
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("tests/lab")
+                .join(name),
+        )
+        .args(arguments);
+    command
+        .arg(
+            Path::new(env!("CARGO_BIN_EXE_corvid-gate"))
+                .parent()
+                .unwrap(),
+        )
+        .arg(env::current_exe().unwrap());
     command
 }
 
@@ -68,7 +80,11 @@ impl Server {
             return env::var("CORVID_LAB_RELEASE").unwrap_or("trixie".into());
         }
         let facts = read("/etc/os-release");
-        facts.lines().find_map(|line| line.strip_prefix("VERSION_CODENAME=")).unwrap().into()
+        facts
+            .lines()
+            .find_map(|line| line.strip_prefix("VERSION_CODENAME="))
+            .unwrap()
+            .into()
     }
 }
 
@@ -92,8 +108,19 @@ fn run_inside(machine: impl FnOnce() -> Command, body: impl FnOnce()) {
         return body();
     }
     let name = thread::current().name().unwrap().to_string();
-    let output = Out::from(machine().args(["--exact", &name, "--nocapture"]).stdin(Stdio::null()).output().unwrap());
-    assert!(output.status == 0 && output.stdout.contains("1 passed"), "{}\n{}", output.stdout, output.stderr);
+    let output = Out::from(
+        machine()
+            .args(["--exact", &name, "--nocapture"])
+            .stdin(Stdio::null())
+            .output()
+            .unwrap(),
+    );
+    assert!(
+        output.status == 0 && output.stdout.contains("1 passed"),
+        "{}\n{}",
+        output.stdout,
+        output.stderr
+    );
     eprint!("{}", output.stderr);
 }
 
@@ -107,7 +134,11 @@ pub struct Out {
 impl From<Output> for Out {
     fn from(output: Output) -> Out {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Out { status: output.status.code().unwrap_or(-1), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Out {
+            status: output.status.code().unwrap_or(-1),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 }
 
@@ -122,7 +153,10 @@ impl Out {
     /// Checks that it failed in this way, and for this reason.
     #[track_caller]
     pub fn fails(self, status: i32, reason: &str) -> Out {
-        assert!(self.status == status && self.stderr.contains(reason), "wanted {status} and {reason:?}: {self:#?}");
+        assert!(
+            self.status == status && self.stderr.contains(reason),
+            "wanted {status} and {reason:?}: {self:#?}"
+        );
         self
     }
 
@@ -143,7 +177,10 @@ impl Run for Command {
     }
 
     fn start(&mut self) -> Child {
-        self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+        self.stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     }
 }
 
@@ -155,8 +192,16 @@ pub fn command(user: &str, program: &str) -> Command {
     assert!(is_inside());
     let account = nix::unistd::User::from_name(user).unwrap().unwrap();
     let mut command = Command::new(program);
-    command.env_clear().env("PATH", env::var("PATH").unwrap()).env("HOME", &account.dir).env("CORVID_SSH_HOME", HOME);
-    command.env("CORVID_LAB", "1").uid(account.uid.as_raw()).gid(account.gid.as_raw()).stdin(Stdio::null());
+    command
+        .env_clear()
+        .env("PATH", env::var("PATH").unwrap())
+        .env("HOME", &account.dir)
+        .env("CORVID_SSH_HOME", HOME);
+    command
+        .env("CORVID_LAB", "1")
+        .uid(account.uid.as_raw())
+        .gid(account.gid.as_raw())
+        .stdin(Stdio::null());
     command
 }
 
@@ -172,7 +217,9 @@ pub fn sh(script: &str) -> String {
 
 pub fn admin_command(words: &str) -> Command {
     let mut command = command("owner", "/usr/bin/corvid-admin");
-    command.env("CORVID_SSH_PASSPHRASE_FILE", "/run/lab/passphrase").args(shell_words::split(words).unwrap());
+    command
+        .env("CORVID_SSH_PASSPHRASE_FILE", "/run/lab/passphrase")
+        .args(shell_words::split(words).unwrap());
     command
 }
 
@@ -215,7 +262,11 @@ pub fn stolen(line: &str) -> Out {
 }
 
 pub fn fingerprint(public_key_file: &str) -> String {
-    sh(&format!("ssh-keygen -lf {public_key_file}")).split(' ').nth(1).unwrap().into()
+    sh(&format!("ssh-keygen -lf {public_key_file}"))
+        .split(' ')
+        .nth(1)
+        .unwrap()
+        .into()
 }
 
 /// A running broker with no hosts, and the profile `bot` for the agent's account.
@@ -230,7 +281,9 @@ pub fn init() {
 /// Writes the role `web` on both ends. The broker's copy is not applied.
 pub fn write_role(text: &str) {
     fs::write(ROLE, text).unwrap();
-    sh(&format!("install -m 644 -o owner {ROLE} {HOME}/roles/web.toml"));
+    sh(&format!(
+        "install -m 644 -o owner {ROLE} {HOME}/roles/web.toml"
+    ));
 }
 
 /// Adds a host with the role `web`, and forces its key to the gate.
@@ -240,8 +293,14 @@ pub fn add_host(name: &str, options: &str) {
 
 pub fn add_host_at(name: &str, destination: &str, options: &str) {
     let pin = fingerprint("/run/lab/host.pub");
-    let added = admin(&format!("host add {name} {destination} --host-key {pin} --role web --agent bot {options}")).ok();
-    let line = added.lines().find(|line| line.trim_start().starts_with("restrict")).unwrap();
+    let added = admin(&format!(
+        "host add {name} {destination} --host-key {pin} --role web --agent bot {options}"
+    ))
+    .ok();
+    let line = added
+        .lines()
+        .find(|line| line.trim_start().starts_with("restrict"))
+        .unwrap();
     append(KEYS, &format!("{}\n", line.trim()));
 }
 
@@ -279,7 +338,9 @@ pub fn exists(path: &str) -> bool {
 }
 
 pub fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    text.lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 #[track_caller]
@@ -293,38 +354,53 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// The lab's live processes that `pgrep` finds with these arguments.
 pub fn pids(pgrep: &str) -> Vec<i32> {
-    sh(&format!("pgrep -r R,S,D,T {pgrep} || true")).lines().map(|pid| pid.parse().unwrap()).collect()
+    sh(&format!("pgrep -r R,S,D,T {pgrep} || true"))
+        .lines()
+        .map(|pid| pid.parse().unwrap())
+        .collect()
 }
 
 pub fn signal(pids: &[i32], signal: nix::sys::signal::Signal) {
     assert!(is_inside());
-    pids.iter().for_each(|&pid| _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), signal));
+    pids.iter()
+        .for_each(|&pid| _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), signal));
 }
 
 /// Kills the lab's processes that `pgrep` finds, and waits until they are gone.
 pub fn kill(pgrep: &str) {
     let found = pids(pgrep);
     signal(&found, nix::sys::signal::SIGKILL);
-    eventually("they die", || pids(pgrep).iter().all(|pid| !found.contains(pid)));
+    eventually("they die", || {
+        pids(pgrep).iter().all(|pid| !found.contains(pid))
+    });
 }
 
 /// Restarts sshd with these lines before its configuration. Open connections end.
 pub fn restart_sshd(settings: &str) {
     let config = read("/etc/ssh/sshd_config");
-    let config =
-        if settings.starts_with("Match") { format!("{config}{settings}\n") } else { format!("{settings}\n{config}") };
+    let config = if settings.starts_with("Match") {
+        format!("{config}{settings}\n")
+    } else {
+        format!("{settings}\n{config}")
+    };
     fs::write("/etc/ssh/sshd_config", config).unwrap();
     kill("-x 'sshd(-session|-auth)?'");
-    sh("rm -f /run/sshd.pid /run/lab/*.control; /usr/sbin/sshd; until [ -s /run/sshd.pid ]; do sleep 0.01; done");
+    sh(
+        "rm -f /run/sshd.pid /run/lab/*.control; /usr/sbin/sshd; until [ -s /run/sshd.pid ]; do sleep 0.01; done",
+    );
 }
 
 pub fn journal(program: &str) -> Vec<Value> {
-    json_lines(&sh(&format!("journalctl --sync; journalctl -q -a -o json -t {program}")))
+    json_lines(&sh(&format!(
+        "journalctl --sync; journalctl -q -a -o json -t {program}"
+    )))
 }
 
 /// Waits for the end entries of reads, which both ends write just after they answer.
 pub fn settle() {
-    let is_whole = |log: String| log.matches("\"event\":\"end\"").count() >= log.matches("\"event\":\"start\"").count();
+    let is_whole = |log: String| {
+        log.matches("\"event\":\"end\"").count() >= log.matches("\"event\":\"start\"").count()
+    };
     eventually("both logs are whole", || {
         is_whole(read(RECORD)) && is_whole(read(&format!("{HOME}/state/audit.jsonl")))
     });
@@ -342,7 +418,10 @@ pub const TOOLS: &str = "/run/lab/project/tests/tools";
 /// Python, with the tests' packages.
 pub fn python(user: &str) -> Command {
     let mut command = command(user, "/usr/bin/python3");
-    command.env("PYTHONPATH", format!("{TOOLS}/python")).env("LANG", "C.UTF-8").current_dir("/tmp");
+    command
+        .env("PYTHONPATH", format!("{TOOLS}/python"))
+        .env("LANG", "C.UTF-8")
+        .current_dir("/tmp");
     command
 }
 
@@ -373,7 +452,15 @@ pub fn call_approved(line: &str) -> Out {
 /// A line of a process's status, such as `VmRSS`, in KiB.
 pub fn memory(pid: i32, key: &str) -> u64 {
     let status = read(&format!("/proc/{pid}/status"));
-    status.lines().find(|line| line.starts_with(key)).unwrap().split_whitespace().nth(1).unwrap().parse().unwrap()
+    status
+        .lines()
+        .find(|line| line.starts_with(key))
+        .unwrap()
+        .split_whitespace()
+        .nth(1)
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 /// A running `corvid-admin ui`.
@@ -386,24 +473,47 @@ pub struct Ui {
 impl Ui {
     pub fn start() -> Ui {
         let (mut child, mut link) = (admin_command("ui").start(), String::new());
-        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut link).unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap())
+            .read_line(&mut link)
+            .unwrap();
         let (base, token) = link.trim_end().split_once("/#token=").unwrap();
-        Ui { base: base.into(), token: token.into(), pid: Box::leak(Box::new(child)).id() as i32 }
+        Ui {
+            base: base.into(),
+            token: token.into(),
+            pid: Box::leak(Box::new(child)).id() as i32,
+        }
     }
 
     pub fn curl(&self, route: &str) -> Command {
         let (method, path) = route.split_once(' ').unwrap();
         let mut curl = Command::new("/usr/bin/curl");
-        curl.args(["-sg", "-X", method, &format!("{}/v1{path}", self.base), "--oauth2-bearer", &self.token]);
+        curl.args([
+            "-sg",
+            "-X",
+            method,
+            &format!("{}/v1{path}", self.base),
+            "--oauth2-bearer",
+            &self.token,
+        ]);
         curl
     }
 
     /// The status, and the body as JSON or else as a string.
     pub fn ask(&self, route: &str, body: Option<Value>) -> (u16, Value) {
-        let body = body.into_iter().flat_map(|body| ["--json".into(), body.to_string()]);
-        let answer = self.curl(route).args(["-w", "\n%{http_code}"]).args(body).run().ok();
+        let body = body
+            .into_iter()
+            .flat_map(|body| ["--json".into(), body.to_string()]);
+        let answer = self
+            .curl(route)
+            .args(["-w", "\n%{http_code}"])
+            .args(body)
+            .run()
+            .ok();
         let (body, status) = answer.rsplit_once('\n').unwrap();
-        (status.parse().unwrap(), serde_json::from_str(body).unwrap_or(body.into()))
+        (
+            status.parse().unwrap(),
+            serde_json::from_str(body).unwrap_or(body.into()),
+        )
     }
 }
 
@@ -411,7 +521,9 @@ impl Ui {
 pub fn hosts_toml(count: usize) -> String {
     let pin = fingerprint("/run/lab/host.pub");
     let shared = "address = '127.0.0.1'\nuser = 'deploy'\nrole = 'web'\ncredential = 'fleet'\ntags = ['many']";
-    (0..count).map(|number| format!("[hosts.h{number}]\nhost_key = '{pin}'\n{shared}\n")).collect()
+    (0..count)
+        .map(|number| format!("[hosts.h{number}]\nhost_key = '{pin}'\n{shared}\n"))
+        .collect()
 }
 
 /// Forces every later login to use no newer Landlock ABI than this.

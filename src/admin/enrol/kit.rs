@@ -10,8 +10,8 @@ use serde_json::json;
 use crate::admin::broker::Broker;
 use crate::admin::cli::Route;
 use crate::admin::terminal::say;
-use crate::sys::elf::{self, Elf};
-use crate::wire::operator::{Failure, HostView, Request, RoleView};
+use crate::core::wire::operator::{Failure, HostView, Request, RoleView};
+use crate::os::elf::{self, Elf};
 
 pub struct Kit {
     pub gate: Vec<u8>,
@@ -23,17 +23,34 @@ pub struct Kit {
 impl Kit {
     pub fn new(broker: &mut Broker, route: &Route) -> Result<Kit, Failure> {
         let own = env::current_exe()?;
-        let places = [own.with_file_name("../lib/corvid-ssh/corvid-gate"), own.with_file_name("corvid-gate")];
+        let places = [
+            own.with_file_name("../lib/corvid-ssh/corvid-gate"),
+            own.with_file_name("corvid-gate"),
+        ];
         let installed = places.into_iter().find(|path| path.exists());
-        let path = route.gate.clone().or(installed).unwrap_or(PathBuf::from("corvid-gate"));
+        let path = route
+            .gate
+            .clone()
+            .or(installed)
+            .unwrap_or(PathBuf::from("corvid-gate"));
 
-        let unusable =
-            |why: &dyn std::fmt::Display| format!("cannot use {} ({why}): name a gate with --gate", path.display());
+        let unusable = |why: &dyn std::fmt::Display| {
+            format!(
+                "cannot use {} ({why}): name a gate with --gate",
+                path.display()
+            )
+        };
         let file = File::open(&path).map_err(|error| unusable(&error))?;
-        let header = elf::read(&file).ok_or_else(|| unusable(&"it is not a 64-bit Linux program"))?;
+        let header =
+            elf::read(&file).ok_or_else(|| unusable(&"it is not a 64-bit Linux program"))?;
         let gate = fs::read(&path).map_err(|error| unusable(&error))?;
 
-        Ok(Kit { gate, header, roles: broker.ask(&Request::RoleList)?, signer: broker.ask(&Request::Signer)? })
+        Ok(Kit {
+            gate,
+            header,
+            roles: broker.ask(&Request::RoleList)?,
+            signer: broker.ask(&Request::Signer)?,
+        })
     }
 
     /// `server` is its architecture, and then its C library if that is GNU's, as in `x86_64 glibc 2.36`.
@@ -51,11 +68,17 @@ impl Kit {
         }
 
         let needed = newest_glibc_named(&self.gate);
-        let has = library.strip_prefix("glibc 2.").and_then(|minor| minor.split('.').next()?.parse::<u32>().ok());
+        let has = library
+            .strip_prefix("glibc 2.")
+            .and_then(|minor| minor.split('.').next()?.parse::<u32>().ok());
         if has.is_some_and(|has| has >= needed) {
             return Ok(());
         }
-        let has = if library.is_empty() { "another C library" } else { library };
+        let has = if library.is_empty() {
+            "another C library"
+        } else {
+            library
+        };
         Err(format!(
             "the gate is not static, and needs glibc 2.{needed} where the server has {has}, so nothing was copied: \
              install the static C library here (libc6-dev or glibc-static) and build again, or name a static gate \
@@ -72,8 +95,14 @@ impl Kit {
         };
         write("corvid-gate", &self.gate)?;
         let mut inventory = BTreeMap::new();
-        for host @ HostView { info, public_key, .. } in hosts {
-            write(&format!("roles/{}.toml", info.role), self.roles[&info.role].text.as_bytes())?;
+        for host @ HostView {
+            info, public_key, ..
+        } in hosts
+        {
+            write(
+                &format!("roles/{}.toml", info.role),
+                self.roles[&info.role].text.as_bytes(),
+            )?;
             let variables = json!({
                 "ansible_host": info.address,
                 "ansible_port": info.port,
@@ -85,7 +114,14 @@ impl Kit {
             inventory.insert(&info.name, variables);
         }
         let shared = json!({"corvid_gate_signer": self.signer, "corvid_gate_export": std::path::absolute(folder)?});
-        write("inventory.json", format!("{:#}\n", json!({"corvid": {"hosts": inventory, "vars": shared}})).as_bytes())?;
+        write(
+            "inventory.json",
+            format!(
+                "{:#}\n",
+                json!({"corvid": {"hosts": inventory, "vars": shared}})
+            )
+            .as_bytes(),
+        )?;
         say(format!(
             "wrote the gate, the applied roles and an inventory of {} hosts to {}",
             hosts.len(),
@@ -98,8 +134,13 @@ impl Kit {
 fn newest_glibc_named(program: &[u8]) -> u32 {
     const VERSION: &[u8] = b"GLIBC_2.";
     let minor = |at: usize| {
-        let digits = program[at + VERSION.len()..].split(|byte| !byte.is_ascii_digit()).next()?;
+        let digits = program[at + VERSION.len()..]
+            .split(|byte| !byte.is_ascii_digit())
+            .next()?;
         str::from_utf8(digits).ok()?.parse().ok()
     };
-    memchr::memmem::find_iter(program, VERSION).filter_map(minor).max().unwrap_or(0)
+    memchr::memmem::find_iter(program, VERSION)
+        .filter_map(minor)
+        .max()
+        .unwrap_or(0)
 }

@@ -10,9 +10,9 @@ use super::kit::Kit;
 use crate::admin::cli::Route;
 use crate::admin::terminal::{self, say};
 use crate::admin::{hosts, system};
-use crate::line::{quote_all, visible};
-use crate::wire::enrol::{AWAITS_PROOF, KEEP};
-use crate::wire::operator::{Failure, HostView};
+use crate::core::line::{quote_all, visible};
+use crate::core::wire::enrol::{AWAITS_PROOF, KEEP};
+use crate::core::wire::operator::{Failure, HostView};
 
 const RECEIVE: &str = include_str!("receive.sh");
 const AT_TERMINAL: &str = include_str!("at-terminal.sh");
@@ -39,23 +39,50 @@ impl Session<'_> {
     }
 
     /// The changes stay only if `prove` holds while they are in place.
-    pub fn install_on_trial(&self, options: &[&str], mut prove: impl FnMut() -> bool) -> Result<(), Failure> {
+    pub fn install_on_trial(
+        &self,
+        options: &[&str],
+        mut prove: impl FnMut() -> bool,
+    ) -> Result<(), Failure> {
         self.run(&[options, &["--await-proof"]].concat(), &mut prove)
     }
 
     fn run(&self, options: &[&str], prove: &mut dyn FnMut() -> bool) -> Result<(), Failure> {
         let Session { kit, host, route } = self;
         let role = kit.roles[&host.info.role].text.as_bytes();
-        let options =
-            [&["--user", &host.info.user, "--signer", &kit.signer, "--server", host.fingerprint()], options].concat();
+        let options = [
+            &[
+                "--user",
+                &host.info.user,
+                "--signer",
+                &kit.signer,
+                "--server",
+                host.fingerprint(),
+            ],
+            options,
+        ]
+        .concat();
 
         let sizes = [kit.gate.len().to_string(), role.len().to_string()];
         let use_sudo = if route.without_root { "no" } else { "yes" };
-        let mut ssh = self.script("-T", RECEIVE, &[&sizes[0], &sizes[1], &host.info.role, use_sudo], &options)?;
-        let mut ssh =
-            ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().map_err(no_ssh)?;
+        let mut ssh = self.script(
+            "-T",
+            RECEIVE,
+            &[&sizes[0], &sizes[1], &host.info.role, use_sudo],
+            &options,
+        )?;
+        let mut ssh = ssh
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .map_err(no_ssh)?;
         let input = Input(Arc::new(ssh.stdin.take().into()));
-        let (stdout, stderr) = ssh.stdout.take().zip(ssh.stderr.take()).ok_or("ssh has no pipes")?;
+        let (stdout, stderr) = ssh
+            .stdout
+            .take()
+            .zip(ssh.stderr.take())
+            .ok_or("ssh has no pipes")?;
         let complaints = thread::spawn(|| {
             for line in lines(stderr) {
                 eprintln!("{}", visible(&line));
@@ -116,8 +143,17 @@ impl Session<'_> {
         options: &[&str],
         first_login: Input,
     ) -> Result<JoinHandle<std::io::Result<ExitStatus>>, Failure> {
-        let terminal = if terminal::is_interactive() { "-t" } else { "-n" };
-        let mut ssh = self.script(terminal, AT_TERMINAL, &[folder, &self.host.info.role], options)?;
+        let terminal = if terminal::is_interactive() {
+            "-t"
+        } else {
+            "-n"
+        };
+        let mut ssh = self.script(
+            terminal,
+            AT_TERMINAL,
+            &[folder, &self.host.info.role],
+            options,
+        )?;
         let mut ssh = ssh.spawn().map_err(no_ssh)?;
 
         Ok(thread::spawn(move || {
@@ -127,10 +163,22 @@ impl Session<'_> {
         }))
     }
 
-    fn script(&self, terminal: &str, script: &str, arguments: &[&str], options: &[&str]) -> Result<Command, Failure> {
+    fn script(
+        &self,
+        terminal: &str,
+        script: &str,
+        arguments: &[&str],
+        options: &[&str],
+    ) -> Result<Command, Failure> {
         let script = one_line(script);
         let stage = one_line(STAGE);
-        let words = [&["sh", "-c", &script, "corvid-enrol"], arguments, &[&stage], options].concat();
+        let words = [
+            &["sh", "-c", &script, "corvid-enrol"],
+            arguments,
+            &[&stage],
+            options,
+        ]
+        .concat();
 
         let mut ssh = self.route.ssh(self.host, &[terminal])?;
         ssh.arg(quote_all(&words));
@@ -171,23 +219,37 @@ impl Route {
     /// Under sudo it is still the operator's ssh, with their keys and configuration.
     fn ssh(&self, host: &HostView, options: &[&str]) -> Result<Command, Failure> {
         let address = &host.info.address;
-        let via = self.via.replace("%h", &if address.contains(':') { format!("[{address}]") } else { address.clone() });
+        let via = self.via.replace(
+            "%h",
+            &if address.contains(':') {
+                format!("[{address}]")
+            } else {
+                address.clone()
+            },
+        );
         let (user, place, port) = hosts::parse_destination(&via)?;
         let port = port.or(Some(host.info.port).filter(|&port| port != 22 && place == *address));
         let mut ssh = Command::new("ssh");
         system::as_invoker(&mut ssh)?;
-        ssh.args(options).args(self.ssh_option.iter().flat_map(|option| ["-o", option]));
+        ssh.args(options)
+            .args(self.ssh_option.iter().flat_map(|option| ["-o", option]));
         ssh.args(user.iter().flat_map(|user| ["-l", user]))
             .args(port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
         // An alias is looked up in the letter case that it was typed in.
-        ssh.arg("--").arg(if via.eq_ignore_ascii_case(&place) { via } else { place });
+        ssh.arg("--").arg(if via.eq_ignore_ascii_case(&place) {
+            via
+        } else {
+            place
+        });
         Ok(ssh)
     }
 }
 
 /// A server's words, as far as an install could have that many.
 fn lines(from: impl Read) -> impl Iterator<Item = String> {
-    let lines = BufReader::new(from.take(1 << 20)).split(b'\n').map_while(Result::ok);
+    let lines = BufReader::new(from.take(1 << 20))
+        .split(b'\n')
+        .map_while(Result::ok);
     lines.map(|line| String::from_utf8_lossy(&line).trim_end().into())
 }
 

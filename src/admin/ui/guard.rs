@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::ASSETS;
 use super::api::Problem;
-use crate::wire::audit::hash;
+use crate::core::wire::audit::hash;
 
 const HEADERS: [(&str, &str); 6] = [
     (
@@ -39,33 +39,55 @@ pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some((WWW_AUTHENTICATE.as_str(), "Bearer"));
+    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
+        .then_some((WWW_AUTHENTICATE.as_str(), "Bearer"));
     for (name, value) in HEADERS.into_iter().chain(challenge) {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }
 
 impl Guard {
     pub fn new(token: &str, address: SocketAddr, host_names: Vec<String>) -> Guard {
-        Guard { token_sha256: hash(token.as_bytes()), address: address.ip(), host_names }
+        Guard {
+            token_sha256: hash(token.as_bytes()),
+            address: address.ip(),
+            host_names,
+        }
     }
 
     fn admit(&self, request: &Request) -> Result<(), Problem> {
-        let header = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
+        let header = |name| {
+            request
+                .headers()
+                .get(name)
+                .map(|value| value.to_str().unwrap_or_default())
+        };
         let host = header(HOST).unwrap_or_default();
-        if !host.parse::<Authority>().is_ok_and(|authority| !host.contains('@') && self.is_ours(authority.host())) {
+        if !host
+            .parse::<Authority>()
+            .is_ok_and(|authority| !host.contains('@') && self.is_ours(authority.host()))
+        {
             return Err(Problem::new(
                 StatusCode::FORBIDDEN,
                 "this server is not known by that name: start it with --host-name",
             ));
         }
         if header(ORIGIN).is_some_and(|origin| {
-            ["http://", "https://"].iter().all(|scheme| origin.strip_prefix(scheme) != Some(host))
+            ["http://", "https://"]
+                .iter()
+                .all(|scheme| origin.strip_prefix(scheme) != Some(host))
         }) {
-            return Err(Problem::new(StatusCode::FORBIDDEN, "requests from another origin are refused"));
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "requests from another origin are refused",
+            ));
         }
-        let is_asset = ASSETS.iter().any(|(path, ..)| path.trim_end_matches("index.html") == request.uri().path());
+        let is_asset = ASSETS
+            .iter()
+            .any(|(path, ..)| path.trim_end_matches("index.html") == request.uri().path());
         let given = header(AUTHORIZATION)
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
@@ -81,7 +103,13 @@ impl Guard {
     /// The port is not compared, since a tunnel may have another. No other name can be pointed at us by its owner.
     fn is_ours(&self, name: &str) -> bool {
         match name.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(address) if address.is_loopback() || address == self.address || self.address.is_unspecified() => true,
+            Ok(address)
+                if address.is_loopback()
+                    || address == self.address
+                    || self.address.is_unspecified() =>
+            {
+                true
+            }
             _ => self
                 .host_names
                 .iter()

@@ -12,12 +12,12 @@ use super::Broker;
 use super::config::Host;
 use super::link::{Event, Link};
 use crate::broker::connect::REFUSED_LOGIN;
-use crate::policy::Class;
-use crate::wire::audit::{self, DOCTOR_LINE, Record};
-use crate::wire::link::{Call, Input, ToGate};
-use crate::wire::operator::{Failure, Finding};
-use crate::wire::statement::Purpose;
-use crate::wire::{CallId, Ending, Outcome};
+use crate::core::policy::Class;
+use crate::core::wire::audit::{self, DOCTOR_LINE, Record};
+use crate::core::wire::link::{Call, Input, ToGate};
+use crate::core::wire::operator::{Failure, Finding};
+use crate::core::wire::statement::Purpose;
+use crate::core::wire::{CallId, Ending, Outcome};
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most of a call's output that is looked at.
@@ -41,16 +41,27 @@ struct Answer {
 impl Broker {
     pub(super) async fn examine(&'static self, name: &str) -> Result<Vec<Finding>, Failure> {
         let host = self.policy().host(name)?.clone();
-        let enrol = format!("corvid-admin enrol {} --via ADMIN@{}", host.name, host.target.address);
+        let enrol = format!(
+            "corvid-admin enrol {} --via ADMIN@{}",
+            host.name, host.target.address
+        );
 
         let mut found = Vec::new();
-        match timeout(2 * self.policy().connect_timeout, self.try_guard(&host, &enrol, &mut found)).await {
+        match timeout(
+            2 * self.policy().connect_timeout,
+            self.try_guard(&host, &enrol, &mut found),
+        )
+        .await
+        {
             Ok(Ok(Some(links))) if !found.iter().any(Finding::is_fatal) => {
                 found.extend(self.try_packs(&host, &links).await);
             }
             Ok(Ok(_)) => {}
             Ok(Err(error)) => found.push(Finding::failed(self.mask(&error), &enrol)),
-            Err(_) => found.push(Finding::failed("the server stopped answering", "run this again")),
+            Err(_) => found.push(Finding::failed(
+                "the server stopped answering",
+                "run this again",
+            )),
         }
 
         // Agents get a new login too, so that they meet what was just found, and not an older gate or older groups.
@@ -59,7 +70,12 @@ impl Broker {
     }
 
     /// `enrol` is the fix for most of what fails here. None for a host that has no gate.
-    async fn try_guard(&self, host: &Host, enrol: &str, found: &mut Vec<Finding>) -> Result<Option<Links>, String> {
+    async fn try_guard(
+        &self,
+        host: &Host,
+        enrol: &str,
+        found: &mut Vec<Finding>,
+    ) -> Result<Option<Links>, String> {
         let connection = match self.log_in(host).await {
             Ok(connection) => connection,
             Err(failed) if failed.message.contains(REFUSED_LOGIN) => {
@@ -85,7 +101,12 @@ impl Broker {
 
         let tried = ways_in::try_all(&connection, host.target.port).await;
         for (what, works) in tried.map_err(|error| format!("the connection broke off: {error}"))? {
-            found.push(Finding::of(!works, format!("{what} is refused"), format!("{what} is allowed"), enrol));
+            found.push(Finding::of(
+                !works,
+                format!("{what} is refused"),
+                format!("{what} is allowed"),
+                enrol,
+            ));
         }
 
         let own = Link::open(connection, false, drop).await?;
@@ -114,26 +135,40 @@ impl Broker {
         found.push(if is_same_release {
             Finding::passed(format!("both ends are release {ours}"))
         } else {
-            Finding::limiting(format!("the gate is release {theirs}, and the broker {ours}"), enrol)
+            Finding::limiting(
+                format!("the gate is release {theirs}, and the broker {ours}"),
+                enrol,
+            )
         });
         found.push(match link.hello.landlock_abi {
-            0 => Finding::limiting("the kernel has no Landlock", "boot one that has, with landlock in lsm="),
+            0 => Finding::limiting(
+                "the kernel has no Landlock",
+                "boot one that has, with landlock in lsm=",
+            ),
             abi => Finding::passed(format!("Landlock ABI {abi}")),
         });
 
         // A built-in that does nothing. On this very connection, it also shows `reconcile` whose the attempts before
         // it were.
-        let Answer { id, ending, .. } = self.call_once(host, link, DOCTOR_LINE, Class::Read).await?;
+        let Answer { id, ending, .. } =
+            self.call_once(host, link, DOCTOR_LINE, Class::Read).await?;
         found.push(match ending.message {
             None => Finding::passed("a call runs"),
             Some(message) => Finding::failed(format!("a call does not run: {message}"), enrol),
         });
 
         let ours = host.role.digest();
-        let theirs = link.role_digest.borrow().clone().unwrap_or("unknown".into());
+        let theirs = link
+            .role_digest
+            .borrow()
+            .clone()
+            .unwrap_or("unknown".into());
         let differs = format!("the server's role is {theirs}, and the applied one {ours}");
         found.push(if ours == theirs {
-            Finding::passed(format!("both ends have role {}, digest {ours}", host.role.name))
+            Finding::passed(format!(
+                "both ends have role {}, digest {ours}",
+                host.role.name
+            ))
         } else if is_same_release {
             Finding::failed(differs, enrol)
         } else {
@@ -142,8 +177,12 @@ impl Broker {
         });
 
         let record = self.read_record(host, link).await.unwrap_or_default();
-        let Some(entry) = record.lines().rfind(|entry| entry.contains(&id.to_string())) else {
-            let fix = "free some space in the account's home folder, or give the gate --record FOLDER";
+        let Some(entry) = record
+            .lines()
+            .rfind(|entry| entry.contains(&id.to_string()))
+        else {
+            let fix =
+                "free some space in the account's home folder, or give the gate --record FOLDER";
             found.push(Finding::failed("the gate's record lacks the call", fix));
             return Ok(());
         };
@@ -158,7 +197,13 @@ impl Broker {
     }
 
     /// Runs a line of `doctor`'s own. The operator asked for it, so nobody is asked again; it is recorded like any other.
-    async fn call_once(&self, host: &Host, link: &Rc<Link>, line: &str, class: Class) -> Result<Answer, String> {
+    async fn call_once(
+        &self,
+        host: &Host,
+        link: &Rc<Link>,
+        line: &str,
+        class: Class,
+    ) -> Result<Answer, String> {
         let id = CallId::random();
         let record = Record {
             id: Some(id),
@@ -169,7 +214,10 @@ impl Broker {
             decision: Some(audit::Decision::Allow),
             ..Record::default()
         };
-        self.record(Record { event: audit::Event::Start, ..record.clone() })?;
+        self.record(Record {
+            event: audit::Event::Start,
+            ..record.clone()
+        })?;
 
         let mut call = Call::new(id, line, class, Input::None, CALL_TIMEOUT);
         if class > Class::Read {
@@ -189,8 +237,14 @@ impl Broker {
             }
         };
         let silent = |_| Ending::new(Outcome::Unknown, "the server stopped answering");
-        let ending = timeout(2 * CALL_TIMEOUT, receive).await.unwrap_or_else(silent);
+        let ending = timeout(2 * CALL_TIMEOUT, receive)
+            .await
+            .unwrap_or_else(silent);
 
-        Ok(Answer { id, ending: self.conclude(record, ending), output: self.mask(&String::from_utf8_lossy(&output)) })
+        Ok(Answer {
+            id,
+            ending: self.conclude(record, ending),
+            output: self.mask(&String::from_utf8_lossy(&output)),
+        })
     }
 }

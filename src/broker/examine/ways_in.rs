@@ -12,8 +12,13 @@ const SFTP_INIT: &[u8] = &[0, 0, 0, 5, 1, 0, 0, 0, 3];
 const SFTP_VERSION: &[u8] = &[2, 0, 0, 0, 3];
 
 /// Each way in, and whether it works.
-pub async fn try_all(connection: &Connection, port: u16) -> Result<[(&'static str, bool); 6], russh::Error> {
-    let holds = |output: Vec<u8>, wanted: &[u8]| output.windows(wanted.len()).any(|window| window == wanted);
+pub async fn try_all(
+    connection: &Connection,
+    port: u16,
+) -> Result<[(&'static str, bool); 6], russh::Error> {
+    let holds = |output: Vec<u8>, wanted: &[u8]| {
+        output.windows(wanted.len()).any(|window| window == wanted)
+    };
     let command = open_session(connection).await?;
     command.exec(true, SUM).await?;
     let command = holds(answer(command, b"").await?, b"corvid-42");
@@ -24,15 +29,21 @@ pub async fn try_all(connection: &Connection, port: u16) -> Result<[(&'static st
     sftp.request_subsystem(true, "sftp").await?;
     let sftp = holds(answer(sftp, SFTP_INIT).await?, SFTP_VERSION);
     let mut terminal = open_session(connection).await?;
-    terminal.request_pty(true, "dumb", 80, 24, 0, 0, &[]).await?;
+    terminal
+        .request_pty(true, "dumb", 80, 24, 0, 0, &[])
+        .await?;
     let has_terminal = is_granted(&mut terminal).await;
     terminal.close().await?;
     // It is aimed at sshd itself. Any failure but a prohibition means that sshd tried.
-    let local = match connection.channel_open_direct_tcpip("127.0.0.1", port.into(), "127.0.0.1", 0).await {
+    let local = match connection
+        .channel_open_direct_tcpip("127.0.0.1", port.into(), "127.0.0.1", 0)
+        .await
+    {
         Ok(channel) => channel.close().await.map(|()| true)?,
-        Err(error) => {
-            !matches!(error, russh::Error::ChannelOpenFailure(ChannelOpenFailure::AdministrativelyProhibited))
-        }
+        Err(error) => !matches!(
+            error,
+            russh::Error::ChannelOpenFailure(ChannelOpenFailure::AdministrativelyProhibited)
+        ),
     };
     let remote = connection.tcpip_forward("127.0.0.1", 0).await.is_ok();
     Ok([

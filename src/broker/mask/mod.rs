@@ -9,7 +9,7 @@ use std::io;
 use std::sync::Arc;
 
 use self::saved::Saved;
-use crate::secrets::{self, Certainty, Place, Syntax, private_keys};
+use crate::core::secrets::{self, Certainty, Place, Syntax, private_keys};
 
 /// The shortest secret that can be saved. Anything shorter would be found everywhere.
 pub const MIN_SECRET: usize = 4;
@@ -41,7 +41,9 @@ pub struct MaskedStream {
 
 impl Masker {
     pub fn new(secrets: Vec<Vec<u8>>) -> io::Result<Masker> {
-        Ok(Masker { saved: Saved::new(secrets)? })
+        Ok(Masker {
+            saved: Saved::new(secrets)?,
+        })
     }
 
     /// The most that one secret can span, so that pieces which overlap by this much miss none.
@@ -61,13 +63,20 @@ impl Masker {
         let from = start.saturating_sub(self.saved.longest);
         let mut saved = Vec::new();
         self.saved.find(&bytes[from..], &mut saved);
-        places.extend(saved.into_iter().map(|at| Place::new(from + at.start..from + at.end, Certainty::ByFormat)));
+        places.extend(
+            saved
+                .into_iter()
+                .map(|at| Place::new(from + at.start..from + at.end, Certainty::ByFormat)),
+        );
         secrets::joined(places)
     }
 
     /// For a line that the agent wrote, or a message that may quote one.
     pub fn text(self: &Arc<Masker>, text: &str) -> String {
-        let mut stream = MaskedStream { syntax: Syntax::Typed, ..MaskedStream::new(self.clone()) };
+        let mut stream = MaskedStream {
+            syntax: Syntax::Typed,
+            ..MaskedStream::new(self.clone())
+        };
         String::from_utf8_lossy(&stream.push(text.as_bytes(), true)).into_owned()
     }
 }
@@ -87,7 +96,10 @@ impl MaskedStream {
 
     /// For a copy, which is refused if it holds a secret, and so must not be on a guess.
     pub fn of_sure_secrets(masker: Arc<Masker>) -> Self {
-        MaskedStream { least: Certainty::ByContextAndLook, ..MaskedStream::new(masker) }
+        MaskedStream {
+            least: Certainty::ByContextAndLook,
+            ..MaskedStream::new(masker)
+        }
     }
 
     pub fn is_holding(&self) -> bool {
@@ -108,10 +120,14 @@ impl MaskedStream {
         }
         let (buffer, hold) = (&self.buffer, self.masker.reach());
         let earliest = buffer.len().saturating_sub(hold).max(self.released);
-        let line_end =
-            buffer[earliest..].iter().rposition(|&byte| byte == b'\n').map_or(earliest, |at| earliest + at + 1);
+        let line_end = buffer[earliest..]
+            .iter()
+            .rposition(|&byte| byte == b'\n')
+            .map_or(earliest, |at| earliest + at + 1);
         // An encoded secret may go on in the next line.
-        let wrapped_from = line_end.saturating_sub(self.masker.saved.longest).max(self.released);
+        let wrapped_from = line_end
+            .saturating_sub(self.masker.saved.longest)
+            .max(self.released);
         let end = match flush {
             true => buffer.len(),
             false if ends_in_wrapped_encoding(&buffer[..line_end]) => wrapped_from,
@@ -119,8 +135,13 @@ impl MaskedStream {
         };
         let mut masked = Vec::with_capacity(end - self.released);
         let mut at = self.released;
-        let places = self.masker.find(buffer, self.released, self.syntax, self.least);
-        for place in places.iter().filter(|place| place.range.end > self.released && place.range.start < end) {
+        let places = self
+            .masker
+            .find(buffer, self.released, self.syntax, self.least);
+        for place in places
+            .iter()
+            .filter(|place| place.range.end > self.released && place.range.start < end)
+        {
             if place.range.start >= at || !self.in_mask {
                 masked.extend_from_slice(&buffer[at..place.range.start.max(at)]);
                 masked.extend_from_slice(place.stand_in().as_bytes());
@@ -135,8 +156,14 @@ impl MaskedStream {
         }
 
         // A rule looks back no further than the lines just before, but for an unfinished one, which may be long.
-        let looks_back = if buffer[..at].ends_with(b"\n") { LOOK_BACK.max(self.masker.saved.longest) } else { hold };
-        let keep_from = private_keys::open_block(&buffer[..at]).unwrap_or(at).min(at.saturating_sub(looks_back));
+        let looks_back = if buffer[..at].ends_with(b"\n") {
+            LOOK_BACK.max(self.masker.saved.longest)
+        } else {
+            hold
+        };
+        let keep_from = private_keys::open_block(&buffer[..at])
+            .unwrap_or(at)
+            .min(at.saturating_sub(looks_back));
         self.buffer.drain(..keep_from);
         self.released = at - keep_from;
         masked
@@ -145,7 +172,10 @@ impl MaskedStream {
 
 /// Whether the last line ends like a full line of `base64` or `xxd -p`.
 fn ends_in_wrapped_encoding(text: &[u8]) -> bool {
-    let encoded =
-        text.trim_ascii_end().iter().rev().take_while(|byte| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte));
+    let encoded = text
+        .trim_ascii_end()
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_alphanumeric() || b"+/-_".contains(byte));
     encoded.take(60).count() == 60
 }

@@ -8,7 +8,7 @@ use std::io;
 use std::ops::Range;
 
 use super::forms;
-use crate::sys::Locked;
+use crate::os::Locked;
 
 const GRAM: usize = 4;
 const BUCKET_BITS: u32 = 18;
@@ -37,13 +37,18 @@ impl Saved {
     pub fn new(mut secrets: Vec<Vec<u8>>) -> io::Result<Saved> {
         secrets.sort();
         secrets.dedup();
-        let forms: Vec<_> = secrets.iter().flat_map(|secret| forms::of(secret)).collect();
+        let forms: Vec<_> = secrets
+            .iter()
+            .flat_map(|secret| forms::of(secret))
+            .collect();
         let lengths = || forms.iter().map(|(form, _)| form.len());
         let mut saved = Saved {
             forms: Locked::zeroed(lengths().sum())?,
             filter: vec![0; 1 << (BUCKET_BITS - 6)],
             candidates: HashMap::new(),
-            stride: lengths().min().map_or(1, |shortest| (shortest + 1 - GRAM).min(4)),
+            stride: lengths()
+                .min()
+                .map_or(1, |shortest| (shortest + 1 - GRAM).min(4)),
             longest: lengths().max().unwrap_or(0) * 17 / 16 + 2,
         };
         let mut start = 0;
@@ -58,12 +63,19 @@ impl Saved {
 
     fn index(&mut self, form: &[u8], place: Range<u32>, wraps: bool) {
         let head = &form[..self.stride + GRAM - 1];
-        let breaks = (1..head.len())
-            .filter(|_| wraps)
-            .flat_map(|at| ["\n", "\r\n"].map(|end| [&head[..at], end.as_bytes(), &head[at..]].concat()));
+        let breaks = (1..head.len()).filter(|_| wraps).flat_map(|at| {
+            ["\n", "\r\n"].map(|end| [&head[..at], end.as_bytes(), &head[at..]].concat())
+        });
         for variant in breaks.chain([head.to_vec()]) {
             for (offset, piece) in (0..).zip(variant.windows(GRAM).take(self.stride)) {
-                let (bucket, candidate) = (bucket(piece), Candidate { form: place.clone(), offset, wraps });
+                let (bucket, candidate) = (
+                    bucket(piece),
+                    Candidate {
+                        form: place.clone(),
+                        offset,
+                        wraps,
+                    },
+                );
                 self.filter[bucket / 64] |= 1 << (bucket % 64);
                 let candidates = self.candidates.entry(bucket).or_default();
                 if !candidates.contains(&candidate) {
@@ -80,7 +92,11 @@ impl Saved {
         for (at, piece) in text.windows(GRAM).enumerate().step_by(self.stride) {
             let bucket = bucket(piece);
             if self.filter[bucket / 64] & (1 << (bucket % 64)) != 0 {
-                found.extend(self.candidates[&bucket].iter().filter_map(|candidate| self.confirm(candidate, text, at)));
+                found.extend(
+                    self.candidates[&bucket]
+                        .iter()
+                        .filter_map(|candidate| self.confirm(candidate, text, at)),
+                );
             }
         }
     }
@@ -90,7 +106,11 @@ impl Saved {
         let mut end = start;
         for &wanted in &self.forms[candidate.form.start as usize..candidate.form.end as usize] {
             if candidate.wraps && end > start {
-                end += text[end..].iter().take(2).take_while(|byte| b"\r\n".contains(byte)).count();
+                end += text[end..]
+                    .iter()
+                    .take(2)
+                    .take_while(|byte| b"\r\n".contains(byte))
+                    .count();
             }
             if text.get(end) != Some(&wanted) {
                 return None;

@@ -3,7 +3,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::secrets::REDACTED;
+use crate::core::secrets::REDACTED;
 
 const SECRET: &str = "c0rrect horse/battery+st@ple?>~";
 
@@ -13,7 +13,11 @@ fn masker() -> Arc<Masker> {
 
 fn in_pieces(text: &str, size: usize) -> String {
     let mut stream = MaskedStream::new(masker());
-    let mut masked: Vec<u8> = text.as_bytes().chunks(size).flat_map(|piece| stream.push(piece, false)).collect();
+    let mut masked: Vec<u8> = text
+        .as_bytes()
+        .chunks(size)
+        .flat_map(|piece| stream.push(piece, false))
+        .collect();
     masked.extend(stream.push(b"", true));
     String::from_utf8(masked).unwrap()
 }
@@ -30,7 +34,10 @@ fn every_form_is_masked_wherever_the_pieces_break() {
     ];
     for form in forms {
         for size in [1, 2, 7, 1000] {
-            assert_eq!(in_pieces(&format!("a={form};\nb"), size), "a=[redacted];\nb");
+            assert_eq!(
+                in_pieces(&format!("a={form};\nb"), size),
+                "a=[redacted];\nb"
+            );
         }
     }
 }
@@ -39,10 +46,15 @@ fn every_form_is_masked_wherever_the_pieces_break() {
 fn base64_is_masked_at_every_alignment_and_across_a_line_wrap() {
     for lead in 0..120 {
         let data = format!("{}{SECRET}xyz", "x".repeat(lead));
-        for encoded in [&BASE64, &BASE64URL, &BASE64_MIME].map(|encoding| encoding.encode(data.as_bytes())) {
+        for encoded in
+            [&BASE64, &BASE64URL, &BASE64_MIME].map(|encoding| encoding.encode(data.as_bytes()))
+        {
             let masked = in_pieces(&encoded, 1 + lead % 9);
             assert_eq!(masked.matches(REDACTED).count(), 1, "{encoded}");
-            assert!(masked.len() - REDACTED.len() <= encoded.len() - 40, "{masked}");
+            assert!(
+                masked.len() - REDACTED.len() <= encoded.len() - 40,
+                "{masked}"
+            );
         }
     }
 }
@@ -50,7 +62,10 @@ fn base64_is_masked_at_every_alignment_and_across_a_line_wrap() {
 #[test]
 fn what_is_held_back_does_not_depend_on_the_secret() {
     for guess in ["line\nhunt", "line\nzzzz"] {
-        assert_eq!(MaskedStream::new(masker()).push(guess.as_bytes(), false), b"line\n");
+        assert_eq!(
+            MaskedStream::new(masker()).push(guess.as_bytes(), false),
+            b"line\n"
+        );
     }
 }
 
@@ -73,12 +88,22 @@ fn key_bodies_and_tokens_are_masked() {
     for newline in ["\n", "\r\n", "\\n", " ", "\nkey.txt:12:"] {
         for size in [1, 65, 100_000] {
             let masked = in_pieces(&key(newline), size);
-            assert!(!masked.contains("QUJD") && masked.contains(REDACTED), "{newline:?} {size}: {masked}");
+            assert!(
+                !masked.contains("QUJD") && masked.contains(REDACTED),
+                "{newline:?} {size}: {masked}"
+            );
             assert!(masked.ends_with("-----END RSA PRIVATE KEY-----\nafter\n"));
         }
     }
-    let text = format!("ghp_{0} AKIA{1} postgres://app:s3cr3t@db/x", "a1".repeat(18), "A2".repeat(8));
-    assert_eq!(in_pieces(&text, 3), "[redacted] [redacted] postgres://app:[redacted]@db/x");
+    let text = format!(
+        "ghp_{0} AKIA{1} postgres://app:s3cr3t@db/x",
+        "a1".repeat(18),
+        "A2".repeat(8)
+    );
+    assert_eq!(
+        in_pieces(&text, 3),
+        "[redacted] [redacted] postgres://app:[redacted]@db/x"
+    );
 }
 
 #[test]

@@ -9,13 +9,13 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 
 use super::Caller;
 use super::remote::{Remote, has_status, kind_of};
-use crate::line::Refusal;
-use crate::policy::Permit;
-use crate::policy::file::{FileOp, Part, Sent, Verb};
-use crate::policy::server::Kind;
-use crate::wire::entry::Entry;
-use crate::wire::link::Input;
-use crate::wire::{Ending, Failure, Outcome, Stream};
+use crate::core::line::Refusal;
+use crate::core::policy::Permit;
+use crate::core::policy::file::{FileOp, Part, Sent, Verb};
+use crate::core::policy::server::Kind;
+use crate::core::wire::entry::Entry;
+use crate::core::wire::link::Input;
+use crate::core::wire::{Ending, Failure, Outcome, Stream};
 
 /// Every server takes requests of this size.
 pub const BLOCK: usize = 32 * 1024;
@@ -44,18 +44,29 @@ pub async fn run(
     let check = async {
         let bounds = remote.bounds(permit.role()).await?;
         let found = remote.find_one(&remote.home.join(&op.path)).await;
-        let is_usable = bounds.check(&remote, &op.path, op.path_use(), &op.spared(), &found).await?;
+        let is_usable = bounds
+            .check(&remote, &op.path, op.path_use(), &op.spared(), &found)
+            .await?;
         if !is_usable && op.verb != (Verb::Stat { follow: false }) {
             return Err(bounds.outside(&op.path).into());
         }
         Ok(found.real.to_string_lossy().into_owned())
     };
-    let operation = Operation { remote, op, caller, real: caller.in_time(check).await? };
+    let operation = Operation {
+        remote,
+        op,
+        caller,
+        real: caller.in_time(check).await?,
+    };
     let result = match &op.verb {
         Verb::Stat { follow } => operation.in_time(operation.stat(*follow)).await,
         Verb::List => operation.in_time(operation.list()).await,
         Verb::Get(part) => operation.get(*part, permit.role().limits.output).await,
-        Verb::Copy => operation.get(Part::Whole, permit.role().limits.output).await,
+        Verb::Copy => {
+            operation
+                .get(Part::Whole, permit.role().limits.output)
+                .await
+        }
         Verb::Probe { .. } => operation.in_time(operation.probe()).await,
         Verb::Put { .. } => operation.put(input).await,
     };
@@ -69,15 +80,27 @@ pub async fn run(
             };
             Ok(operation.fail(&status.error_message, failure).await)
         }
-        Err(Stopped::Failed(error)) => Err(Ending::new(Outcome::Unknown, format!("SFTP broke off: {error}"))),
+        Err(Stopped::Failed(error)) => Err(Ending::new(
+            Outcome::Unknown,
+            format!("SFTP broke off: {error}"),
+        )),
     }
 }
 
 impl Operation<'_> {
     async fn stat(&self, follow: bool) -> Result<Ending, Stopped> {
-        let path = if follow { self.real.clone().into() } else { self.remote.home.join(&self.op.path) };
+        let path = if follow {
+            self.real.clone().into()
+        } else {
+            self.remote.home.join(&self.op.path)
+        };
         let found = self.remote.sftp.lstat(path.to_string_lossy()).await?;
-        self.caller.output(Stream::Stdout, entry(self.op.path.clone(), &found.attrs).as_bytes()).await;
+        self.caller
+            .output(
+                Stream::Stdout,
+                entry(self.op.path.clone(), &found.attrs).as_bytes(),
+            )
+            .await;
         Ok(Ending::done(0))
     }
 
@@ -89,7 +112,11 @@ impl Operation<'_> {
         self.caller
             .output(
                 Stream::Stdout,
-                found.into_iter().map(|file| entry(file.filename, &file.attrs)).collect::<String>().as_bytes(),
+                found
+                    .into_iter()
+                    .map(|file| entry(file.filename, &file.attrs))
+                    .collect::<String>()
+                    .as_bytes(),
             )
             .await;
         Ok(Ending::done(0))
@@ -97,18 +124,31 @@ impl Operation<'_> {
 
     async fn get(&self, part: Part, max_output: u64) -> Result<Ending, Stopped> {
         // Opening a FIFO would stall the one SFTP session.
-        let before = self.in_time(async { Ok(self.remote.sftp.stat(&self.real).await?.attrs) }).await?;
+        let before = self
+            .in_time(async { Ok(self.remote.sftp.stat(&self.real).await?.attrs) })
+            .await?;
         if !is_plain_file(&before) {
             return Ok(self.fail("it is not a plain file", Failure::Other).await);
         }
         self.op.check_size(before.size.unwrap_or(0), max_output)?;
 
-        self.with_open(&self.real, async |handle| self.send(handle, part, &before).await).await
+        self.with_open(&self.real, async |handle| {
+            self.send(handle, part, &before).await
+        })
+        .await
     }
 
-    async fn send(&self, handle: &str, mut part: Part, before: &FileAttributes) -> Result<Ending, Stopped> {
+    async fn send(
+        &self,
+        handle: &str,
+        mut part: Part,
+        before: &FileAttributes,
+    ) -> Result<Ending, Stopped> {
         let size = before.size.unwrap_or(0);
-        let began = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        let began = std::time::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs();
         let offset = part.offset();
         let mut sent = Sent::default();
         let send = async |piece: &[u8]| {
@@ -122,9 +162,13 @@ impl Operation<'_> {
             return Ok(Ending::done(0));
         }
 
-        let after = self.in_time(async { Ok(self.remote.sftp.fstat(handle).await?.attrs) }).await?;
+        let after = self
+            .in_time(async { Ok(self.remote.sftp.fstat(handle).await?.attrs) })
+            .await?;
         // SFTP's times are whole seconds, so a file that had just been written may have changed again unseen.
-        let is_fresh = before.mtime.is_none_or(|written| u64::from(written) + 2 >= began);
+        let is_fresh = before
+            .mtime
+            .is_none_or(|written| u64::from(written) + 2 >= began);
         if (after.size, after.mtime) == (before.size, before.mtime) && !is_fresh {
             return Ok(Ending::done(0));
         }
@@ -144,7 +188,12 @@ impl Operation<'_> {
     }
 
     async fn fail(&self, reason: &str, failure: Failure) -> Ending {
-        self.caller.output(Stream::Stderr, format!("corvid-ssh: {}: {reason}\n", self.op.path).as_bytes()).await;
+        self.caller
+            .output(
+                Stream::Stderr,
+                format!("corvid-ssh: {}: {reason}\n", self.op.path).as_bytes(),
+            )
+            .await;
         Ending::failed(failure)
     }
 
@@ -153,7 +202,12 @@ impl Operation<'_> {
         path: &str,
         work: impl AsyncFnOnce(&str) -> Result<T, Stopped>,
     ) -> Result<T, Stopped> {
-        let handle = self.remote.sftp.open(path, OpenFlags::READ, FileAttributes::empty()).await?.handle;
+        let handle = self
+            .remote
+            .sftp
+            .open(path, OpenFlags::READ, FileAttributes::empty())
+            .await?
+            .handle;
         let result = work(&handle).await;
         let _ = self.remote.sftp.close(&handle).await;
         result
@@ -172,8 +226,14 @@ impl Operation<'_> {
             // A short read leaves a gap before the reads that are under way, so they start again from there.
             loop {
                 let ahead = (size.saturating_sub(offset) as usize / BLOCK + 1).min(IN_FLIGHT);
-                let offsets = stream::iter((0..).map(move |block: u64| offset.saturating_add(block * BLOCK as u64)));
-                let mut pieces = pin!(offsets.map(|at| sftp.read(handle, at, BLOCK as u32)).buffered(ahead));
+                let offsets = stream::iter(
+                    (0..).map(move |block: u64| offset.saturating_add(block * BLOCK as u64)),
+                );
+                let mut pieces = pin!(
+                    offsets
+                        .map(|at| sftp.read(handle, at, BLOCK as u32))
+                        .buffered(ahead)
+                );
                 while let Some(piece) = pieces.next().await {
                     let piece = match piece {
                         Err(error) if has_status(&error, StatusCode::Eof) => return Ok(()),
@@ -192,7 +252,10 @@ impl Operation<'_> {
         self.in_time(read).await
     }
 
-    pub async fn in_time<T>(&self, work: impl Future<Output = Result<T, Stopped>>) -> Result<T, Stopped> {
+    pub async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, Stopped>>,
+    ) -> Result<T, Stopped> {
         self.caller.in_time(async { Ok(work.await) }).await?
     }
 }
@@ -204,7 +267,13 @@ pub fn is_plain_file(found: &FileAttributes) -> bool {
 fn entry(name: String, found: &FileAttributes) -> String {
     let owner = (found.uid.unwrap_or(0), found.gid.unwrap_or(0));
     let name = String::from_utf8_lossy(&super::names::to_bytes(&name)).into();
-    Entry::line(name, found.permissions.unwrap_or(0), found.size.unwrap_or(0), owner, found.mtime.unwrap_or(0).into())
+    Entry::line(
+        name,
+        found.permissions.unwrap_or(0),
+        found.size.unwrap_or(0),
+        owner,
+        found.mtime.unwrap_or(0).into(),
+    )
 }
 
 impl From<Error> for Stopped {

@@ -26,12 +26,12 @@ use super::connect::Connection;
 use super::link::Link;
 use super::pipeline::changed_meanwhile;
 use super::transfer::wait_awake;
-use crate::line::{Refusal, Streams};
-use crate::policy::resolve::{Resolution, resolve};
-use crate::policy::{Class, PathUse, Permit, Step, judge};
-use crate::wire::frame::{self, MAX_FRAME};
-use crate::wire::link::{Call, FromGate, Hello, ToGate, WINDOW};
-use crate::wire::{CHUNK, CallId, Ending, Outcome, Stream};
+use crate::core::line::{Refusal, Streams};
+use crate::core::policy::resolve::{Resolution, resolve};
+use crate::core::policy::{Class, PathUse, Permit, Step, judge};
+use crate::core::wire::frame::{self, MAX_FRAME};
+use crate::core::wire::link::{Call, FromGate, Hello, ToGate, WINDOW};
+use crate::core::wire::{CHUNK, CallId, Ending, Outcome, Stream};
 
 /// The broker's end of one call, as the stand-in sees it.
 pub struct Caller {
@@ -49,22 +49,32 @@ type Calls = RefCell<HashMap<CallId, (Rc<Caller>, Option<mpsc::UnboundedSender<V
 
 /// Refuses a line that only a sandbox, or hiding on the server, makes safe.
 pub fn check_safe_unconfined(permit: &Permit) -> Result<(), Refusal> {
-    for pipeline in &permit.script().pipelines {
+    for pipeline in permit.script().pipelines() {
         for run in pipeline.commands.iter().filter_map(Step::run) {
             let template = &run.template;
-            let reads_trees = !run.inner.is_empty() || run.follow_links || run.cwd == Some(PathUse::Tree);
+            let reads_trees =
+                !run.inner.is_empty() || run.follow_links || run.cwd == Some(PathUse::Tree);
             if template.takes_script() || template.raw || reads_trees || run.reads_repository() {
                 return Err(only_confined(&run.typed));
             }
 
             if !template.credentials.is_empty() {
-                return Err(Refusal::new(&run.typed, "only a gate can give it its credential, and this host has none")
-                    .hint("an operator can install corvid-gate"));
+                return Err(Refusal::new(
+                    &run.typed,
+                    "only a gate can give it its credential, and this host has none",
+                )
+                .hint("an operator can install corvid-gate"));
             }
-            let is_piped = pipeline.commands.len() > 1 || pipeline.commands[0].streams != Streams::default();
+            let is_piped =
+                pipeline.commands.len() > 1 || pipeline.commands[0].streams != Streams::default();
             if template.prints.is_some() && is_piped {
-                return Err(Refusal::new(&run.typed, "it prints secrets, which only a gate can hide before a pipe")
-                    .hint("the same with no pipe or redirection; an operator can install corvid-gate"));
+                return Err(Refusal::new(
+                    &run.typed,
+                    "it prints secrets, which only a gate can hide before a pipe",
+                )
+                .hint(
+                    "the same with no pipe or redirection; an operator can install corvid-gate",
+                ));
             }
         }
     }
@@ -76,7 +86,11 @@ fn only_confined(word: &str) -> Refusal {
         .hint("grep, cut, sort, head or tail on named files or a glob; an operator can install corvid-gate")
 }
 
-pub async fn open(broker: &'static Broker, host: &Host, connection: Connection) -> Result<Rc<Link>, String> {
+pub async fn open(
+    broker: &'static Broker,
+    host: &Host,
+    connection: Connection,
+) -> Result<Rc<Link>, String> {
     let remote = Rc::new(Remote::open(connection, broker.pool.put_turn(host)).await?);
     let (ours, theirs) = tokio::io::duplex(4 * CHUNK);
     spawn_local(serve(broker, host.name.clone(), remote.clone(), theirs));
@@ -84,7 +98,8 @@ pub async fn open(broker: &'static Broker, host: &Host, connection: Connection) 
 }
 
 async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream: DuplexStream) {
-    let ((mut from, mut writer), (to, mut queue)) = (tokio::io::split(stream), mpsc::unbounded_channel());
+    let ((mut from, mut writer), (to, mut queue)) =
+        (tokio::io::split(stream), mpsc::unbounded_channel());
     let _ = to.send(FromGate::Hello(Hello::new([0; 32], "", 0)));
     let calls = Rc::new(Calls::default());
     let write = async {
@@ -99,9 +114,12 @@ async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream
             let only_resolves = matches!(message, ToGate::Resolve(_));
             match message {
                 ToGate::Call(call) | ToGate::Resolve(call) => {
-                    let ((sender, input), deadline) =
-                        (mpsc::unbounded_channel(), Instant::now() + Duration::from_millis(call.timeout_ms));
-                    let (credit, is_cancelled, changed) = (WINDOW.into(), false.into(), Notify::new());
+                    let ((sender, input), deadline) = (
+                        mpsc::unbounded_channel(),
+                        Instant::now() + Duration::from_millis(call.timeout_ms),
+                    );
+                    let (credit, is_cancelled, changed) =
+                        (WINDOW.into(), false.into(), Notify::new());
                     let caller = Rc::new(Caller {
                         id: call.id,
                         to: to.clone(),
@@ -117,25 +135,49 @@ async fn serve(broker: &'static Broker, host: String, remote: Rc<Remote>, stream
                         .host(&host)
                         .map_err(Ending::not_started)
                         .and_then(|host| Ok(judge(&host.role, &call.line)?));
-                    spawn_local(run(remote.clone(), permit, call, only_resolves, caller, calls.clone()));
+                    spawn_local(run(
+                        remote.clone(),
+                        permit,
+                        call,
+                        only_resolves,
+                        caller,
+                        calls.clone(),
+                    ));
                 }
                 ToGate::Input(id, bytes) => {
-                    _ = all.get(&id).and_then(|(_, input)| input.as_ref()?.send(bytes.into_vec()).ok())
+                    _ = all
+                        .get(&id)
+                        .and_then(|(_, input)| input.as_ref()?.send(bytes.into_vec()).ok())
                 }
-                ToGate::InputEnd(id) => all.get_mut(&id).into_iter().for_each(|(_, input)| *input = None),
-                ToGate::Credit(id, bytes) => all.get(&id).iter().for_each(|(caller, _)| caller.update(bytes, false)),
-                ToGate::Cancel(id) => all.get(&id).iter().for_each(|(caller, _)| caller.update(0, true)),
+                ToGate::InputEnd(id) => all
+                    .get_mut(&id)
+                    .into_iter()
+                    .for_each(|(_, input)| *input = None),
+                ToGate::Credit(id, bytes) => all
+                    .get(&id)
+                    .iter()
+                    .for_each(|(caller, _)| caller.update(bytes, false)),
+                ToGate::Cancel(id) => all
+                    .get(&id)
+                    .iter()
+                    .for_each(|(caller, _)| caller.update(0, true)),
                 ToGate::Query(id, _) | ToGate::Record(id, _) => {
                     let _ = to.send(FromGate::End(
                         id,
-                        Ending::new(Outcome::Unknown, "this host has no gate to keep a record: look at the server"),
+                        Ending::new(
+                            Outcome::Unknown,
+                            "this host has no gate to keep a record: look at the server",
+                        ),
                     ));
                 }
             }
         }
     };
     tokio::select! { _ = write => {} () = read => {} () = remote.closed() => {} }
-    calls.take().values().for_each(|(caller, _)| caller.update(0, true));
+    calls
+        .take()
+        .values()
+        .for_each(|(caller, _)| caller.update(0, true));
 }
 
 async fn run(
@@ -164,7 +206,12 @@ async fn run(
         if only_resolves || call.paths.is_some() {
             let resolution = caller.in_time(resolution_of(&remote, &permit)).await?;
             let Some(digest) = &call.paths else {
-                caller.output(Stream::Stdout, &serde_json::to_vec(&resolution).map_err(Ending::not_started)?).await;
+                caller
+                    .output(
+                        Stream::Stdout,
+                        &serde_json::to_vec(&resolution).map_err(Ending::not_started)?,
+                    )
+                    .await;
                 return Ok(Ending::done(0));
             };
             resolution.check_unchanged(digest)?;
@@ -178,10 +225,18 @@ async fn run(
     };
     let mut ending = ran.await.unwrap_or_else(|ending| ending);
     if ending.outcome == Outcome::Unknown && call.class > Class::Read {
-        ending.message = ending.message.map(|reason| format!("{}\n  why: {reason}", Ending::do_not_repeat(call.id)));
+        ending.message = ending
+            .message
+            .map(|reason| format!("{}\n  why: {reason}", Ending::do_not_repeat(call.id)));
     }
     calls.borrow_mut().remove(&call.id);
-    let _ = caller.to.send(FromGate::End(call.id, Ending { confinement: Some("none".into()), ..ending }));
+    let _ = caller.to.send(FromGate::End(
+        call.id,
+        Ending {
+            confinement: Some("none".into()),
+            ..ending
+        },
+    ));
 }
 
 async fn resolution_of(remote: &Remote, permit: &Permit) -> Result<Resolution, Ending> {
@@ -202,7 +257,9 @@ impl Caller {
                 self.changed.notified().await;
             }
             self.credit.set(self.credit.get() - chunk.len() as u64);
-            let _ = self.to.send(FromGate::Output(self.id, stream, chunk.to_vec().into()));
+            let _ = self
+                .to
+                .send(FromGate::Output(self.id, stream, chunk.to_vec().into()));
         }
     }
 

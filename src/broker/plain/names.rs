@@ -88,7 +88,10 @@ pub fn in_request(packet: &[u8]) -> Option<Vec<u8>> {
 
     let mut changed = head.to_vec();
     for _ in 0..paths {
-        put_string(&mut changed, &to_bytes(str::from_utf8(take_string(&mut rest)?).ok()?));
+        put_string(
+            &mut changed,
+            &to_bytes(str::from_utf8(take_string(&mut rest)?).ok()?),
+        );
     }
     changed.extend(rest);
     Some(changed)

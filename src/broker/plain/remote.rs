@@ -17,11 +17,11 @@ use tokio::task::{JoinHandle, spawn_local};
 use super::names;
 use crate::broker::connect::{Connection, open_session};
 use crate::broker::link::MAX_QUIET;
-use crate::line::{Refusal, quote};
-use crate::policy::server::{Found, Kind, Listing, Server};
-use crate::policy::{Bounds, Role, check_clear_of, extend_lexically, in_home};
-use crate::wire::Ending;
-use crate::wire::entry::{Entry, MAX_ENTRIES};
+use crate::core::line::{Refusal, quote};
+use crate::core::policy::server::{Found, Kind, Listing, Server};
+use crate::core::policy::{Bounds, Role, check_clear_of, extend_lexically, in_home};
+use crate::core::wire::Ending;
+use crate::core::wire::entry::{Entry, MAX_ENTRIES};
 
 /// sshd allows ten by default, and SFTP takes one.
 const SESSIONS: usize = 8;
@@ -58,12 +58,20 @@ impl Remote {
             sftp.init().await?;
             // From here on each call's own deadline counts.
             sftp.set_timeout(30 * 86_400);
-            let home = sftp.realpath(".").await?.files.pop().ok_or("it gave no home folder")?.filename;
+            let home = sftp
+                .realpath(".")
+                .await?
+                .files
+                .pop()
+                .ok_or("it gave no home folder")?
+                .filename;
             Ok::<_, Box<dyn std::error::Error>>((sftp, carrier, home))
         };
         let probe = async {
             let mut channel = connection.channel_open_session().await?;
-            channel.exec(false, format!("printf %s {}", quote(QUOTING_PROBE))).await?;
+            channel
+                .exec(false, format!("printf %s {}", quote(QUOTING_PROBE)))
+                .await?;
             let mut said = Vec::new();
             while let Some(message) = channel.wait().await
                 && said.len() < 1 << 20
@@ -74,15 +82,25 @@ impl Remote {
             }
             Ok::<_, russh::Error>(said)
         };
-        let said = probe.await.map_err(|error| format!("the server refused a session: {error}"))?;
+        let said = probe
+            .await
+            .map_err(|error| format!("the server refused a session: {error}"))?;
         if said != QUOTING_PROBE.as_bytes() {
             return Err(
                 "a plain host needs a POSIX login shell that prints nothing of its own, and no forced command".into()
             );
         }
-        let (sftp, sftp_channel, home) =
-            sftp.await.map_err(|error| format!("a plain host needs SFTP, to check paths: {error}"))?;
-        Ok(Remote { connection, sessions: Semaphore::new(SESSIONS), sftp, sftp_channel, home: home.into(), put_turn })
+        let (sftp, sftp_channel, home) = sftp
+            .await
+            .map_err(|error| format!("a plain host needs SFTP, to check paths: {error}"))?;
+        Ok(Remote {
+            connection,
+            sessions: Semaphore::new(SESSIONS),
+            sftp,
+            sftp_channel,
+            home: home.into(),
+            put_turn,
+        })
     }
 
     pub async fn closed(&self) {
@@ -108,7 +126,9 @@ impl Remote {
         let turn = self.sessions.acquire().await.map_err(Ending::not_started)?;
         loop {
             match self.connection.channel_open_session().await {
-                Err(russh::Error::ChannelOpenFailure(_)) => tokio::time::sleep(Duration::from_millis(50)).await,
+                Err(russh::Error::ChannelOpenFailure(_)) => {
+                    tokio::time::sleep(Duration::from_millis(50)).await
+                }
                 channel => return Ok((channel.map_err(Ending::not_started)?, turn)),
             }
         }
@@ -120,12 +140,19 @@ impl Remote {
             wanted.push(path);
             PathBuf::new()
         });
-        let found = join_all(wanted.iter().map(|path| async { self.locate(&in_home(&self.home, path)).await })).await;
+        let found = join_all(
+            wanted
+                .iter()
+                .map(|path| async { self.locate(&in_home(&self.home, path)).await }),
+        )
+        .await;
         let found: HashMap<_, _> = wanted.iter().zip(found).collect();
         let bounds = Bounds::resolve(role, |path| found[&path].clone());
-        let clear =
-            Role::controlling_paths().try_for_each(|path| check_clear_of(&bounds.write, &in_home(&self.home, path)));
-        clear.map(|()| bounds).map_err(|reason| Refusal::new(&role.name, reason))
+        let clear = Role::controlling_paths()
+            .try_for_each(|path| check_clear_of(&bounds.write, &in_home(&self.home, path)));
+        clear
+            .map(|()| bounds)
+            .map_err(|reason| Refusal::new(&role.name, reason))
     }
 
     /// Nothing stops the server from changing it afterwards.
@@ -144,7 +171,11 @@ impl Remote {
             Err(error) if has_status(&error, StatusCode::PermissionDenied) => Kind::Unseen,
             Err(_) => Kind::Absent,
         };
-        Found { link: link.unwrap_or_else(|| real.clone()), real, kind }
+        Found {
+            link: link.unwrap_or_else(|| real.clone()),
+            real,
+            kind,
+        }
     }
 
     /// Empty if the account cannot follow it, since a `sudo` command could, to a place that we have not seen.
@@ -152,7 +183,9 @@ impl Remote {
         let mut path = path.to_path_buf();
         // `mkdir` can make the missing part, after which `..` would lead back among links that we have not seen.
         for _ in 0..2 {
-            let Some((mut real, rest)) = self.known_part(&path).await else { break };
+            let Some((mut real, rest)) = self.known_part(&path).await else {
+                break;
+            };
             let climbs = rest.components().any(|part| part == Component::ParentDir);
             extend_lexically(&mut real, rest);
             if !climbs {
@@ -167,9 +200,16 @@ impl Remote {
     async fn known_part<'p>(&self, path: &'p Path) -> Option<(PathBuf, &'p Path)> {
         for known in path.ancestors() {
             match self.sftp.realpath(known.to_string_lossy()).await {
-                Ok(mut found) => return Some((found.files.pop()?.filename.into(), path.strip_prefix(known).ok()?)),
+                Ok(mut found) => {
+                    return Some((
+                        found.files.pop()?.filename.into(),
+                        path.strip_prefix(known).ok()?,
+                    ));
+                }
                 // A link whose target's folder is missing leads to a place that cannot be judged.
-                Err(error) if is_missing(&error) && self.sftp.lstat(known.to_string_lossy()).await.is_err() => {}
+                Err(error)
+                    if is_missing(&error)
+                        && self.sftp.lstat(known.to_string_lossy()).await.is_err() => {}
                 Err(_) => break,
             }
         }
@@ -184,16 +224,22 @@ impl Remote {
         let mut found = Vec::new();
         let end = loop {
             match self.sftp.readdir(&handle).await {
-                Ok(more) if found.len() <= MAX_ENTRIES => {
-                    found.extend(more.files.into_iter().filter(|file| file.filename != "." && file.filename != ".."))
-                }
+                Ok(more) if found.len() <= MAX_ENTRIES => found.extend(
+                    more.files
+                        .into_iter()
+                        .filter(|file| file.filename != "." && file.filename != ".."),
+                ),
                 end => break end,
             }
         };
         let _ = self.sftp.close(handle).await;
         match end {
             Ok(_) => Err(Entry::too_many(&folder.to_string_lossy())),
-            Err(error) => Ok(if has_status(&error, StatusCode::Eof) { Ok(found) } else { Err(error) }),
+            Err(error) => Ok(if has_status(&error, StatusCode::Eof) {
+                Ok(found)
+            } else {
+                Err(error)
+            }),
         }
     }
 }
@@ -211,7 +257,12 @@ impl Server for &Remote {
     }
 
     async fn exist(&self, paths: &[PathBuf]) -> Vec<bool> {
-        let exists = async |path: &PathBuf| self.sftp.lstat(path.to_string_lossy().into_owned()).await.is_ok();
+        let exists = async |path: &PathBuf| {
+            self.sftp
+                .lstat(path.to_string_lossy().into_owned())
+                .await
+                .is_ok()
+        };
         join_all(paths.iter().map(exists)).await
     }
 

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use crate::client::broker::Collected;
 use crate::client::present::host_line;
-use crate::line::visible;
-use crate::sys::log_line;
-use crate::wire::{CallId, Ending, Outcome};
+use crate::core::line::visible;
+use crate::core::wire::{CallId, Ending, Outcome};
+use crate::os::log_line;
 
 /// Output that is kept for `next_page`. The newest answer is kept whatever its size.
 const MAX_KEPT: usize = 32 << 20;
@@ -56,29 +56,57 @@ pub struct Pages {
 
 impl Answer {
     pub fn new(shape: Shape, id: Option<CallId>, ending: Ending, collected: Collected) -> Answer {
-        let Collected { streams, hosts, results } = collected;
+        let Collected {
+            streams,
+            hosts,
+            results,
+        } = collected;
         let mut whole = Part::new(None, id, ending, streams);
-        let line = |host| (if shape == Shape::Text { host_line(host) } else { log_line(host) }) + "\n";
+        let line = |host| {
+            (if shape == Shape::Text {
+                host_line(host)
+            } else {
+                log_line(host)
+            }) + "\n"
+        };
         whole.streams[0].insert_str(0, &hosts.iter().map(line).collect::<String>());
-        let part = |result: crate::wire::agent::HostResult| {
-            Part::new(Some(result.host), Some(result.id), result.ending, result.streams.map(|bytes| bytes.into_vec()))
+        let part = |result: crate::core::wire::agent::HostResult| {
+            Part::new(
+                Some(result.host),
+                Some(result.id),
+                result.ending,
+                result.streams.map(|bytes| bytes.into_vec()),
+            )
         };
         let mut hosts: Vec<_> = results.into_iter().map(part).collect();
         hosts.sort_by(|a, b| a.host.cmp(&b.host));
-        Answer { shape, whole, hosts }
+        Answer {
+            shape,
+            whole,
+            hosts,
+        }
     }
 
     fn parts(&self) -> &[Part] {
-        if self.hosts.is_empty() { std::slice::from_ref(&self.whole) } else { &self.hosts }
+        if self.hosts.is_empty() {
+            std::slice::from_ref(&self.whole)
+        } else {
+            &self.hosts
+        }
     }
 
     fn size(&self) -> usize {
-        self.parts().iter().map(|part| HEADING + part.streams[0].len() + part.streams[1].len()).sum()
+        self.parts()
+            .iter()
+            .map(|part| HEADING + part.streams[0].len() + part.streams[1].len())
+            .sum()
     }
 
     fn is_error(&self) -> bool {
         match self.whole.ending.outcome {
-            Outcome::Done if !self.hosts.is_empty() => self.hosts.iter().all(|part| part.ending.status.is_none()),
+            Outcome::Done if !self.hosts.is_empty() => {
+                self.hosts.iter().all(|part| part.ending.status.is_none())
+            }
             Outcome::Done => self.shape != Shape::Command && self.whole.ending.exit_code() != 0,
             Outcome::Waiting | Outcome::Running | Outcome::Truncated => false,
             _ => true,
@@ -86,20 +114,40 @@ impl Answer {
     }
 
     /// The page that starts at `place`, and where the next one does.
-    fn page(&self, key: CallId, (mut index, mut from): Place, size: usize) -> Option<(CallToolResult, bool)> {
+    fn page(
+        &self,
+        key: CallId,
+        (mut index, mut from): Place,
+        size: usize,
+    ) -> Option<(CallToolResult, bool)> {
         let (mut room, mut text, mut results) = (size, String::new(), Vec::new());
         let (mut value, mut is_first) = (Value::Null, true);
         if !self.hosts.is_empty() {
             value = self.whole.show(self.shape, [""; 2], &mut text);
         }
         self.parts().get(index)?;
-        while let Some(part) = self.parts().get(index).filter(|_| is_first || room > HEADING) {
-            let rest = [part.streams[0].get(from[0]..)?, part.streams[1].get(from[1]..)?];
+        while let Some(part) = self
+            .parts()
+            .get(index)
+            .filter(|_| is_first || room > HEADING)
+        {
+            let rest = [
+                part.streams[0].get(from[0]..)?,
+                part.streams[1].get(from[1]..)?,
+            ];
             room -= if is_first { 0 } else { HEADING };
             // Errors get their share of the first page, however long the output is.
             let reserved = rest[1].chars().take(room / 4).count();
-            let stdout = lines_within(rest[0], room - reserved, is_first || matches!(self.shape, Shape::Rows(_)));
-            let stdout = if matches!(self.shape, Shape::Rows(_)) { whole_line(rest[0], stdout) } else { stdout };
+            let stdout = lines_within(
+                rest[0],
+                room - reserved,
+                is_first || matches!(self.shape, Shape::Rows(_)),
+            );
+            let stdout = if matches!(self.shape, Shape::Rows(_)) {
+                whole_line(rest[0], stdout)
+            } else {
+                stdout
+            };
             room = room.saturating_sub(stdout.chars().count());
             let stderr = lines_within(rest[1], room, is_first && stdout.is_empty());
             room -= stderr.chars().count();
@@ -120,7 +168,10 @@ impl Answer {
         let has_more = index < self.parts().len();
         if has_more {
             let cursor = format!("{key}-{index}-{}-{}", from[0], from[1]);
-            let _ = writeln!(text, "--- there is more: call next_page with cursor {cursor}");
+            let _ = writeln!(
+                text,
+                "--- there is more: call next_page with cursor {cursor}"
+            );
             value["next_cursor"] = cursor.into();
         }
         let mut result = CallToolResult::success(vec![ContentBlock::text(text)]);
@@ -136,7 +187,12 @@ impl From<Ending> for Answer {
 }
 
 impl Part {
-    fn new(host: Option<String>, id: Option<CallId>, mut ending: Ending, streams: [Vec<u8>; 2]) -> Part {
+    fn new(
+        host: Option<String>,
+        id: Option<CallId>,
+        mut ending: Ending,
+        streams: [Vec<u8>; 2],
+    ) -> Part {
         ending.message = ending.message.map(|message| for_tools(&message, id));
         let streams = streams.map(|bytes| {
             String::from_utf8(bytes).unwrap_or_else(|error| {
@@ -146,30 +202,54 @@ impl Part {
                 String::from_utf8_lossy(error.as_bytes()).into()
             })
         });
-        Part { host, id, ending, streams }
+        Part {
+            host,
+            id,
+            ending,
+            streams,
+        }
     }
 
     /// Adds this much of its output to `text`, and returns the same as an object.
     fn show(&self, shape: Shape, [stdout, stderr]: [&str; 2], text: &mut String) -> Value {
-        let Part { host, id, ending, .. } = self;
+        let Part {
+            host, id, ending, ..
+        } = self;
         let exit = ending.exit_code();
-        let mut value = json!({"outcome": ending.outcome, "exit": exit, "stdout": stdout, "stderr": stderr});
-        host.iter().for_each(|host| *text += &format!("=== {}: ", visible(host)));
+        let mut value =
+            json!({"outcome": ending.outcome, "exit": exit, "stdout": stdout, "stderr": stderr});
+        host.iter()
+            .for_each(|host| *text += &format!("=== {}: ", visible(host)));
         *text += &format!("outcome {}, exit {exit}", ending.outcome);
         id.iter().for_each(|id| *text += &format!(", id {id}"));
         *text += "\n";
         *text += &ending.report("corvid-ssh");
-        for (name, stream) in
-            [("stdout", stdout), ("stderr", stderr)].into_iter().filter(|(_, stream)| !stream.is_empty())
+        for (name, stream) in [("stdout", stdout), ("stderr", stderr)]
+            .into_iter()
+            .filter(|(_, stream)| !stream.is_empty())
         {
-            let _ = write!(text, "--- {name}\n{stream}{}", if stream.ends_with('\n') { "" } else { "\n" });
+            let _ = write!(
+                text,
+                "--- {name}\n{stream}{}",
+                if stream.ends_with('\n') { "" } else { "\n" }
+            );
         }
         let notices = Some(&ending.notices).filter(|notices| !notices.is_empty());
-        let optional =
-            [("host", json!(host)), ("id", json!(id)), ("message", json!(ending.message)), ("notices", json!(notices))];
-        optional.into_iter().filter(|(_, given)| !given.is_null()).for_each(|(key, given)| value[key] = given);
+        let optional = [
+            ("host", json!(host)),
+            ("id", json!(id)),
+            ("message", json!(ending.message)),
+            ("notices", json!(notices)),
+        ];
+        optional
+            .into_iter()
+            .filter(|(_, given)| !given.is_null())
+            .for_each(|(key, given)| value[key] = given);
         if let Shape::Rows(key) = shape {
-            value[key] = stdout.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()).collect();
+            value[key] = stdout
+                .lines()
+                .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+                .collect();
             value.as_object_mut().map(|fields| fields.remove("stdout"));
         }
         value
@@ -178,8 +258,9 @@ impl Part {
 
 /// The broker's advice, in the names of tools. The first line of a refusal is the caller's own word, and stays.
 fn for_tools(message: &str, id: Option<CallId>) -> String {
-    let message =
-        id.map_or(message.into(), |id| message.replace(&format!("corvid-ssh --result {id}"), "the tool `result`"));
+    let message = id.map_or(message.into(), |id| {
+        message.replace(&format!("corvid-ssh --result {id}"), "the tool `result`")
+    });
     let Some((before, advice)) = message.split_once("\n  try: ") else {
         return message.replace("corvid-ssh --list", "list_hosts");
     };
@@ -195,24 +276,39 @@ fn for_tools(message: &str, id: Option<CallId>) -> String {
     ];
     format!(
         "{before}\n  try: {}",
-        names.iter().fold(advice.to_string(), |text, (option, tool)| text.replace(option, tool))
+        names
+            .iter()
+            .fold(advice.to_string(), |text, (option, tool)| text
+                .replace(option, tool))
     )
 }
 
 /// The most whole lines that fit in `room` characters. If not even one does, a part of it or nothing.
 fn lines_within(text: &str, room: usize, may_split: bool) -> &str {
-    let Some((end, _)) = text.char_indices().nth(room) else { return text };
-    &text[..text[..end].rfind('\n').map_or(if may_split { end } else { 0 }, |at| at + 1)]
+    let Some((end, _)) = text.char_indices().nth(room) else {
+        return text;
+    };
+    &text[..text[..end]
+        .rfind('\n')
+        .map_or(if may_split { end } else { 0 }, |at| at + 1)]
 }
 
 /// `start`, which begins `text`, up to the end of its line.
 fn whole_line<'a>(text: &'a str, start: &'a str) -> &'a str {
-    if start.ends_with('\n') { start } else { text.split_inclusive('\n').next().unwrap_or_default() }
+    if start.ends_with('\n') {
+        start
+    } else {
+        text.split_inclusive('\n').next().unwrap_or_default()
+    }
 }
 
 impl Pages {
     pub fn new(size: usize) -> Pages {
-        Pages { size, kept: VecDeque::new(), unfinished: VecDeque::new() }
+        Pages {
+            size,
+            kept: VecDeque::new(),
+            unfinished: VecDeque::new(),
+        }
     }
 
     pub fn first(&mut self, mut answer: Answer) -> CallToolResult {
@@ -223,11 +319,20 @@ impl Pages {
             self.unfinished.push_front((key, answer.shape));
             self.unfinished.truncate(1000);
         }
-        let (page, has_more) = answer.page(key, Place::default(), self.size).unwrap_or_default();
+        let (page, has_more) = answer
+            .page(key, Place::default(), self.size)
+            .unwrap_or_default();
         if has_more {
             self.kept.retain(|(known, _)| *known != key);
             self.kept.push_back((key, answer));
-            while self.kept.len() > 1 && self.kept.iter().map(|(_, answer)| answer.size()).sum::<usize>() > MAX_KEPT {
+            while self.kept.len() > 1
+                && self
+                    .kept
+                    .iter()
+                    .map(|(_, answer)| answer.size())
+                    .sum::<usize>()
+                    > MAX_KEPT
+            {
                 self.kept.pop_front();
             }
         }
@@ -236,12 +341,26 @@ impl Pages {
 
     pub fn next(&self, cursor: &str) -> Result<CallToolResult, Ending> {
         let find = || {
-            let [key, index, stdout, stderr] = cursor.split('-').collect::<Vec<_>>()[..] else { return None };
-            let (key, answer) = self.kept.iter().find(|(known, _)| key.parse() == Ok(*known))?;
-            answer.page(*key, (index.parse().ok()?, [stdout.parse().ok()?, stderr.parse().ok()?]), self.size)
+            let [key, index, stdout, stderr] = cursor.split('-').collect::<Vec<_>>()[..] else {
+                return None;
+            };
+            let (key, answer) = self
+                .kept
+                .iter()
+                .find(|(known, _)| key.parse() == Ok(*known))?;
+            answer.page(
+                *key,
+                (
+                    index.parse().ok()?,
+                    [stdout.parse().ok()?, stderr.parse().ok()?],
+                ),
+                self.size,
+            )
         };
         let gone = "no result has this cursor, or newer ones have replaced it: a read can be run again, with a narrower filter";
-        find().map(|(page, _)| page).ok_or_else(|| Ending::not_started(gone))
+        find()
+            .map(|(page, _)| page)
+            .ok_or_else(|| Ending::not_started(gone))
     }
 }
 
@@ -251,7 +370,7 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::wire::agent::HostResult;
+    use crate::core::wire::agent::HostResult;
 
     const TEXT: &str = "([aé连😀]{0,30}\n|[b连]{190,450}\n?){0,12}";
 

@@ -4,10 +4,12 @@ use std::io;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream};
+use tokio::io::{
+    AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream,
+};
 use tokio::sync::Mutex;
 
-use crate::wire::Ending;
+use crate::core::wire::Ending;
 
 /// Room for the largest text that can be written, with every byte escaped.
 pub const MAX_MESSAGE: usize = 32 << 20;
@@ -37,7 +39,8 @@ pub async fn carry(
         Ok(())
     };
 
-    let result: io::Result<()> = tokio::select! { result = inward => result, result = outward => result };
+    let result: io::Result<()> =
+        tokio::select! { result = inward => result, result = outward => result };
     result.map_err(Ending::not_started)
 }
 
@@ -49,12 +52,18 @@ async fn pass_requests(
     let mut from = BufReader::with_capacity(1 << 16, from);
     loop {
         let mut line = Vec::new();
-        if (&mut from).take(MAX_MESSAGE as u64 + 1).read_until(b'\n', &mut line).await? == 0 {
+        if (&mut from)
+            .take(MAX_MESSAGE as u64 + 1)
+            .read_until(b'\n', &mut line)
+            .await?
+            == 0
+        {
             return Ok(());
         }
         if line.len() > MAX_MESSAGE {
-            let reason =
-                format!("a message is over the limit of {MAX_MESSAGE} bytes: send large content with put_file");
+            let reason = format!(
+                "a message is over the limit of {MAX_MESSAGE} bytes: send large content with put_file"
+            );
             return Err(io::Error::other(reason));
         }
 
@@ -75,7 +84,10 @@ fn parse_error(line: &[u8], error: &serde_json::Error) -> String {
     }
     let id = serde_json::from_slice::<Request>(line).map_or(Value::Null, |request| request.id);
     let message = format!("this is not valid JSON, so nothing was done: {error}");
-    format!("{}\n", json!({"jsonrpc": "2.0", "id": id, "error": {"code": PARSE_ERROR, "message": message}}))
+    format!(
+        "{}\n",
+        json!({"jsonrpc": "2.0", "id": id, "error": {"code": PARSE_ERROR, "message": message}})
+    )
 }
 
 async fn send(to: &Mutex<impl AsyncWrite + Unpin>, line: &[u8]) -> io::Result<()> {

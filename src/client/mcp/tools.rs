@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use crate::client::broker;
-use crate::policy::Class;
-use crate::wire::Ending;
-use crate::wire::agent::{Ask, OwnTemplate};
-use crate::wire::audit::hash;
+use crate::core::policy::Class;
+use crate::core::wire::Ending;
+use crate::core::wire::agent::{Ask, OwnTemplate};
+use crate::core::wire::audit::hash;
 
 /// Cursor warns past 80 tools of all its servers together. The rest can still be run as lines.
 pub const MAX_LISTED: usize = 60;
@@ -31,7 +31,12 @@ enum Effect {
 
 /// Name, effect, arguments and description. An argument is `name`, `name?` if it is optional, and `:type` if no string.
 const FIXED: &[(&str, Effect, &str, &str)] = &[
-    ("list_hosts", Effect::Looks, "tag?", "List the servers that you may use."),
+    (
+        "list_hosts",
+        Effect::Looks,
+        "tag?",
+        "List the servers that you may use.",
+    ),
     (
         "describe_host",
         Effect::Looks,
@@ -56,10 +61,30 @@ const FIXED: &[(&str, Effect, &str, &str)] = &[
         "host command stdin?",
         "Run any allowed shell line on a host. A change may wait for the operator: then pass its id to result.",
     ),
-    ("run_many", Effect::Changes, "targets command", "Run a line on several hosts. targets is a,b or tag:web or all."),
-    ("result", Effect::Reads, "id", "Wait a while for a call that was waiting or running, and get its result."),
-    ("cancel", Effect::Changes, "id", "Stop a call that is waiting or running."),
-    ("next_page", Effect::Looks, "cursor", "Get more of a long result, by its next_cursor. Runs nothing again."),
+    (
+        "run_many",
+        Effect::Changes,
+        "targets command",
+        "Run a line on several hosts. targets is a,b or tag:web or all.",
+    ),
+    (
+        "result",
+        Effect::Reads,
+        "id",
+        "Wait a while for a call that was waiting or running, and get its result.",
+    ),
+    (
+        "cancel",
+        Effect::Changes,
+        "id",
+        "Stop a call that is waiting or running.",
+    ),
+    (
+        "next_page",
+        Effect::Looks,
+        "cursor",
+        "Get more of a long result, by its next_cursor. Runs nothing again.",
+    ),
     (
         "propose",
         Effect::Asks,
@@ -68,7 +93,12 @@ const FIXED: &[(&str, Effect, &str, &str)] = &[
          read, write or admin; toml has its further keys. settings may hold packs, a root (read, write), or address, port, user, \
          role, label, tags, safety. Pass the id to result later.",
     ),
-    ("list_files", Effect::Reads, "host path", "List a remote folder."),
+    (
+        "list_files",
+        Effect::Reads,
+        "host path",
+        "List a remote folder.",
+    ),
     (
         "read_file",
         Effect::Reads,
@@ -87,8 +117,18 @@ const FIXED: &[(&str, Effect, &str, &str)] = &[
         "host path find replace count?:integer",
         "Replace literal text in a remote file. It must stand there exactly count times (default 1).",
     ),
-    ("put_file", Effect::Changes, "host local_path remote_path overwrite?:boolean mode?", "Upload a local file."),
-    ("get_file", Effect::Changes, "host remote_path local_path overwrite?:boolean", "Download a file to a local path."),
+    (
+        "put_file",
+        Effect::Changes,
+        "host local_path remote_path overwrite?:boolean mode?",
+        "Upload a local file.",
+    ),
+    (
+        "get_file",
+        Effect::Changes,
+        "host remote_path local_path overwrite?:boolean",
+        "Download a file to a local path.",
+    ),
 ];
 
 pub fn is_fixed(name: &str) -> bool {
@@ -99,7 +139,11 @@ pub fn fixed() -> impl Iterator<Item = Value> {
     FIXED.iter().map(|&(name, effect, arguments, about)| {
         let fields = arguments.split(' ').map(|argument| {
             let (name, kind) = argument.split_once(':').unwrap_or((argument, "string"));
-            (name.trim_end_matches('?'), json!({"type": kind}), name.ends_with('?'))
+            (
+                name.trim_end_matches('?'),
+                json!({"type": kind}),
+                name.ends_with('?'),
+            )
         });
         tool(name, about, effect, fields)
     })
@@ -107,9 +151,12 @@ pub fn fixed() -> impl Iterator<Item = Value> {
 
 /// The roles' own templates, by the names of their tools.
 pub fn of_roles() -> Result<BTreeMap<String, OwnTemplate>, Ending> {
-    let listed = serde_json::from_slice::<Vec<OwnTemplate>>(&broker::look(Ask::Templates)?.streams[0]);
+    let listed =
+        serde_json::from_slice::<Vec<OwnTemplate>>(&broker::look(Ask::Templates)?.streams[0]);
     let listed = listed.map_err(Ending::not_started)?.into_iter();
-    Ok(listed.map(|template| (name_of(&template.role, &template.form.name), template)).collect())
+    Ok(listed
+        .map(|template| (name_of(&template.role, &template.form.name), template))
+        .collect())
 }
 
 /// `ROLE__TEMPLATE`. Where that could be another's name, or is no valid one, it ends in a hash of both.
@@ -119,20 +166,49 @@ fn name_of(role: &str, template: &str) -> String {
         return name;
     }
     let start: String = name.replace('.', "-").chars().take(MAX_NAME - 10).collect();
-    format!("{start}__{}", &hash(format!("{role}/{template}").as_bytes())[..8])
+    format!(
+        "{start}__{}",
+        &hash(format!("{role}/{template}").as_bytes())[..8]
+    )
 }
 
 pub fn describe(name: &str, OwnTemplate { role, hosts, form }: &OwnTemplate) -> Value {
-    let about = form.about.as_ref().map(|about| format!("{about}: ")).unwrap_or_default();
-    let about = format!("{about}`{}` ({}), on a host with the role {role}.", form.run, form.class);
-    let host =
-        if hosts.len() > MAX_CHOICES { json!({"type": "string"}) } else { json!({"type": "string", "enum": hosts}) };
-    let fields = form.fields().map(|(name, schema, optional)| (name, schema.clone(), optional));
-    let effect = if form.class == Class::Read { Effect::Reads } else { Effect::Changes };
-    tool(name, &about, effect, [("host", host, false)].into_iter().chain(fields))
+    let about = form
+        .about
+        .as_ref()
+        .map(|about| format!("{about}: "))
+        .unwrap_or_default();
+    let about = format!(
+        "{about}`{}` ({}), on a host with the role {role}.",
+        form.run, form.class
+    );
+    let host = if hosts.len() > MAX_CHOICES {
+        json!({"type": "string"})
+    } else {
+        json!({"type": "string", "enum": hosts})
+    };
+    let fields = form
+        .fields()
+        .map(|(name, schema, optional)| (name, schema.clone(), optional));
+    let effect = if form.class == Class::Read {
+        Effect::Reads
+    } else {
+        Effect::Changes
+    };
+    tool(
+        name,
+        &about,
+        effect,
+        [("host", host, false)].into_iter().chain(fields),
+    )
 }
 
-fn tool<'a>(name: &str, about: &str, effect: Effect, fields: impl Iterator<Item = (&'a str, Value, bool)>) -> Value {
+fn tool<'a>(
+    name: &str,
+    about: &str,
+    effect: Effect,
+    fields: impl Iterator<Item = (&'a str, Value, bool)>,
+) -> Value {
     let (mut properties, mut required) = (Map::new(), Vec::new());
     for (name, schema, optional) in fields {
         properties.insert(name.into(), schema);
@@ -172,10 +248,19 @@ mod tests {
             (&long, "x"),
             (&long, "y"),
         ];
-        let names: BTreeSet<_> = pairs.iter().map(|(role, template)| name_of(role, template)).collect();
+        let names: BTreeSet<_> = pairs
+            .iter()
+            .map(|(role, template)| name_of(role, template))
+            .collect();
         assert_eq!(names.len(), pairs.len());
         for name in names {
-            assert!(name.len() <= 47 && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)), "{name}");
+            assert!(
+                name.len() <= 47
+                    && name
+                        .chars()
+                        .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)),
+                "{name}"
+            );
         }
     }
 

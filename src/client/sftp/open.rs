@@ -8,8 +8,8 @@ use std::os::unix::fs::FileExt;
 use russh_sftp::protocol::{self, FileAttributes, StatusCode};
 
 use super::{Failed, MAX_PACKET};
-use crate::line::Refusal;
-use crate::sys;
+use crate::core::line::Refusal;
+use crate::os;
 
 pub enum Open {
     Folder(VecDeque<protocol::File>),
@@ -34,13 +34,18 @@ pub struct Upload {
 
 /// A file with no name.
 pub fn scratch() -> io::Result<File> {
-    let draft = sys::Draft::create(&std::env::temp_dir())?;
-    File::options().read(true).write(true).open(sys::fd_path(&draft.file))
+    let draft = os::Draft::create(&std::env::temp_dir())?;
+    File::options()
+        .read(true)
+        .write(true)
+        .open(os::fd_path(&draft.file))
 }
 
 impl Open {
     pub fn read(&self, offset: u64, length: u32) -> Result<Vec<u8>, Failed> {
-        let Open::Download(_, content) = self else { return Err(wrong_handle()) };
+        let Open::Download(_, content) = self else {
+            return Err(wrong_handle());
+        };
         let mut data = vec![0; (length as usize).min(MAX_PACKET - 1024)];
         let count = content.read_at(&mut data, offset)?;
         data.truncate(count);
@@ -48,7 +53,9 @@ impl Open {
     }
 
     pub fn write(&mut self, offset: u64, data: &[u8]) -> Result<(), Failed> {
-        let Open::Upload(upload) = self else { return Err(wrong_handle()) };
+        let Open::Upload(upload) = self else {
+            return Err(wrong_handle());
+        };
         let written = upload.check_size(offset.saturating_add(data.len() as u64));
         let written = written.and_then(|()| Ok(upload.content.write_all_at(data, offset)?));
         if written.is_ok() && offset <= upload.covered {
@@ -81,11 +88,18 @@ impl Upload {
 
     fn check_size(&self, size: u64) -> Result<(), Failed> {
         let too_large = || {
-            Refusal::new(&self.path, format!("it is over the limit of {} bytes", self.limit))
-                .hint("an operator can raise the profile's max_upload")
-                .into()
+            Refusal::new(
+                &self.path,
+                format!("it is over the limit of {} bytes", self.limit),
+            )
+            .hint("an operator can raise the profile's max_upload")
+            .into()
         };
-        if size > self.limit { Err(too_large()) } else { Ok(()) }
+        if size > self.limit {
+            Err(too_large())
+        } else {
+            Ok(())
+        }
     }
 }
 

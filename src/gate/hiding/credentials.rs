@@ -4,16 +4,19 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::MAX_VIEW;
+use crate::core::line::Refusal;
+use crate::core::policy::{Credential, in_home};
 use crate::gate::paths::{locate, open_for_reading};
-use crate::line::Refusal;
-use crate::policy::{Credential, in_home};
 
 /// It is read with the rights that this thread has, which are the command's.
 pub fn read(variable: &str, credential: &Credential, home: &Path) -> Result<Vec<u8>, Refusal> {
     let Credential { file, key } = credential;
     let refuse = |reason: String| {
-        Refusal::new(variable, format!("the command's credential cannot be had: {reason}"))
-            .hint("an operator can put it there, for the account to read")
+        Refusal::new(
+            variable,
+            format!("the command's credential cannot be had: {reason}"),
+        )
+        .hint("an operator can put it there, for the account to read")
     };
 
     let text = text_of(&in_home(home, file)).map_err(|error| refuse(format!("{file}: {error}")))?;
@@ -25,30 +28,43 @@ pub fn read(variable: &str, credential: &Credential, home: &Path) -> Result<Vec<
 
     match value {
         Some(value) if !value.is_empty() && !value.contains('\0') => Ok(value.into()),
-        _ => Err(refuse(format!("{file} has no {}", key.as_deref().unwrap_or("first line")))),
+        _ => Err(refuse(format!(
+            "{file} has no {}",
+            key.as_deref().unwrap_or("first line")
+        ))),
     }
 }
 
 fn text_of(path: &Path) -> io::Result<String> {
     let (Some(file), real) = locate(None, path) else {
-        return Err(path.metadata().err().unwrap_or(io::ErrorKind::NotFound.into()));
+        return Err(path
+            .metadata()
+            .err()
+            .unwrap_or(io::ErrorKind::NotFound.into()));
     };
 
     let mut text = String::new();
-    open_for_reading(&file, &real)?.take(MAX_VIEW as u64).read_to_string(&mut text)?;
+    open_for_reading(&file, &real)?
+        .take(MAX_VIEW as u64)
+        .read_to_string(&mut text)?;
     Ok(text)
 }
 
 /// `KEY value`, `KEY=value` or `KEY: value`, with or without quotes.
 fn value_in<'a>(line: &'a str, key: &str) -> Option<&'a str> {
     let line = line.trim();
-    let rest = line.strip_prefix("export ").unwrap_or(line).strip_prefix(key)?;
+    let rest = line
+        .strip_prefix("export ")
+        .unwrap_or(line)
+        .strip_prefix(key)?;
     if !rest.starts_with([' ', '\t', '=', ':']) {
         return None;
     }
 
     let rest = rest.trim_start();
     let value = rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start();
-    let unquoted = ['"', '\''].iter().find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
+    let unquoted = ['"', '\'']
+        .iter()
+        .find_map(|&quote| value.strip_prefix(quote)?.strip_suffix(quote));
     Some(unquoted.unwrap_or(value))
 }

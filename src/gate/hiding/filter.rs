@@ -6,8 +6,8 @@ use std::thread::{self, JoinHandle};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use crate::secrets::stream::Hider;
-use crate::sys;
+use crate::core::secrets::stream::Hider;
+use crate::os;
 
 /// The longest record, such as one file's difference, that is kept in view.
 const MAX_RECORD: usize = 64 << 20;
@@ -29,9 +29,18 @@ impl Filter {
         let to = to.try_clone()?;
 
         // A program can open its own pipe again and read from it, so what was there a moment ago may be gone.
-        nix::fcntl::fcntl(&from, nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK))?;
+        nix::fcntl::fcntl(
+            &from,
+            nix::fcntl::FcntlArg::F_SETFL(nix::fcntl::OFlag::O_NONBLOCK),
+        )?;
         let thread = thread::Builder::new().spawn(move || carry(hider, from, over, to))?;
-        Ok((Filter { thread, running: Some(running) }, writer.into()))
+        Ok((
+            Filter {
+                thread,
+                running: Some(running),
+            },
+            writer.into(),
+        ))
     }
 
     pub fn program_has_ended(&mut self) {
@@ -41,20 +50,30 @@ impl Filter {
     /// Whether it hid anything. It must not be awaited while a later command may still wait for the gate.
     pub fn finish(mut self) -> io::Result<bool> {
         self.program_has_ended();
-        self.thread.join().unwrap_or_else(|_| Err(io::Error::other("the gate met a fault of its own")))
+        self.thread
+            .join()
+            .unwrap_or_else(|_| Err(io::Error::other("the gate met a fault of its own")))
     }
 }
 
-fn carry(mut hider: Hider, mut from: PipeReader, over: PipeReader, to: OwnedFd) -> io::Result<bool> {
+fn carry(
+    mut hider: Hider,
+    mut from: PipeReader,
+    over: PipeReader,
+    to: OwnedFd,
+) -> io::Result<bool> {
     let mut buffer = Vec::new();
     let mut patience = None;
 
     loop {
         let mut polled = [&from, &over].map(|pipe| PollFd::new(pipe.as_fd(), PollFlags::POLLIN));
-        let _ = poll(&mut polled, patience.map_or(PollTimeout::NONE, PollTimeout::from));
+        let _ = poll(
+            &mut polled,
+            patience.map_or(PollTimeout::NONE, PollTimeout::from),
+        );
         let [has_output, is_over] = polled.map(|polled| polled.any().unwrap_or(true));
 
-        buffer.resize(sys::bytes_waiting(&from).max(1), 0);
+        buffer.resize(os::bytes_waiting(&from).max(1), 0);
         let read = from.read(&mut buffer);
         let has_ended = is_over || matches!(read, Ok(0));
         hider.push(&buffer[..read.unwrap_or(0)]);
@@ -75,7 +94,7 @@ fn carry(mut hider: Hider, mut from: PipeReader, over: PipeReader, to: OwnedFd) 
         };
 
         // If the reader has gone, so does this end of the pipe, and the program learns of it as it would in a shell.
-        if sys::write_all(&to, &shown).is_err() || has_ended {
+        if os::write_all(&to, &shown).is_err() || has_ended {
             return Ok(hider.has_hidden());
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use crate::secrets::Syntax;
+use crate::core::secrets::Syntax;
 
 #[derive(Default)]
 pub struct Guard {
@@ -53,7 +53,8 @@ impl Guard {
     /// Whether the command's opens must be passed to the gate. A file that is merely closed needs that only where a
     /// rule for a whole folder, such as a system folder, would open it.
     pub fn must_watch(&self, is_granted: impl Fn(&Path) -> bool) -> bool {
-        let needs_it = |(real, claim): (&PathBuf, &Claim)| !matches!(claim, Claim::Closed) || is_granted(real);
+        let needs_it =
+            |(real, claim): (&PathBuf, &Claim)| !matches!(claim, Claim::Closed) || is_granted(real);
         self.has_areas() || self.files.iter().any(needs_it)
     }
 
@@ -64,7 +65,9 @@ impl Guard {
     pub fn claim(&self, real: &Path) -> Option<Claim<'_>> {
         let within = || {
             let areas = self.areas.iter().filter(|area| real.starts_with(area));
-            areas.max_by_key(|area| area.as_os_str().len()).map(|area| Claim::Within(area))
+            areas
+                .max_by_key(|area| area.as_os_str().len())
+                .map(|area| Claim::Within(area))
         };
         self.files.get(real).copied().or_else(within)
     }

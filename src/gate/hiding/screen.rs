@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
+use crate::core::line::Refusal;
+use crate::core::policy::{Deny, Sight, Spared};
+use crate::core::secrets::archive::Packing;
+use crate::core::secrets::{self, Syntax, private_keys};
 use crate::gate::paths::open_plain_file;
-use crate::line::Refusal;
-use crate::policy::{Deny, Sight, Spared};
-use crate::secrets::archive::Packing;
-use crate::secrets::{self, Syntax, private_keys};
-use crate::sys;
+use crate::os;
 
 /// A larger file is data, whatever its name.
 pub const MAX_VIEW: usize = 8 << 20;
@@ -77,15 +77,25 @@ pub fn syntax_of(deny: &Deny, real: &Path, link: &Path) -> Option<Syntax> {
 impl Screen<'_> {
     /// For telling whether a file that a writer will get whole has secret values.
     pub fn for_writer(self) -> Self {
-        Screen { sight: Sight::Views, archives: Archives::Passed, ..self }
+        Screen {
+            sight: Sight::Views,
+            archives: Archives::Passed,
+            ..self
+        }
     }
 
     /// Whether a file with secret values in this syntax would keep them from a read at `path`.
     pub fn keeps_hidden(&self, path: &Path, syntax: Syntax) -> bool {
-        let is_packed =
-            path.extension().is_some_and(|ending| ["tar", "tgz", "zip"].iter().any(|packed| ending == *packed));
-        let is_tar = path.file_stem().is_some_and(|stem| stem.as_encoded_bytes().ends_with(b".tar"));
-        let is_viewed = self.deny.syntax_of(path).is_some_and(|own| own == syntax || own == Syntax::Environment);
+        let is_packed = path
+            .extension()
+            .is_some_and(|ending| ["tar", "tgz", "zip"].iter().any(|packed| ending == *packed));
+        let is_tar = path
+            .file_stem()
+            .is_some_and(|stem| stem.as_encoded_bytes().ends_with(b".tar"));
+        let is_viewed = self
+            .deny
+            .syntax_of(path)
+            .is_some_and(|own| own == syntax || own == Syntax::Environment);
 
         is_viewed || is_packed || is_tar || self.deny.covering(path, &Spared::NOTHING).is_some()
     }
@@ -97,7 +107,12 @@ impl Screen<'_> {
     }
 
     /// `file` is a plain file, open for reading. Its position is left at its start.
-    pub fn examine(&self, mut file: &File, real: &Path, syntax: Option<Syntax>) -> io::Result<Verdict> {
+    pub fn examine(
+        &self,
+        mut file: &File,
+        real: &Path,
+        syntax: Option<Syntax>,
+    ) -> io::Result<Verdict> {
         if !self.examines(real, syntax) {
             return Ok(Verdict::Whole);
         }
@@ -127,10 +142,14 @@ impl Screen<'_> {
 
     /// Python keeps the strings of `settings.py` in `__pycache__/settings.cpython-313.pyc`.
     fn is_compiled_from_secrets(&self, real: &Path) -> bool {
-        let Some(source) = python_source_of(real) else { return false };
-        let Some(syntax) = self.deny.syntax_of(&source) else { return false };
+        let Some(source) = python_source_of(real) else {
+            return false;
+        };
+        let Some(syntax) = self.deny.syntax_of(&source) else {
+            return false;
+        };
 
-        let examine = || match open_plain_file(&sys::open_path(None, &source, true)?)? {
+        let examine = || match open_plain_file(&os::open_path(None, &source, os::Links::Follow)?)? {
             Some(file) => self.examine(&file, &source, Some(syntax)),
             None => Ok(Verdict::Whole),
         };
@@ -147,7 +166,8 @@ impl Screen<'_> {
     ) -> io::Result<Verdict> {
         let mut real = head;
         if syntax.is_some() {
-            rest.take((MAX_VIEW + 1 - real.len()) as u64).read_to_end(&mut real)?;
+            rest.take((MAX_VIEW + 1 - real.len()) as u64)
+                .read_to_end(&mut real)?;
         }
         if Packing::of(&real) == Some(Packing::Unreadable) {
             return Ok(self.judge_unreadable(path, syntax));
@@ -157,31 +177,51 @@ impl Screen<'_> {
         if syntax != Some(Syntax::Environment) && private_keys::is_held_in(&real) {
             return Ok(Verdict::Closed(Closed::PrivateKey));
         }
-        let Some(syntax) = syntax else { return Ok(Verdict::Whole) };
+        let Some(syntax) = syntax else {
+            return Ok(Verdict::Whole);
+        };
 
         if real.len() > MAX_VIEW {
             let is_env = syntax == Syntax::Environment;
-            return Ok(if is_env { Verdict::Closed(Closed::NoView("over 8 MiB")) } else { Verdict::Whole });
+            return Ok(if is_env {
+                Verdict::Closed(Closed::NoView("over 8 MiB"))
+            } else {
+                Verdict::Whole
+            });
         }
         if real.starts_with(b"\xff\xfe") || real.starts_with(b"\xfe\xff") {
             return Ok(Verdict::Closed(Closed::NoView("in UTF-16")));
         }
 
-        let Some(shown) = secrets::view(&real, syntax) else { return Ok(Verdict::Whole) };
+        let Some(shown) = secrets::view(&real, syntax) else {
+            return Ok(Verdict::Whole);
+        };
         if syntax != Syntax::Arguments && memchr::memchr(0, &real).is_some() {
             return Ok(Verdict::Closed(Closed::NoView("not text")));
         }
         if self.sight == Sight::ExactOrNothing {
             return Ok(Verdict::Closed(Closed::NotExact));
         }
-        Ok(Verdict::View(View { real, shown, syntax }))
+        Ok(Verdict::View(View {
+            real,
+            shown,
+            syntax,
+        }))
     }
 }
 
 fn python_source_of(compiled: &Path) -> Option<PathBuf> {
-    let (module, _) = compiled.file_name()?.to_str()?.strip_suffix("pyc")?.split_once('.')?;
+    let (module, _) = compiled
+        .file_name()?
+        .to_str()?
+        .strip_suffix("pyc")?
+        .split_once('.')?;
     let folder = compiled.parent()?;
-    let folder = if folder.ends_with("__pycache__") { folder.parent()? } else { folder };
+    let folder = if folder.ends_with("__pycache__") {
+        folder.parent()?
+    } else {
+        folder
+    };
     Some(folder.join(format!("{module}.py")))
 }
 
@@ -189,11 +229,14 @@ impl View {
     /// A file in memory that holds what is shown, and that nobody can change.
     pub fn to_file(&self) -> io::Result<File> {
         let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
-        let mut file = File::from(sys::shortage::noting(memfd_create("view", flags))?);
+        let mut file = File::from(os::shortage::noting(memfd_create("view", flags))?);
         file.write_all(&self.shown)?;
         file.rewind()?;
 
-        let seals = SealFlag::F_SEAL_SEAL | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_WRITE;
+        let seals = SealFlag::F_SEAL_SEAL
+            | SealFlag::F_SEAL_SHRINK
+            | SealFlag::F_SEAL_GROW
+            | SealFlag::F_SEAL_WRITE;
         fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
         Ok(file)
     }
@@ -202,10 +245,16 @@ impl View {
 impl Closed {
     pub fn refusal(&self, typed: &str) -> Refusal {
         let hint = match self {
-            Closed::PrivateKey => "ls -l or stat; openssl x509 -in reads a certificate that is kept with its key",
-            Closed::NotExact => "--read or cat, which show it with those values hidden; --edit changes its other lines",
+            Closed::PrivateKey => {
+                "ls -l or stat; openssl x509 -in reads a certificate that is kept with its key"
+            }
+            Closed::NotExact => {
+                "--read or cat, which show it with those values hidden; --edit changes its other lines"
+            }
             Closed::NoView(_) => "ls -l or stat, which show it without its content",
-            Closed::Member(..) | Closed::Unsearched(_) => "tar -tvf or unzip -l, which list it, or sha256sum",
+            Closed::Member(..) | Closed::Unsearched(_) => {
+                "tar -tvf or unzip -l, which list it, or sha256sum"
+            }
         };
         Refusal::new(typed, self.to_string()).hint(hint)
     }
@@ -215,10 +264,20 @@ impl fmt::Display for Closed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Closed::PrivateKey => f.write_str("it holds a private key"),
-            Closed::NotExact => f.write_str("it has secret values, and a copy with those hidden would be no true copy"),
-            Closed::NoView(what) => write!(f, "it may have secret values, and is {what}, so they cannot be hidden"),
-            Closed::Member(member, why) => write!(f, "it is an archive with the member {member}, and {why}"),
-            Closed::Unsearched(why) => write!(f, "it is an archive that was not searched for secrets: {why}"),
+            Closed::NotExact => f.write_str(
+                "it has secret values, and a copy with those hidden would be no true copy",
+            ),
+            Closed::NoView(what) => write!(
+                f,
+                "it may have secret values, and is {what}, so they cannot be hidden"
+            ),
+            Closed::Member(member, why) => {
+                write!(f, "it is an archive with the member {member}, and {why}")
+            }
+            Closed::Unsearched(why) => write!(
+                f,
+                "it is an archive that was not searched for secrets: {why}"
+            ),
         }
     }
 }

@@ -15,24 +15,41 @@ const MAX_SUBMODULES: usize = 256;
 /// The top of the repository around a resolved path, if there is one.
 pub fn top_of(real: &Path) -> Option<&Path> {
     let is_bare = |folder: &Path| folder.join("HEAD").is_file() && folder.join("objects").is_dir();
-    real.ancestors().find(|folder| folder.join(".git").exists() || is_bare(folder))
+    real.ancestors()
+        .find(|folder| folder.join(".git").exists() || is_bare(folder))
 }
 
 /// Adds settings to git's environment that let it answer without the filters of the repository at `top`.
 pub fn make_filters_optional(top: &Path, env: &mut BTreeMap<String, OsString>) {
-    let mut files = vec!["/etc/gitconfig".into(), top.join("config"), top.join(".git/config")];
-    let submodules = fs::read_dir(top.join(".git/modules")).into_iter().flatten().flatten();
-    files.extend(submodules.take(MAX_SUBMODULES).map(|entry| entry.path().join("config")));
+    let mut files = vec![
+        "/etc/gitconfig".into(),
+        top.join("config"),
+        top.join(".git/config"),
+    ];
+    let submodules = fs::read_dir(top.join(".git/modules"))
+        .into_iter()
+        .flatten()
+        .flatten();
+    files.extend(
+        submodules
+            .take(MAX_SUBMODULES)
+            .map(|entry| entry.path().join("config")),
+    );
 
     let mut filters = BTreeSet::new();
     for file in files {
         filters.extend(filters_in(&text_of(&file)));
     }
 
-    let count = env.get("GIT_CONFIG_COUNT").and_then(|count| count.to_str()?.parse().ok());
+    let count = env
+        .get("GIT_CONFIG_COUNT")
+        .and_then(|count| count.to_str()?.parse().ok());
     let first: usize = count.unwrap_or(0);
     for (index, filter) in (first..).zip(filters.iter().take(MAX_FILTERS)) {
-        env.insert(format!("GIT_CONFIG_KEY_{index}"), format!("filter.{filter}.required").into());
+        env.insert(
+            format!("GIT_CONFIG_KEY_{index}"),
+            format!("filter.{filter}.required").into(),
+        );
         env.insert(format!("GIT_CONFIG_VALUE_{index}"), "false".into());
         env.insert("GIT_CONFIG_COUNT".into(), (index + 1).to_string().into());
     }
@@ -42,12 +59,17 @@ pub fn make_filters_optional(top: &Path, env: &mut BTreeMap<String, OsString>) {
 fn filters_in(config: &str) -> Vec<String> {
     let mut names = Vec::new();
     for line in config.lines() {
-        let heading = line.split_once('[').and_then(|(_, rest)| rest.split_once(']'));
-        let Some((section, name)) = heading.and_then(|(heading, _)| heading.split_once([' ', '\t', '.'])) else {
+        let heading = line
+            .split_once('[')
+            .and_then(|(_, rest)| rest.split_once(']'));
+        let Some((section, name)) =
+            heading.and_then(|(heading, _)| heading.split_once([' ', '\t', '.']))
+        else {
             continue;
         };
         let name = name.trim().trim_matches('"');
-        let is_name = (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_name =
+            (1..=64).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_graphic());
         if section.eq_ignore_ascii_case("filter") && is_name {
             names.push(name.into());
         }

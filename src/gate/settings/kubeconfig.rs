@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use super::text_of;
-use crate::policy::{Needs, in_home};
+use crate::core::policy::{Needs, in_home};
 
 /// No role can write these, so an agent does not choose what they name.
 const PLACES: [&str; 2] = ["~/.kube/config", "/etc/rancher/k3s/k3s.yaml"];
@@ -15,7 +15,10 @@ const PLACES: [&str; 2] = ["~/.kube/config", "/etc/rancher/k3s/k3s.yaml"];
 static NAMING: LazyLock<Regex> = LazyLock::new(|| {
     let keys = "certificate-authority|client-certificate|client-key|tokenFile|command";
     let value = r#"(?:"([^"\n]+)"|'([^'\n]+)'|([^\s"'#,}][^\r\n#,}]*))"#;
-    Regex::new(&format!(r#"(?m)(?:^[ \t-]*|[{{,]\s*)"?({keys})"?[ \t]*:[ \t]*{value}"#)).expect("the pattern is valid")
+    Regex::new(&format!(
+        r#"(?m)(?:^[ \t-]*|[{{,]\s*)"?({keys})"?[ \t]*:[ \t]*{value}"#
+    ))
+    .expect("the pattern is valid")
 });
 
 pub fn needs_of(home: &Path) -> Needs {
@@ -31,9 +34,15 @@ pub fn needs_of(home: &Path) -> Needs {
 /// kubectl takes a relative path to start in the folder of the file that holds it.
 fn add_named(text: &str, path: &Path, needs: &mut Needs) {
     for found in NAMING.captures_iter(text) {
-        let Some(value) = found.iter().skip(2).flatten().next() else { continue };
+        let Some(value) = found.iter().skip(2).flatten().next() else {
+            continue;
+        };
         let value = value.as_str().trim();
-        let full = path.with_file_name("").join(value).to_string_lossy().into_owned();
+        let full = path
+            .with_file_name("")
+            .join(value)
+            .to_string_lossy()
+            .into_owned();
 
         match &found[1] {
             "command" if value.contains('/') => needs.programs.push(full),
@@ -55,7 +64,10 @@ mod tests {
         let mut needs = Needs::default();
         add_named(text, Path::new("/h/.kube/config"), &mut needs);
 
-        assert_eq!(needs.read, ["/h/.kube/../my certs/ca.crt", "/k", "/h/.kube/t"]);
+        assert_eq!(
+            needs.read,
+            ["/h/.kube/../my certs/ca.crt", "/k", "/h/.kube/t"]
+        );
         assert_eq!(needs.programs, ["aws", "/opt/p"]);
     }
 }

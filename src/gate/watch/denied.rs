@@ -13,42 +13,60 @@ use libc::EACCES;
 
 use super::Watch;
 use super::withheld::Remedy;
+use crate::core::policy::server::REPOSITORY_SIGNS;
+use crate::core::policy::{Deny, Sight};
+use crate::core::secrets::Syntax;
 use crate::gate::hiding::{Archives, Screen, Verdict};
 use crate::gate::paths::{locate, locate_link, open_plain_file};
-use crate::policy::server::REPOSITORY_SIGNS;
-use crate::policy::{Deny, Sight};
-use crate::secrets::Syntax;
-use crate::sys::{self, At, Change, Notification, Reply, Syscall};
+use crate::os::{self, At, Change, Notification, Reply, Syscall};
 
 impl Watch<'_> {
     /// A reply if the call must fail.
-    pub(super) fn check_names(&mut self, deny: &Deny, asked: &Notification) -> io::Result<Option<Reply>> {
+    pub(super) fn check_names(
+        &mut self,
+        deny: &Deny,
+        asked: &Notification,
+    ) -> io::Result<Option<Reply>> {
         let is_raw = self.command.run.template.raw;
         if let Some(path) = self.planted_in_repository(asked)? {
             let what = format!("writing {}, which tells git what to run", path.display());
             return Ok(Some(self.deny(&what, Remedy::Nothing, EACCES)));
         }
-        let what = if is_raw { self.any_use(deny, asked)? } else { self.exposure(deny, asked)? };
+        let what = if is_raw {
+            self.any_use(deny, asked)?
+        } else {
+            self.exposure(deny, asked)?
+        };
         Ok(what.map(|what| self.deny(&what, Remedy::Setting("deny_except in the role"), EACCES)))
     }
 
     /// A hook or the settings of a repository that was there before, if the call would make or change it.
     fn planted_in_repository(&self, asked: &Notification) -> io::Result<Option<PathBuf>> {
         let path = match asked.call {
-            Syscall::Open { at, flags } if flags & (libc::O_ACCMODE | libc::O_CREAT) != 0 => place_of(asked, at, true)?,
+            Syscall::Open { at, flags } if flags & (libc::O_ACCMODE | libc::O_CREAT) != 0 => {
+                place_of(asked, at, true)?
+            }
             // git itself changes its settings this way.
-            Syscall::Move { from, .. } if asked.path(from)?.ends_with("config.lock") => return Ok(None),
+            Syscall::Move { from, .. } if asked.path(from)?.ends_with("config.lock") => {
+                return Ok(None);
+            }
             Syscall::Move { to, .. } => place_of(asked, to, false)?,
             // Where a name exists, the call removes it or fails.
-            Syscall::Entry(at) if asked.path(at)?.symlink_metadata().is_err() => place_of(asked, at, false)?,
+            Syscall::Entry(at) if asked.path(at)?.symlink_metadata().is_err() => {
+                place_of(asked, at, false)?
+            }
             _ => return Ok(None),
         };
-        if path.extension().is_some_and(|extension| extension == "sample") {
+        if path
+            .extension()
+            .is_some_and(|extension| extension == "sample")
+        {
             return Ok(None);
         }
 
         for place in path.ancestors().take(2) {
-            let is_obeyed = place.ends_with("hooks") || (place == path && place.ends_with("config"));
+            let is_obeyed =
+                place.ends_with("hooks") || (place == path && place.ends_with("config"));
             if is_obeyed
                 && let Some(top) = place.parent()
                 && REPOSITORY_SIGNS.iter().all(|sign| top.join(sign).exists())
@@ -69,7 +87,9 @@ impl Watch<'_> {
     fn any_use(&self, deny: &Deny, asked: &Notification) -> io::Result<Option<String>> {
         let (named, follows) = match asked.call {
             Syscall::Open { at, .. } | Syscall::Truncate(at) => (vec![at], true),
-            Syscall::Metadata { at, follow_link, .. } => (vec![at], follow_link),
+            Syscall::Metadata {
+                at, follow_link, ..
+            } => (vec![at], follow_link),
             Syscall::Entry(at) => (vec![at], false),
             Syscall::Move { from, to, .. } => (vec![from, to], false),
             _ => return Ok(None),
@@ -78,7 +98,10 @@ impl Watch<'_> {
         for at in named {
             let path = place_of(asked, at, follows)?;
             if let Some(pattern) = self.denying(deny, &path) {
-                return Ok(Some(format!("{}, which the deny pattern `{pattern}` covers", path.display())));
+                return Ok(Some(format!(
+                    "{}, which the deny pattern `{pattern}` covers",
+                    path.display()
+                )));
             }
         }
         self.exposure(deny, asked)
@@ -92,14 +115,20 @@ impl Watch<'_> {
                 let uncovered = self.uncovered_by_move(deny, &from, &place_of(asked, to, false)?);
                 uncovered.map(|path| ("giving another name to", path))
             }
-            Syscall::Metadata { at, follow_link, change } => {
+            Syscall::Metadata {
+                at,
+                follow_link,
+                change,
+            } => {
                 let path = place_of(asked, at, follow_link || at.path == 0)?;
-                let is_opened_up = self.denying(deny, &path).is_some() && self.widens(change, &path);
+                let is_opened_up =
+                    self.denying(deny, &path).is_some() && self.widens(change, &path);
                 is_opened_up.then_some(("widening access to", path))
             }
             // The write roots are readable whole, which would undo the grant of a tree around its denied names.
             Syscall::Open { at, flags }
-                if self.command.run.copies_a_tree() && flags & libc::O_ACCMODE != libc::O_WRONLY =>
+                if self.command.run.copies_a_tree()
+                    && flags & libc::O_ACCMODE != libc::O_WRONLY =>
             {
                 let path = place_of(asked, at, true)?;
                 (path.is_file() && self.denying(deny, &path).is_some()).then_some(("reading", path))
@@ -107,7 +136,10 @@ impl Watch<'_> {
             _ => None,
         };
         Ok(found.map(|(doing, path)| {
-            format!("{doing} {}, which the role keeps from the agent in whole or part", path.display())
+            format!(
+                "{doing} {}, which the role keeps from the agent in whole or part",
+                path.display()
+            )
         }))
     }
 
@@ -125,11 +157,13 @@ impl Watch<'_> {
             }
             // A pattern of one name follows that name wherever its folder goes.
             if fs::symlink_metadata(&from).is_ok_and(|found| found.is_dir()) {
-                for entry in sys::read_dir(&from).into_iter().flatten().flatten() {
+                for entry in os::read_dir(&from).into_iter().flatten().flatten() {
                     let is_folder = entry.file_type().is_ok_and(|kind| kind.is_dir());
                     let old = entry.path();
                     let new = to.join(entry.file_name());
-                    if is_folder || deny.naming(&old, spared).is_some() || deny.syntax_of(&old) != deny.syntax_of(&new)
+                    if is_folder
+                        || deny.naming(&old, spared).is_some()
+                        || deny.syntax_of(&old) != deny.syntax_of(&new)
                     {
                         pending.push((old, new));
                     }
@@ -141,7 +175,9 @@ impl Watch<'_> {
 
     /// Whether a change lets someone at the file who could not get at it.
     fn widens(&self, change: Change, path: &Path) -> bool {
-        let Ok(found) = fs::symlink_metadata(path) else { return false };
+        let Ok(found) = fs::symlink_metadata(path) else {
+            return false;
+        };
         // A file that this command made, as tar does, has had no content but what the command gave it.
         if self.has_made(path) {
             return false;
@@ -158,19 +194,33 @@ impl Watch<'_> {
     }
 
     fn denying<'d>(&self, deny: &'d Deny, path: &Path) -> Option<&'d str> {
-        if self.may_write(path) { deny.covering(path, &self.command.run.template.spared) } else { None }
+        if self.may_write(path) {
+            deny.covering(path, &self.command.run.template.spared)
+        } else {
+            None
+        }
     }
 }
 
 /// Whether the file has secret values that would not be hidden under its new name.
 fn loses_its_view(deny: &Deny, from: &Path, to: &Path) -> bool {
-    let Some(syntax) = deny.syntax_of(from) else { return false };
-    if deny.syntax_of(to).is_some_and(|new| new == syntax || new == Syntax::Environment) {
+    let Some(syntax) = deny.syntax_of(from) else {
+        return false;
+    };
+    if deny
+        .syntax_of(to)
+        .is_some_and(|new| new == syntax || new == Syntax::Environment)
+    {
         return false;
     }
 
-    let screen = Screen { deny, sight: Sight::Views, archives: Archives::Passed, is_late: &|| false };
-    let examine = || match open_plain_file(&sys::open_path(None, from, false)?)? {
+    let screen = Screen {
+        deny,
+        sight: Sight::Views,
+        archives: Archives::Passed,
+        is_late: &|| false,
+    };
+    let examine = || match open_plain_file(&os::open_path(None, from, os::Links::Keep)?)? {
         Some(file) => screen.examine(&file, from, Some(syntax)),
         None => Ok(Verdict::Whole),
     };
@@ -184,5 +234,9 @@ fn place_of(asked: &Notification, at: At, follows: bool) -> io::Result<PathBuf> 
     let path = asked.path(at)?;
     // The C library changes a mode without following links by way of a descriptor's own entry.
     let names_descriptor = path.parent() == Some(Path::new(&format!("/proc/{}/fd", asked.thread)));
-    Ok(if follows || names_descriptor { locate(None, &path).1 } else { locate_link(None, &path) })
+    Ok(if follows || names_descriptor {
+        locate(None, &path).1
+    } else {
+        locate_link(None, &path)
+    })
 }

@@ -15,10 +15,10 @@ use nix::unistd::{AccessFlags, faccessat, linkat};
 
 use super::Watch;
 use super::withheld::{Remedy, Weight};
+use crate::core::policy::Class;
 use crate::gate::paths::{locate, locate_link};
 use crate::gate::script::Shell;
-use crate::policy::Class;
-use crate::sys::{self, Access, At, Change, Moving, Notification, Reply};
+use crate::os::{self, Access, At, Change, Moving, Notification, Reply};
 
 /// A name in a folder that the command may write. The folder is held open, so the name cannot be led elsewhere.
 struct WritableName {
@@ -27,7 +27,13 @@ struct WritableName {
 }
 
 impl Watch<'_> {
-    pub(super) fn open(&mut self, shell: &Shell, asked: &Notification, at: At, flags: i32) -> io::Result<Reply> {
+    pub(super) fn open(
+        &mut self,
+        shell: &Shell,
+        asked: &Notification,
+        at: At,
+        flags: i32,
+    ) -> io::Result<Reply> {
         let path = asked.path(at);
         if flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) == 0 {
             if let Ok(path) = path
@@ -41,35 +47,60 @@ impl Watch<'_> {
             return Ok(Reply::Continue);
         }
 
-        if self.landlock_abi == 0 && path.as_ref().is_ok_and(|path| path == Path::new("/dev/null")) {
+        if self.landlock_abi == 0
+            && path
+                .as_ref()
+                .is_ok_and(|path| path == Path::new("/dev/null"))
+        {
             let null = File::options().read(true).write(true).open("/dev/null")?;
-            return Ok(Reply::Give { file: null.into(), close_on_exec: flags & libc::O_CLOEXEC != 0 });
+            return Ok(Reply::Give {
+                file: null.into(),
+                close_on_exec: flags & libc::O_CLOEXEC != 0,
+            });
         }
         // Before ABI 3, Landlock lets a file that is opened only for reading be truncated.
         let writes = [libc::O_WRONLY, libc::O_RDWR].contains(&(flags & libc::O_ACCMODE));
-        Ok(self.write(path.map(|path| locate(None, &path).1), writes || flags & libc::O_TRUNC == 0))
+        Ok(self.write(
+            path.map(|path| locate(None, &path).1),
+            writes || flags & libc::O_TRUNC == 0,
+        ))
     }
 
     fn note_if_unreadable(&mut self, path: &Path, flags: i32, thread: i32) -> io::Result<()> {
         if self.landlock_abi == 0 || self.is_plainly_granted(path, thread) {
             return Ok(());
         }
-        let Ok(file) = sys::open_path(None, path, true) else { return Ok(()) };
-        let real = sys::real_path(&file)?;
+        let Ok(file) = os::open_path(None, path, os::Links::Follow) else {
+            return Ok(());
+        };
+        let real = os::real_path(&file)?;
         let is_folder = file.metadata()?.is_dir();
 
         let sandbox = &self.command.sandbox;
         let is_withheld = real.is_absolute()
-            && !sandbox.grants(&real, if is_folder { Access::List } else { Access::Read })
+            && !sandbox.grants(
+                &real,
+                if is_folder {
+                    Access::List
+                } else {
+                    Access::Read
+                },
+            )
             && !real.starts_with(format!("/proc/{thread}"))
             && !real.starts_with(format!("/proc/{}", std::process::id()))
             && account_may(&real, AccessFlags::R_OK);
         // find opens the folder that it starts in, only to come back to it.
-        let is_way_back = self.command.reach.walks && path == Path::new(&format!("/proc/{thread}/cwd"));
+        let is_way_back =
+            self.command.reach.walks && path == Path::new(&format!("/proc/{thread}/cwd"));
         if is_withheld && !is_way_back {
             // gzip, for one, tries to open its file's folder. Libraries look for settings with these flags.
-            let is_a_try = (is_folder && sandbox.grants_file_in(&real)) || flags == libc::O_RDONLY | libc::O_CLOEXEC;
-            let weight = if is_a_try { self.weight_of_a_try() } else { Weight::Always };
+            let is_a_try = (is_folder && sandbox.grants_file_in(&real))
+                || flags == libc::O_RDONLY | libc::O_CLOEXEC;
+            let weight = if is_a_try {
+                self.weight_of_a_try()
+            } else {
+                Weight::Always
+            };
             self.deny_path("reading", "read", &real, weight);
         }
         Ok(())
@@ -77,34 +108,61 @@ impl Watch<'_> {
 
     fn is_plainly_granted(&self, path: &Path, thread: i32) -> bool {
         let bytes = path.as_os_str().as_bytes();
-        let of_process = bytes.starts_with(b"/proc/") && path.starts_with(format!("/proc/{thread}"));
-        !of_process && !bytes.windows(2).any(|pair| pair == b"..") && self.command.sandbox.grants(path, Access::Read)
+        let of_process =
+            bytes.starts_with(b"/proc/") && path.starts_with(format!("/proc/{thread}"));
+        !of_process
+            && !bytes.windows(2).any(|pair| pair == b"..")
+            && self.command.sandbox.grants(path, Access::Read)
     }
 
     /// A call that writes `path`. `is_guarded` says that Landlock, if it applies, will judge it.
     pub(super) fn write(&mut self, path: io::Result<PathBuf>, is_guarded: bool) -> Reply {
-        let goes_on = is_guarded && (self.landlock_abi > 0 || self.command.run.template.class > Class::Read);
-        let is_granted = |path: &PathBuf| self.landlock_abi == 0 || self.command.sandbox.grants(path, Access::Write);
+        let goes_on =
+            is_guarded && (self.landlock_abi > 0 || self.command.run.template.class > Class::Read);
+        let is_granted = |path: &PathBuf| {
+            self.landlock_abi == 0 || self.command.sandbox.grants(path, Access::Write)
+        };
         if let Ok(path) = path
             && path.is_absolute()
             && !path.starts_with("/proc")
             && !(goes_on && is_granted(&path))
         {
             // `mkdir -p` asks for every folder on its way.
-            let is_on_the_way = self.command.writable.iter().any(|root| root != &path && root.starts_with(&path));
-            if !is_on_the_way && path.ancestors().take(2).any(|place| account_may(place, AccessFlags::W_OK)) {
+            let is_on_the_way = self
+                .command
+                .writable
+                .iter()
+                .any(|root| root != &path && root.starts_with(&path));
+            if !is_on_the_way
+                && path
+                    .ancestors()
+                    .take(2)
+                    .any(|place| account_may(place, AccessFlags::W_OK))
+            {
                 self.deny_path("writing", "write", &path, self.weight_of_a_try());
             }
         }
-        if goes_on { Reply::Continue } else { Reply::Fail(EACCES) }
+        if goes_on {
+            Reply::Continue
+        } else {
+            Reply::Fail(EACCES)
+        }
     }
 
     /// Landlock's first ABI refuses every rename or link from one folder to another. There the gate does what the later
     /// ones allow: it moves a name between two folders that the command may write.
-    pub(super) fn move_file(&mut self, asked: &Notification, from: At, to: At, how: Moving) -> io::Result<Reply> {
+    pub(super) fn move_file(
+        &mut self,
+        asked: &Notification,
+        from: At,
+        to: At,
+        how: Moving,
+    ) -> io::Result<Reply> {
         // The other flags follow a link, name a descriptor, or leave a device behind.
-        let is_ordinary =
-            matches!(how, Moving::Link(0) | Moving::Rename(0 | libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE));
+        let is_ordinary = matches!(
+            how,
+            Moving::Link(0) | Moving::Rename(0 | libc::RENAME_NOREPLACE | libc::RENAME_EXCHANGE)
+        );
         if self.landlock_abi == 1
             && is_ordinary
             && let Some(from) = self.writable_name(&asked.path(from)?)
@@ -114,10 +172,20 @@ impl Watch<'_> {
                 return Ok(Reply::Fail(libc::ESRCH));
             }
             match how {
-                Moving::Link(_) => linkat(&from.folder, &*from.name, &to.folder, &*to.name, AtFlags::empty())?,
-                Moving::Rename(flags) => {
-                    renameat2(&from.folder, &*from.name, &to.folder, &*to.name, RenameFlags::from_bits_retain(flags))?
-                }
+                Moving::Link(_) => linkat(
+                    &from.folder,
+                    &*from.name,
+                    &to.folder,
+                    &*to.name,
+                    AtFlags::empty(),
+                )?,
+                Moving::Rename(flags) => renameat2(
+                    &from.folder,
+                    &*from.name,
+                    &to.folder,
+                    &*to.name,
+                    RenameFlags::from_bits_retain(flags),
+                )?,
             }
             return Ok(Reply::Done);
         }
@@ -126,9 +194,10 @@ impl Watch<'_> {
 
     fn writable_name(&self, path: &Path) -> Option<WritableName> {
         let name = path.file_name()?.into();
-        let folder = sys::open_path(None, path.parent()?, true).ok()?;
-        let real = sys::real_path(&folder).ok()?;
-        self.may_write(&real).then_some(WritableName { folder, name })
+        let folder = os::open_path(None, path.parent()?, os::Links::Follow).ok()?;
+        let real = os::real_path(&folder).ok()?;
+        self.may_write(&real)
+            .then_some(WritableName { folder, name })
     }
 
     /// Landlock does not cover modes, owners and times. The gate changes them for a file that the command may write.
@@ -140,9 +209,15 @@ impl Watch<'_> {
         change: Change,
     ) -> io::Result<Reply> {
         let path = asked.path(at)?;
-        let names_descriptor = at.path == 0 || path.parent() == Some(Path::new(&format!("/proc/{}/fd", asked.thread)));
-        let file = sys::open_path(None, &path, follow_link || names_descriptor)?;
-        let real = sys::real_path(&file)?;
+        let names_descriptor =
+            at.path == 0 || path.parent() == Some(Path::new(&format!("/proc/{}/fd", asked.thread)));
+        let links = if follow_link || names_descriptor {
+            os::Links::Follow
+        } else {
+            os::Links::Keep
+        };
+        let file = os::open_path(None, &path, links)?;
+        let real = os::real_path(&file)?;
         if !self.may_write(&real) {
             let what = format!("changing the mode, owner or times of {}", real.display());
             return Ok(self.deny(&what, Remedy::need("metadata"), EPERM));
@@ -152,29 +227,43 @@ impl Watch<'_> {
         if let Change::Times(address @ 1..) = change {
             let mut bytes = [0; 32];
             let (numbers, _) = asked.read(address, &mut bytes)?.as_chunks::<8>();
-            let &[a, b, c, d] = numbers else { return Ok(Reply::Fail(libc::EFAULT)) };
-            times = [(a, b), (c, d)]
-                .map(|(seconds, nanos)| TimeSpec::new(i64::from_ne_bytes(seconds), i64::from_ne_bytes(nanos)));
+            let &[a, b, c, d] = numbers else {
+                return Ok(Reply::Fail(libc::EFAULT));
+            };
+            times = [(a, b), (c, d)].map(|(seconds, nanos)| {
+                TimeSpec::new(i64::from_ne_bytes(seconds), i64::from_ne_bytes(nanos))
+            });
         }
         if !self.listener.is_waiting(asked) {
             return Ok(Reply::Fail(libc::ESRCH));
         }
 
-        let target = sys::fd_path(&file);
+        let target = os::fd_path(&file);
         let is_read = self.command.run.template.class == Class::Read;
         match change {
             // A read that runs as root must not leave a set-id file in its temporary folder.
-            Change::Mode(mode) if is_read => fs::set_permissions(target, Permissions::from_mode(mode & 0o700))?,
+            Change::Mode(mode) if is_read => {
+                fs::set_permissions(target, Permissions::from_mode(mode & 0o700))?
+            }
             Change::Mode(mode) => fs::set_permissions(target, Permissions::from_mode(mode))?,
             Change::Owner(..) if is_read => return Ok(Reply::Fail(EPERM)),
             Change::Owner(user, group) => chown(target, Some(user), Some(group))?,
-            Change::Times(_) => utimensat(AT_FDCWD, &target, &times[0], &times[1], UtimensatFlags::FollowSymlink)?,
+            Change::Times(_) => utimensat(
+                AT_FDCWD,
+                &target,
+                &times[0],
+                &times[1],
+                UtimensatFlags::FollowSymlink,
+            )?,
         }
         Ok(Reply::Done)
     }
 
     pub(super) fn may_write(&self, real: &Path) -> bool {
-        self.command.writable.iter().any(|root| real.starts_with(root))
+        self.command
+            .writable
+            .iter()
+            .any(|root| real.starts_with(root))
     }
 }
 

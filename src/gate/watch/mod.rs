@@ -24,8 +24,8 @@ use super::operands::Reach;
 use super::paths::{locate, locate_link};
 use super::prepare::Prepared;
 use super::script::Shell;
-use crate::policy::Class;
-use crate::sys::{self, Access, Account, Listener, Memories, Notification, Reply, Syscall};
+use crate::core::policy::Class;
+use crate::os::{self, Access, Account, Listener, Memories, Notification, Reply, Syscall};
 
 pub struct Watch<'a> {
     listener: Arc<Listener>,
@@ -45,7 +45,13 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(listener: Listener, shell: &Shell<'a>, command: Prepared<'a>, group: i32, landlock_abi: u8) -> Self {
+    pub fn new(
+        listener: Listener,
+        shell: &Shell<'a>,
+        command: Prepared<'a>,
+        group: i32,
+        landlock_abi: u8,
+    ) -> Self {
         Watch {
             listener: Arc::new(listener),
             command,
@@ -63,14 +69,16 @@ impl<'a> Watch<'a> {
     }
 
     pub fn answer(&mut self, shell: &Shell) {
-        let Some(asked) = self.listener.receive() else { return };
+        let Some(asked) = self.listener.receive() else {
+            return;
+        };
         if self.is_plain_open_in_a_walk(&asked) {
             return self.listener.reply(&asked, Reply::Continue);
         }
 
         // Whatever the gate looks up or does for a command, it does with the rights of that command's account.
         let account = self.command.account;
-        match sys::shortage::noting(account.act(|| self.decide(shell, &asked))) {
+        match os::shortage::noting(account.with_its_rights(|| self.decide(shell, &asked))) {
             Ok(Some(reply)) => self.listener.reply(&asked, reply),
             Ok(None) => {}
             Err(error) => self.listener.reply(&asked, failure(&error)),
@@ -79,9 +87,18 @@ impl<'a> Watch<'a> {
 
     /// The quick answer to most of a walk's opens, which Landlock then judges.
     fn is_plain_open_in_a_walk(&mut self, asked: &Notification) -> bool {
-        let Reach { guard, walks, is_screened_ahead, .. } = &self.command.reach;
+        let Reach {
+            guard,
+            walks,
+            is_screened_ahead,
+            ..
+        } = &self.command.reach;
         let at = match asked.call {
-            Syscall::Open { at, flags } if flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) == 0 => at,
+            Syscall::Open { at, flags }
+                if flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) == 0 =>
+            {
+                at
+            }
             Syscall::Exec(_) => {
                 self.memories = Memories::default();
                 return false;
@@ -94,7 +111,9 @@ impl<'a> Watch<'a> {
             return false;
         }
         let account = self.command.account;
-        self.memories.last_name(asked, at, account).is_some_and(|name| !guard.knows_name(&name))
+        self.memories
+            .last_name(asked, at, account)
+            .is_some_and(|name| !guard.knows_name(&name))
     }
 
     /// None if a thread will reply.
@@ -109,18 +128,31 @@ impl<'a> Watch<'a> {
             Syscall::Harmless => Reply::Continue,
 
             Syscall::Open { at, flags } => self.open(shell, asked, at, flags)?,
-            Syscall::Entry(at) => self.write(asked.path(at).map(|path| locate_link(None, &path)), true),
+            Syscall::Entry(at) => {
+                self.write(asked.path(at).map(|path| locate_link(None, &path)), true)
+            }
             Syscall::Move { from, to, how } => self.move_file(asked, from, to, how)?,
-            Syscall::Truncate(at) => {
-                self.write(asked.path(at).map(|path| locate(None, &path).1), !(1..3).contains(&self.landlock_abi))
-            }
+            Syscall::Truncate(at) => self.write(
+                asked.path(at).map(|path| locate(None, &path).1),
+                !(1..3).contains(&self.landlock_abi),
+            ),
             Syscall::Metadata { .. } | Syscall::Attributes if needs.metadata => Reply::Continue,
-            Syscall::Metadata { at, follow_link, change } => self.change_metadata(asked, at, follow_link, change)?,
-            Syscall::Attributes => {
-                self.probe("setting extended attributes", Remedy::need("metadata"), libc::EOPNOTSUPP)
-            }
+            Syscall::Metadata {
+                at,
+                follow_link,
+                change,
+            } => self.change_metadata(asked, at, follow_link, change)?,
+            Syscall::Attributes => self.probe(
+                "setting extended attributes",
+                Remedy::need("metadata"),
+                libc::EOPNOTSUPP,
+            ),
 
-            Syscall::Socket { domain, kind, protocol } => self.socket(domain, kind, protocol)?,
+            Syscall::Socket {
+                domain,
+                kind,
+                protocol,
+            } => self.socket(domain, kind, protocol)?,
             Syscall::SocketPair { kind } => self.socket_pair(kind),
             Syscall::Connect { fd, to } => return self.connect(asked, fd, to),
             Syscall::Bind(address) => self.bind(asked, address),
@@ -131,18 +163,26 @@ impl<'a> Watch<'a> {
             Syscall::Signal { signal: 0, .. } => Reply::Continue,
             Syscall::Signal { pid, .. } if self.is_own(pid) => Reply::Continue,
             Syscall::Signal { .. } | Syscall::Steer if needs.signals => Reply::Continue,
-            Syscall::Signal { .. } | Syscall::Steer => {
-                self.deny("signalling or steering another process", Remedy::need("signals"), EPERM)
-            }
+            Syscall::Signal { .. } | Syscall::Steer => self.deny(
+                "signalling or steering another process",
+                Remedy::need("signals"),
+                EPERM,
+            ),
             Syscall::NewGroup => self.probe("leaving its process group", Remedy::UNCONFINED, EPERM),
 
-            Syscall::Other(number) => self.probe(&format!("system call {number}"), Remedy::UNCONFINED, libc::ENOSYS),
+            Syscall::Other(number) => self.probe(
+                &format!("system call {number}"),
+                Remedy::UNCONFINED,
+                libc::ENOSYS,
+            ),
         }))
     }
 
     fn exec(&mut self, path: PathBuf) -> Reply {
         let run = self.command.run;
-        let (Some(_), real) = locate(None, &path) else { return Reply::Fail(libc::ENOENT) };
+        let (Some(_), real) = locate(None, &path) else {
+            return Reply::Fail(libc::ENOENT);
+        };
 
         // A race past this check still meets Landlock, and whatever starts stays in this sandbox.
         let may_start = run.needs.starts_programs() || run.template.class > Class::Read;
@@ -159,16 +199,24 @@ impl<'a> Watch<'a> {
             return self.note(what, Remedy::Nothing, Weight::Always, EACCES);
         }
         let need = format!("program:{}", path.display());
-        self.deny(&format!("starting {}", path.display()), Remedy::need(&need), EACCES)
+        self.deny(
+            &format!("starting {}", path.display()),
+            Remedy::need(&need),
+            EACCES,
+        )
     }
 
     fn fork(&mut self) -> Reply {
         if self.processes >= self.max_processes {
-            self.processes = sys::group_usage(self.group, None).threads;
+            self.processes = os::group_usage(self.group, None).threads;
         }
         if self.processes >= self.max_processes {
             let what = format!("more than {} processes", self.max_processes);
-            return self.deny(&what, Remedy::Setting("max_processes in the role"), libc::EAGAIN);
+            return self.deny(
+                &what,
+                Remedy::Setting("max_processes in the role"),
+                libc::EAGAIN,
+            );
         }
         self.processes += 1;
         Reply::Continue

@@ -5,12 +5,17 @@ use std::path::Path;
 use libc::EACCES;
 
 use super::Watch;
+use crate::core::policy::{Class, Needs, Template, in_home};
 use crate::gate::script::Shell;
-use crate::policy::{Class, Needs, Template, in_home};
-use crate::sys::Reply;
+use crate::os::Reply;
 
 /// Programs try these in passing, and are none the worse without them.
-const INCIDENTAL: [&str; 4] = ["/dev/tty", "/dev/log", "/run/systemd/journal", "/run/systemd/userdb"];
+const INCIDENTAL: [&str; 4] = [
+    "/dev/tty",
+    "/dev/log",
+    "/run/systemd/journal",
+    "/run/systemd/userdb",
+];
 const MAX_WITHHELD: usize = 32;
 
 #[derive(PartialEq)]
@@ -47,15 +52,22 @@ impl Remedy {
         let name = &template.name;
         match self {
             Remedy::Need(need)
-                if template.class == Class::Read && Needs::only(need).is_ok_and(|needs| needs.changes_things()) =>
+                if template.class == Class::Read
+                    && Needs::only(need).is_ok_and(|needs| needs.changes_things()) =>
             {
-                format!("; granted by a template of the role's own, with class = \"write\" and needs = [{need:?}]")
+                format!(
+                    "; granted by a template of the role's own, with class = \"write\" and needs = [{need:?}]"
+                )
             }
-            Remedy::Need(need) if !template.is_of_pack() => format!("; granted by needs = [{need:?}]"),
+            Remedy::Need(need) if !template.is_of_pack() => {
+                format!("; granted by needs = [{need:?}]")
+            }
             Remedy::Need(need) if Needs::only(need).is_ok_and(|needs| !needs.changes_things()) => {
                 format!("; granted by needs.{name:?} = [{need:?}] in the role")
             }
-            Remedy::Need(need) => format!("; granted by a template of the role's own, with needs = [{need:?}]"),
+            Remedy::Need(need) => {
+                format!("; granted by a template of the role's own, with needs = [{need:?}]")
+            }
             Remedy::Setting(setting) => format!("; granted by {setting}"),
             Remedy::Nothing => String::new(),
         }
@@ -72,14 +84,32 @@ impl Watch<'_> {
     }
 
     /// `kind` is the need's, such as `read`.
-    pub(super) fn deny_path(&mut self, doing: &str, kind: &str, path: &Path, weight: Weight) -> Reply {
-        let is_probe =
-            self.command.run.needs.probes.iter().any(|probe| path.starts_with(in_home(&self.login.home, probe)));
-        if is_probe || INCIDENTAL.iter().any(|incidental| path.starts_with(incidental)) {
+    pub(super) fn deny_path(
+        &mut self,
+        doing: &str,
+        kind: &str,
+        path: &Path,
+        weight: Weight,
+    ) -> Reply {
+        let is_probe = self
+            .command
+            .run
+            .needs
+            .probes
+            .iter()
+            .any(|probe| path.starts_with(in_home(&self.login.home, probe)));
+        if is_probe
+            || INCIDENTAL
+                .iter()
+                .any(|incidental| path.starts_with(incidental))
+        {
             return Reply::Fail(EACCES);
         }
         // A file that is not there yet can be made only by a grant on its folder.
-        let granted = path.ancestors().find(|place| place.exists()).unwrap_or(path);
+        let granted = path
+            .ancestors()
+            .find(|place| place.exists())
+            .unwrap_or(path);
         let need = Remedy::Need(format!("{kind}:{}", granted.display()));
         self.note(format!("{doing} {}", path.display()), need, weight, EACCES)
     }
@@ -94,8 +124,18 @@ impl Watch<'_> {
         }
     }
 
-    pub(super) fn note(&mut self, what: String, remedy: Remedy, weight: Weight, errno: i32) -> Reply {
-        let withheld = Withheld { what, remedy, weight };
+    pub(super) fn note(
+        &mut self,
+        what: String,
+        remedy: Remedy,
+        weight: Weight,
+        errno: i32,
+    ) -> Reply {
+        let withheld = Withheld {
+            what,
+            remedy,
+            weight,
+        };
         if self.withheld.len() < MAX_WITHHELD && !self.withheld.contains(&withheld) {
             self.withheld.push(withheld);
         }
@@ -108,10 +148,18 @@ impl Watch<'_> {
         }
 
         let run = self.command.run;
-        for Withheld { what, remedy, weight } in &self.withheld {
+        for Withheld {
+            what,
+            remedy,
+            weight,
+        } in &self.withheld
+        {
             if *weight == Weight::Always || failed {
                 let remedy = remedy.worded_for(&run.template);
-                shell.notice(format!("withheld from {}: {what} (template {}{remedy})", run.typed, run.template.name));
+                shell.notice(format!(
+                    "withheld from {}: {what} (template {}{remedy})",
+                    run.typed, run.template.name
+                ));
             }
         }
     }

@@ -1,0 +1,58 @@
+//! The string that code falls back on, as in `password: process.env.DB_PASSWORD || 'x'`.
+
+use super::Site;
+use crate::core::secrets::text::{self, Quote, is_word};
+use crate::core::secrets::{Place, values};
+
+/// What stands before a fallback in JavaScript, Python, PHP and Ruby.
+const BEFORE_FALLBACK: &[&str] = &[
+    "||", "??", "?:", " or", " else", "default=", "default:", ") {", "default(",
+];
+
+impl Site<'_> {
+    /// In the expression that starts at `start`, which ends with its line, or at a comma of what it stands in.
+    pub(super) fn find_fallbacks(&self, start: usize, found: &mut Vec<Place>) {
+        let text = self.text;
+        let limit = text::line_end(text, start);
+        let mut depth = 0;
+        let mut at = start;
+
+        while at < limit {
+            let Some(quote) = Quote::at(text, at) else {
+                match text[at] {
+                    b'(' | b'[' | b'{' => depth += 1,
+                    b')' | b']' | b'}' | b',' | b';' if depth == 0 => return,
+                    b')' | b']' | b'}' => depth -= 1,
+                    _ => {}
+                }
+                at += 1;
+                continue;
+            };
+
+            let Some(end) = quote.closed_at(text, at + quote.length(), limit) else {
+                return;
+            };
+            let string = at + quote.length()..end;
+            if is_fallback(text[start..at].trim_ascii_end(), &text[string.clone()]) {
+                found.push(Place::by_context(string));
+            }
+            at = end + quote.length();
+        }
+    }
+}
+
+fn is_fallback(before: &[u8], string: &[u8]) -> bool {
+    let names_a_variable = string
+        .iter()
+        .all(|&byte| is_word(byte) && !byte.is_ascii_lowercase());
+    if names_a_variable || values::is_harmless(string) {
+        return false;
+    }
+
+    // A later argument may as well be the name of a setting.
+    let is_later_argument = before.ends_with(b",");
+    BEFORE_FALLBACK
+        .iter()
+        .any(|sign| before.ends_with(sign.as_bytes()))
+        || (is_later_argument && values::is_unusual(string))
+}

@@ -1,0 +1,5 @@
+//! The files that the three programs of the operator's machine share.
+
+pub mod audit_log;
+pub mod home;
+pub mod passphrase;
