@@ -340,7 +340,7 @@ impl<'a, 'line> Operands<'a, 'line> {
                 .grant(&folder, &real)?;
 
             for (path, syntax) in kept.viewed {
-                self.reach.guard.add_file(path, Claim::Viewed(syntax));
+                self.reach.guard.add_view_in_tree(path, syntax);
             }
             for (path, why) in kept.withheld {
                 withheld.push(format!("{} ({why})", path.display()));
@@ -388,6 +388,7 @@ impl<'a, 'line> Operands<'a, 'line> {
             return Ok(None);
         }
         self.reach.guard.add_name(link);
+        self.reach.guard.has_linked_views |= kind != Kind::Folder;
 
         let roots = self.shell.roots();
         let spared = if kind == Kind::Folder {

@@ -271,11 +271,16 @@ fn watched(prepared: &Prepared, has_landlock: bool) -> Watched {
     let run = prepared.run;
     let template = &run.template;
 
-    if prepared
-        .reach
-        .guard
-        .must_watch(|real| !has_landlock || is_under_whole_grant(run, real))
-    {
+    let guard = &prepared.reach.guard;
+    let is_granted = |real: &Path| !has_landlock || is_under_whole_grant(run, real);
+    let is_a_packs_walk = template.is_of_pack()
+        && template.class == Class::Read
+        && !template.takes_script()
+        && run.inner.is_empty();
+    if is_a_packs_walk && guard.may_watch_by_folder(is_granted) {
+        return Watched::InMarkedFolders;
+    }
+    if guard.must_watch(is_granted) {
         return Watched::All;
     }
     if !has_landlock {

@@ -44,8 +44,15 @@ pub enum Watched {
     All,
     /// Not those with the exact flags that the C library loads with. They are most of a short command's.
     AllButLoading,
+    /// Those of folders, and of what is not named from an unmarked folder's descriptor. A walk then
+    /// asks only in the folders that the gate has marked, by giving them a number from [`MARKED`].
+    InMarkedFolders,
     None,
 }
+
+/// The descriptors that the gate gives for a marked folder. A filter cannot read a path, but it
+/// can see a number. A command may have 1024 open.
+pub const MARKED: std::ops::Range<i32> = 900..1024;
 
 type Code = Vec<sock_filter>;
 
@@ -67,7 +74,7 @@ impl Filter {
             (SYS_unshare, among(0, &[CLONE_FILES as u32], ALLOW, ASK)),
             (SYS_prlimit64, among(0, &[0], ALLOW, ASK)),
             (SYS_ioctl, among(1, IOCTLS, ALLOW, errno(ENOTTY))),
-            (SYS_fcntl, among(1, BARRED_FCNTLS, errno(EPERM), ALLOW)),
+            (SYS_fcntl, self.for_fcntl()),
             (SYS_prctl, among(0, BARRED_PRCTLS, errno(EPERM), ALLOW)),
         ];
         special.extend(
@@ -108,6 +115,14 @@ impl Filter {
                         number,
                         among(flags, &[(O_RDONLY | O_CLOEXEC) as u32], ALLOW, ASK),
                     )),
+                    Watched::InMarkedFolders if number == SYS_openat => {
+                        // AT_FDCWD is above every descriptor, since the comparison is unsigned.
+                        let bits = O_ACCMODE | O_CREAT | O_TRUNC | O_DIRECTORY;
+                        let mut code = vec![arg(0, 0), jump(BPF_JGE, MARKED.start as u32, 2, 0)];
+                        code.extend(without_bits(flags, bits));
+                        Some((number, code))
+                    }
+                    Watched::InMarkedFolders => None,
                     Watched::None => {
                         Some((number, without_bits(flags, O_ACCMODE | O_CREAT | O_TRUNC)))
                     }
@@ -121,6 +136,23 @@ impl Filter {
         ];
         search(&ranges(&allowed, special), &mut program);
         share_returns(&program)
+    }
+
+    fn for_fcntl(self) -> Code {
+        let mut code = Vec::new();
+        if matches!(self.reads, Watched::InMarkedFolders) {
+            // A walk goes on with a copy of its folder's descriptor, which must be marked too.
+            code.extend([
+                arg(1, 0),
+                jump(BPF_JEQ, F_DUPFD_CLOEXEC as u32, 1, 0),
+                jump(BPF_JEQ, F_DUPFD as u32, 0, 3),
+                arg(0, 0),
+                jump(BPF_JGE, MARKED.start as u32, 0, 1),
+                ret(ASK),
+            ]);
+        }
+        code.extend(among(1, BARRED_FCNTLS, errno(EPERM), ALLOW));
+        code
     }
 }
 
@@ -149,6 +181,22 @@ pub fn no_typing_filter() -> Vec<u8> {
             .concat()
         })
         .collect()
+}
+
+/// A filter under which only `allowed` calls work.
+#[cfg(feature = "client")]
+pub(super) fn allowing_only(allowed: &[c_long]) -> Code {
+    let numbers: Vec<_> = allowed.iter().map(|&number| number as u32).collect();
+    let mut program = vec![
+        load(4),
+        jump(BPF_JEQ, AUDIT_ARCH, 1, 0),
+        ret(SECCOMP_RET_KILL_PROCESS),
+        load(0),
+    ];
+
+    // `among` starts by loading an argument, and here it is the call's number that counts.
+    program.extend(&among(0, &numbers, ALLOW, errno(EPERM))[1..]);
+    program
 }
 
 /// Splits all call numbers into ranges, each with its first number and its code. x32 calls fall in the last.
@@ -310,10 +358,45 @@ mod tests {
     }
 
     #[test]
+    fn a_walk_asks_only_about_folders_and_in_marked_ones() {
+        let filter = Filter {
+            reads: Watched::InMarkedFolders,
+            free_forks: false,
+            writer: false,
+        };
+        let program = filter.compile(1);
+        let cases = [
+            (SYS_openat, [5, 0, O_RDONLY], ALLOW),
+            (SYS_openat, [5, 0, O_DIRECTORY], ASK),
+            (SYS_openat, [5, 0, O_WRONLY], ASK),
+            (SYS_openat, [MARKED.start, 0, O_RDONLY], ASK),
+            (SYS_openat, [AT_FDCWD, 0, O_RDONLY], ASK),
+            (SYS_fcntl, [5, F_DUPFD_CLOEXEC, 3], ALLOW),
+            (SYS_fcntl, [MARKED.start, F_DUPFD_CLOEXEC, 3], ASK),
+            (SYS_fcntl, [MARKED.start, F_GETFL, 0], ALLOW),
+            (SYS_fcntl, [MARKED.start, F_SETLEASE, 0], errno(EPERM)),
+        ];
+
+        for (number, [first, second, third], expected) in cases {
+            let args = [first as u64, second as u64, third as u64, 0, 0, 0];
+            assert_eq!(
+                verdict(&program, AUDIT_ARCH, number, args),
+                expected,
+                "{number} {args:?}"
+            );
+        }
+    }
+
+    #[test]
     fn only_listed_calls_pass_in_every_variant() {
-        for bits in 0..12 {
+        for bits in 0..16 {
             let filter = Filter {
-                reads: [Watched::All, Watched::AllButLoading, Watched::None][bits / 4],
+                reads: [
+                    Watched::All,
+                    Watched::AllButLoading,
+                    Watched::InMarkedFolders,
+                    Watched::None,
+                ][bits / 4],
                 free_forks: bits & 2 != 0,
                 writer: bits & 1 != 0,
             };

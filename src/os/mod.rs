@@ -9,6 +9,8 @@ mod draft;
 pub mod elf;
 mod files;
 mod filter;
+#[cfg(feature = "client")]
+mod jail;
 mod landlock;
 mod log;
 mod memory;
@@ -28,7 +30,9 @@ pub use self::files::{
 };
 #[cfg(feature = "client")]
 pub use self::filter::no_typing_filter;
-pub use self::filter::{Filter, Watched};
+pub use self::filter::{Filter, MARKED, Watched};
+#[cfg(feature = "client")]
+pub use self::jail::only_compute;
 pub use self::landlock::{Access, Ruleset, landlock_abi};
 pub use self::log::{log_line, system_log};
 pub use self::memory::{Locked, WipingAllocator, forbid_inspection};

@@ -36,6 +36,12 @@ pub enum Reply {
         file: OwnedFd,
         close_on_exec: bool,
     },
+    /// The same, under a number that the caller is not using. If it cannot have that, the call continues.
+    GiveAs {
+        file: OwnedFd,
+        close_on_exec: bool,
+        number: i32,
+    },
 }
 
 impl Listener {
@@ -78,28 +84,46 @@ impl Listener {
             Reply::Give {
                 file,
                 close_on_exec,
-            } => {
-                let srcfd = file.as_raw_fd() as u32;
-                let newfd_flags = if close_on_exec {
-                    libc::O_CLOEXEC as u32
-                } else {
-                    0
-                };
-                let mut add = libc::seccomp_notif_addfd {
-                    id: notification.id,
-                    flags: 0,
-                    srcfd,
-                    newfd: 0,
-                    newfd_flags,
-                };
-                match self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut add) {
-                    Ok(number) => response.val = number.into(),
-                    Err(_) => response.error = -libc::EMFILE,
-                }
-            }
+            } => match self.add(notification, &file, close_on_exec, None) {
+                Ok(number) => response.val = number.into(),
+                Err(_) => response.error = -libc::EMFILE,
+            },
+            Reply::GiveAs {
+                file,
+                close_on_exec,
+                number,
+            } => match self.add(notification, &file, close_on_exec, Some(number)) {
+                Ok(number) => response.val = number.into(),
+                Err(_) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+            },
         }
         // This fails only if the caller was killed while it waited.
         let _ = self.request(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut response);
+    }
+
+    /// Puts a copy of `file` among the caller's descriptors, and gives its number there.
+    fn add(
+        &self,
+        notification: &Notification,
+        file: &OwnedFd,
+        close_on_exec: bool,
+        number: Option<i32>,
+    ) -> io::Result<i32> {
+        let mut add = libc::seccomp_notif_addfd {
+            id: notification.id,
+            flags: 0,
+            srcfd: file.as_raw_fd() as u32,
+            newfd: 0,
+            newfd_flags: 0,
+        };
+        if close_on_exec {
+            add.newfd_flags = libc::O_CLOEXEC as u32;
+        }
+        if let Some(number) = number {
+            add.flags = libc::SECCOMP_ADDFD_FLAG_SETFD as u32;
+            add.newfd = number as u32;
+        }
+        self.request(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut add)
     }
 
     fn request<T>(&self, request: libc::Ioctl, argument: &mut T) -> io::Result<i32> {

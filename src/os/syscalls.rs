@@ -125,6 +125,11 @@ pub enum Syscall {
         at: At,
         flags: i32,
     },
+    /// Copies a descriptor with `fcntl`.
+    Duplicate {
+        fd: i32,
+        close_on_exec: bool,
+    },
     /// Creates or removes a name.
     Entry(At),
     Move {
@@ -194,6 +199,10 @@ pub fn decode(number: c_long, args: [u64; 6]) -> Syscall {
     match number {
         SYS_execve => Exec(path(0)),
         SYS_clone if int(0) & ESCAPING == 0 => Fork,
+        SYS_fcntl if [F_DUPFD, F_DUPFD_CLOEXEC].contains(&int(1)) => Duplicate {
+            fd: int(0),
+            close_on_exec: int(1) == F_DUPFD_CLOEXEC,
+        },
         SYS_openat => Open {
             at: at(0),
             flags: int(2),

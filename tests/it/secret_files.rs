@@ -130,6 +130,27 @@ fn every_way_to_a_settings_file_gives_its_view() {
 }
 
 #[test]
+fn a_walk_gets_the_views_of_every_folder_however_it_comes_to_them() {
+    lab(|| {
+        serve(INSPECT);
+        plant("/srv/app/.env", &format!("DB_PASS={SECRET}\n"));
+        sh("cd /srv/app; mkdir -p a/b/c/d/e/f/g z; ln -s a link
+            for folder in a a/b/c/d/e/f/g z; do cp .env $folder; done");
+
+        let cases = [
+            ("grep -rh DB_PASS= /srv/app/", 4),
+            ("cd /srv/app/z; grep -rh DB_PASS= ..", 4),
+            ("rg -uuI DB_PASS= /srv/app", 4),
+            ("grep -Rh DB_PASS= /srv/app", 6),
+        ];
+        for (line, count) in cases {
+            let expected = "DB_PASS=[redacted]\n".repeat(count);
+            assert_eq!(assert_kept_back(line, SECRET).ok(), expected, "{line}");
+        }
+    });
+}
+
+#[test]
 fn no_pipeline_of_reads_tells_two_secrets_of_one_length_apart() {
     const READS: [&str; 22] = [
         "cat F | base64",

@@ -12,10 +12,14 @@ pub struct Guard {
     files: HashMap<PathBuf, Claim<'static>>,
     /// The last names by which the command may ask for those files.
     names: HashSet<OsString>,
+    /// The resolved folders of its trees that hold a file with a view.
+    folders_of_views: HashSet<PathBuf>,
     /// Resolved folders, each of whose files is judged when it is opened.
     areas: Vec<PathBuf>,
     /// Links in an area may lead anywhere in the roots.
     pub follows_links: bool,
+    /// A link in one of its trees may lead to a file with a view, from any folder.
+    pub has_linked_views: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +36,32 @@ impl Guard {
     pub fn add_file(&mut self, real: PathBuf, claim: Claim<'static>) {
         self.add_name(&real);
         self.files.insert(real, claim);
+    }
+
+    /// A file with a view, met in a tree that the command may list.
+    pub fn add_view_in_tree(&mut self, real: PathBuf, syntax: Syntax) {
+        if let Some(folder) = real.parent() {
+            self.add_name(folder);
+            self.folders_of_views.insert(folder.into());
+        }
+        self.add_file(real, Claim::Viewed(syntax));
+    }
+
+    pub fn has_views_in(&self, folder: &Path) -> bool {
+        self.folders_of_views.contains(folder)
+    }
+
+    pub fn has_views_in_trees(&self) -> bool {
+        !self.folders_of_views.is_empty()
+    }
+
+    /// Whether it is enough to watch the folders that hold views. Landlock must then close every
+    /// guarded file, in case the command names one in a way that the gate is not asked about.
+    pub fn may_watch_by_folder(&self, is_granted: impl Fn(&Path) -> bool) -> bool {
+        self.has_views_in_trees()
+            && !self.has_areas()
+            && !self.has_linked_views
+            && !self.files.keys().any(|real| is_granted(real))
     }
 
     /// A path that may lead to a guarded file.

@@ -39,6 +39,25 @@ impl Watch<'_> {
             if let Ok(path) = path
                 && flags & libc::O_PATH == 0
             {
+                let guard = &self.command.reach.guard;
+                if flags & libc::O_DIRECTORY != 0 && guard.has_views_in_trees() {
+                    let links = if flags & libc::O_NOFOLLOW == 0 {
+                        os::Links::Follow
+                    } else {
+                        os::Links::Keep
+                    };
+                    let close_on_exec = flags & libc::O_CLOEXEC != 0;
+                    if let Some(reply) = super::marked::open_folder(
+                        guard,
+                        asked.thread,
+                        &path,
+                        links,
+                        close_on_exec,
+                    )? {
+                        return Ok(reply);
+                    }
+                }
+
                 if let Some(reply) = self.open_guarded(shell, &path, flags, asked.thread)? {
                     return Ok(reply);
                 }

@@ -6,6 +6,7 @@
 mod denied;
 mod files;
 mod guarded;
+mod marked;
 mod sockets;
 mod withheld;
 
@@ -93,11 +94,11 @@ impl<'a> Watch<'a> {
             is_screened_ahead,
             ..
         } = &self.command.reach;
-        let at = match asked.call {
+        let (at, flags) = match asked.call {
             Syscall::Open { at, flags }
                 if flags & (libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC) == 0 =>
             {
-                at
+                (at, flags)
             }
             Syscall::Exec(_) => {
                 self.memories = Memories::default();
@@ -110,10 +111,14 @@ impl<'a> Watch<'a> {
         if !walks || !is_in_tree || self.command.run.template.class > Class::Read {
             return false;
         }
-        let account = self.command.account;
-        self.memories
-            .last_name(asked, at, account)
-            .is_some_and(|name| !guard.knows_name(&name))
+
+        let Some(name) = self.memories.last_name(asked, at, self.command.account) else {
+            return false;
+        };
+        let may_be_any_folder = at.fd == libc::AT_FDCWD || name == "." || name == "..";
+        let may_need_a_mark =
+            flags & libc::O_DIRECTORY != 0 && may_be_any_folder && guard.has_views_in_trees();
+        !guard.knows_name(&name) && !may_need_a_mark
     }
 
     /// None if a thread will reply.
@@ -128,6 +133,9 @@ impl<'a> Watch<'a> {
             Syscall::Harmless => Reply::Continue,
 
             Syscall::Open { at, flags } => self.open(shell, asked, at, flags)?,
+            Syscall::Duplicate { fd, close_on_exec } => {
+                marked::duplicate(&self.command.reach.guard, asked.thread, fd, close_on_exec)?
+            }
             Syscall::Entry(at) => {
                 self.write(asked.path(at).map(|path| locate_link(None, &path)), true)
             }
