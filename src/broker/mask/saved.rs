@@ -48,7 +48,7 @@ impl Saved {
             candidates: HashMap::new(),
             stride: lengths()
                 .min()
-                .map_or(1, |shortest| (shortest + 1 - GRAM).min(4)),
+                .map_or(1, |shortest| (shortest + 1 - GRAM).min(8)),
             longest: lengths().max().unwrap_or(0) * 17 / 16 + 2,
         };
         let mut start = 0;

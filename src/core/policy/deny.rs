@@ -284,10 +284,11 @@ impl Pattern {
 
     /// `name` stands for the last name of `path`, and is in lower case.
     fn matches(&self, path: &Path, name: &str) -> bool {
-        if !name.starts_with(&self.starts)
-            || !name.ends_with(&self.ends)
-            || !wildcard_matches(&self.parts[0], name.as_ref())
-        {
+        // A walk tries every pattern on every name. One byte rules out most, with no call to memcmp.
+        let is_same = |(own, other): (u8, u8)| own == other;
+        let may_match = self.starts.bytes().zip(name.bytes()).all(is_same)
+            && self.ends.bytes().rev().zip(name.bytes().rev()).all(is_same);
+        if !may_match || !wildcard_matches(&self.parts[0], name.as_ref()) {
             return false;
         }
 

@@ -1,6 +1,7 @@
 //! Private keys: their material in a text, and whether a file holds one.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use data_encoding::BASE64;
 use memchr::memmem;
@@ -15,6 +16,8 @@ const MAX_GAP: usize = 400;
 const FULL_LINE: usize = 40;
 const MARK: &str = "PRIVATE KEY";
 
+static SEARCH: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new(MARK));
+
 /// Whether a file that starts so holds a private key: in PEM, OpenSSH's, PGP's, PuTTY's or age's form, or in DER.
 pub fn is_held_in(content: &[u8]) -> bool {
     let has_material = |at: usize| !material_at(content, at..at + MARK.len()).is_empty();
@@ -22,7 +25,7 @@ pub fn is_held_in(content: &[u8]) -> bool {
         content.starts_with(b"# created: ") && memmem::find(content, b"AGE-SECRET-KEY-1").is_some()
     };
 
-    memmem::find_iter(content, MARK).any(has_material)
+    SEARCH.find_iter(content).any(has_material)
         || content.starts_with(b"PuTTY-User-Key-File-")
         || content.starts_with(b"AGE-SECRET-KEY-1")
         || has_age_key()

@@ -102,7 +102,8 @@ impl Screen<'_> {
 
     /// Reading the kernel's own files can block, or take data from another reader.
     pub fn examines(&self, real: &Path, syntax: Option<Syntax>) -> bool {
-        let is_of_kernel = real.starts_with("/proc") || real.starts_with("/sys");
+        let path = real.as_os_str().as_encoded_bytes();
+        let is_of_kernel = path.starts_with(b"/proc/") || path.starts_with(b"/sys/");
         self.sight != Sight::RealValues && (!is_of_kernel || syntax == Some(Syntax::Arguments))
     }
 
