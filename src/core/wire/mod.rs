@@ -1,6 +1,8 @@
 //! Messages between the four programs, and their framing.
 
 #[cfg(feature = "client")]
+pub mod address;
+#[cfg(feature = "client")]
 pub mod agent;
 #[cfg(feature = "client")]
 pub mod audit;
