@@ -1,5 +1,7 @@
 //! Man pages and shell completions, made from what each program says of itself.
 
+use std::collections::BTreeSet;
+use std::fs::File;
 use std::path::Path;
 use std::{env, fs, process};
 
@@ -8,7 +10,7 @@ use clap_complete::Shell;
 use clap_mangen::roff::{Roff, roman};
 
 use super::cli::Cli;
-use crate::core::wire::operator::Failure;
+use super::error::Error;
 
 /// The programs that read their own arguments, so that their definition is their `--help`.
 const OTHERS: [(&str, &str); 3] = [
@@ -24,46 +26,62 @@ const OTHERS: [(&str, &str); 3] = [
 ];
 
 /// Writes under `share`, as a package lays that folder out.
-pub fn write(share: &Path) -> Result<(), Failure> {
+pub fn write(share: &Path) -> Result<(), Error> {
     let man = share.join("man/man1");
     fs::create_dir_all(&man)?;
     clap_mangen::generate_to(Cli::command().disable_help_subcommand(true), &man)?;
-    complete(Cli::command(), share)?;
+    write_completions(Cli::command(), share)?;
+
     for (name, about) in OTHERS {
-        let help = String::from_utf8(
-            process::Command::new(env::current_exe()?.with_file_name(name))
-                .arg("--help")
-                .output()?
-                .stdout,
-        )?;
-        let mut page = Roff::new();
-        page.control("TH", [name, "1"])
-            .control("SH", ["NAME"])
-            .text([roman(format!("{name} - {about}"))]);
-        page.control("SH", ["DESCRIPTION"])
-            .control("nf", [])
-            .text([roman(&help)])
-            .control("fi", []);
-        page.control("SH", ["SEE ALSO"]).text([roman(
-            "corvid-admin(1), and the manual in /usr/share/doc/corvid-ssh",
-        )]);
-        fs::write(man.join(format!("{name}.1")), page.render())?;
-        let words = help
-            .leak()
-            .split(|c: char| !c.is_ascii_lowercase() && c != '-');
-        let options: std::collections::BTreeSet<_> = words
-            .filter_map(|word| word.strip_prefix("--"))
-            .filter(|name| *name != "help")
-            .collect();
-        let options = options
-            .into_iter()
-            .map(|name| Arg::new(name).long(name).action(ArgAction::SetTrue));
-        complete(Command::new(name).args(options), share)?;
+        let help = help_of(name)?;
+        fs::write(man.join(format!("{name}.1")), man_page(name, about, &help))?;
+        write_completions(command_from_help(name, help), share)?;
     }
     Ok(())
 }
 
-fn complete(mut command: Command, share: &Path) -> Result<(), Failure> {
+fn help_of(name: &str) -> Result<String, Error> {
+    let program = env::current_exe()?.with_file_name(name);
+    let output = process::Command::new(program).arg("--help").output()?;
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+fn man_page(name: &str, about: &str, help: &str) -> String {
+    const SEE_ALSO: &str = "corvid-admin(1), and the manual in /usr/share/doc/corvid-ssh";
+
+    let mut page = Roff::new();
+    page.control("TH", [name, "1"]);
+    page.control("SH", ["NAME"]);
+    page.text([roman(format!("{name} - {about}"))]);
+
+    page.control("SH", ["DESCRIPTION"]);
+    page.control("nf", []);
+    page.text([roman(help)]);
+    page.control("fi", []);
+
+    page.control("SH", ["SEE ALSO"]);
+    page.text([roman(SEE_ALSO)]);
+    page.render()
+}
+
+/// A command with each long option that `help` mentions.
+fn command_from_help(name: &'static str, help: String) -> Command {
+    // clap takes only names that last as long as the program.
+    let help = help.leak();
+    let options: BTreeSet<_> = help
+        .split(|c: char| !c.is_ascii_lowercase() && c != '-')
+        .filter_map(|word| word.strip_prefix("--"))
+        .filter(|&option| option != "help")
+        .collect();
+
+    let mut command = Command::new(name);
+    for option in options {
+        command = command.arg(Arg::new(option).long(option).action(ArgAction::SetTrue));
+    }
+    command
+}
+
+fn write_completions(mut command: Command, share: &Path) -> Result<(), Error> {
     let name = command.get_name().to_string();
     let files = [
         (Shell::Bash, format!("bash-completion/completions/{name}")),
@@ -73,10 +91,11 @@ fn complete(mut command: Command, share: &Path) -> Result<(), Failure> {
             format!("fish/vendor_completions.d/{name}.fish"),
         ),
     ];
+
     for (shell, file) in files {
         let path = share.join(file);
         fs::create_dir_all(path.with_file_name(""))?;
-        clap_complete::generate(shell, &mut command, &name, &mut fs::File::create(path)?);
+        clap_complete::generate(shell, &mut command, &name, &mut File::create(path)?);
     }
     Ok(())
 }

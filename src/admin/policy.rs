@@ -1,54 +1,25 @@
-//! `policy check`, `suggest` and `schema`. None of them needs the broker or changes anything.
+//! `corvid-admin policy`. None of its commands needs the broker or changes anything.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::audit::Lines;
+use super::audit::suggest;
 use super::cli::{PolicyCommand, SchemaOf};
+use super::error::Error;
 use super::terminal::say;
-use crate::core::line::{self, quote, quote_all, visible};
+use crate::core::line::{quote_all, visible};
 use crate::core::policy::check::check;
-use crate::core::policy::{Builtin, Role, Source, judge};
-use crate::core::wire::Outcome;
-use crate::core::wire::operator::Failure;
+use crate::core::policy::{Role, Source, judge};
 use crate::local::home::{Home, read_file};
 
-pub fn run(home: &Home, command: PolicyCommand) -> Result<(), Failure> {
-    let path_of = |role: &str| {
-        if role.contains('/') || role.ends_with(".toml") {
-            role.into()
-        } else {
-            home.role_file(role)
-        }
-    };
+pub fn run(home: &Home, command: PolicyCommand) -> Result<(), Error> {
     match command {
-        PolicyCommand::Check {
-            role: Some(role),
-            line: Some(line),
-        } => {
-            let permit = judge(&load(&path_of(&role))?, &line)?;
-            permit.script().commands().try_for_each(|step| {
-                say(visible(&format!(
-                    "{}  [{}, {}]",
-                    quote_all(&step.argv),
-                    step.template(),
-                    step.class()
-                )))
-            })
-        }
-        PolicyCommand::Check { role, .. } => {
-            let paths = role.map_or_else(|| all_roles(home), |role| Ok(vec![path_of(&role)]))?;
-            match paths
-                .iter()
-                .map(|path| check_role(path))
-                .sum::<Result<usize, _>>()?
-            {
-                0 => Ok(()),
-                count => Err(format!("{count} examples do not hold").into()),
-            }
-        }
+        PolicyCommand::Check { role, line } => match (role, line) {
+            (Some(role), Some(line)) => judge_line(&path_of(home, &role), &line),
+            (Some(role), None) => check_roles(&[path_of(home, &role)]),
+            (None, _) => check_roles(&all_roles(home)?),
+        },
         PolicyCommand::Suggest { host } => suggest(home, host.as_deref()),
         PolicyCommand::Schema {
             file: SchemaOf::Config,
@@ -59,23 +30,21 @@ pub fn run(home: &Home, command: PolicyCommand) -> Result<(), Failure> {
     }
 }
 
-fn load(path: &Path) -> Result<Arc<Role>, Failure> {
-    let text = read_file(path)?.ok_or_else(|| format!("there is no file {}", path.display()))?;
-    Ok(Role::parse(
-        &path.file_stem().unwrap_or_default().to_string_lossy(),
-        Source::new(&path.to_string_lossy(), &text),
-    )?
-    .into())
+/// `role` is a role's name, or its file.
+fn path_of(home: &Home, role: &str) -> PathBuf {
+    if role.contains('/') || role.ends_with(".toml") {
+        return role.into();
+    }
+    home.role_file(role)
 }
 
-fn all_roles(home: &Home) -> Result<Vec<PathBuf>, Failure> {
+fn all_roles(home: &Home) -> Result<Vec<PathBuf>, Error> {
     let folder = home.config.join("roles");
     let entries = fs::read_dir(&folder).map_err(|error| {
-        format!(
-            "cannot read {} ({error}): name a role's file",
-            folder.display()
-        )
+        let folder = folder.display();
+        format!("cannot read {folder} ({error}): name a role's file")
     })?;
+
     let mut paths: Vec<_> = entries
         .flatten()
         .map(|entry| entry.path())
@@ -85,10 +54,35 @@ fn all_roles(home: &Home) -> Result<Vec<PathBuf>, Failure> {
     Ok(paths)
 }
 
+fn judge_line(role_file: &Path, line: &str) -> Result<(), Error> {
+    let role = load(role_file)?;
+    let permit = judge(&role, line).map_err(|refusal| refusal.to_string())?;
+
+    for step in permit.script().commands() {
+        let words = quote_all(&step.argv);
+        let verdict = format!("{words}  [{}, {}]", step.template(), step.class());
+        say(visible(&verdict))?;
+    }
+    Ok(())
+}
+
+fn check_roles(role_files: &[PathBuf]) -> Result<(), Error> {
+    let mut failed = 0;
+    for file in role_files {
+        failed += check_role(file)?;
+    }
+
+    if failed > 0 {
+        return Err(format!("{failed} examples do not hold").into());
+    }
+    Ok(())
+}
+
 /// How many of the role's examples fail.
-fn check_role(path: &Path) -> Result<usize, Failure> {
-    let role = load(path)?;
+fn check_role(file: &Path) -> Result<usize, Error> {
+    let role = load(file)?;
     let report = check(&role);
+
     say(format!(
         "{}: {} templates, {} examples, digest {}",
         role.name,
@@ -96,102 +90,24 @@ fn check_role(path: &Path) -> Result<usize, Failure> {
         report.examples,
         role.digest()
     ))?;
-    report
-        .warnings
-        .iter()
-        .try_for_each(|warning| say(format!("  warning: {warning}")))?;
-    report
-        .errors
-        .iter()
-        .try_for_each(|error| say(format!("  error: {error}")))?;
+    for warning in &report.warnings {
+        say(format!("  warning: {warning}"))?;
+    }
+    for error in &report.errors {
+        say(format!("  error: {error}"))?;
+    }
     Ok(report.errors.len())
 }
 
-/// Drafts a template for each command that a role refused, the most often refused first.
-fn suggest(home: &Home, host: Option<&str>) -> Result<(), Failure> {
-    let mut drafts: BTreeMap<String, (usize, String)> = BTreeMap::new();
-    Lines::default().records(
-        home,
-        |line| memchr::memmem::find(line, b"\"refused\"").is_some(),
-        |record| {
-            let on_host = host.is_none_or(|wanted| {
-                record
-                    .host
-                    .as_ref()
-                    .is_some_and(|host| host.eq_ignore_ascii_case(wanted))
-            });
-            let by_role = record.outcome == Some(Outcome::Refused) && record.class.is_none();
-            let word = record
-                .reason
-                .as_deref()
-                .and_then(|reason| reason.lines().next()?.strip_prefix("refused: "));
-            let (Some(word), Ok(script)) = (
-                word.filter(|_| on_host && by_role),
-                line::parse(&record.line),
-            ) else {
-                return Ok(());
-            };
-            let commands = script.commands().map(|command| {
-                command
-                    .words
-                    .iter()
-                    .map(|word| word.text.as_str())
-                    .collect::<Vec<_>>()
-            });
-            let letter = word.strip_prefix('-').filter(|letter| letter.len() == 1);
-            let offends = |typed: &&str| {
-                typed.split('=').next() == Some(word)
-                    || letter.is_some_and(|letter| typed.starts_with('-') && typed.contains(letter))
-            };
-            if let Some(words) = commands
-                .into_iter()
-                .find(|words| words.iter().any(offends) && !Builtin::is_name(words[0]))
-            {
-                drafts
-                    .entry(generalise(&words))
-                    .or_insert((0, quote_all(&words)))
-                    .0 += 1;
-            }
-            Ok(())
-        },
-    )?;
-    let mut drafts = Vec::from_iter(drafts);
-    drafts.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
-    say(
-        "# Drafts from what agents were refused. Read each one before you add it to a role.\n# Each is a write, which asks. Make it a read only if it changes nothing.",
-    )?;
-    for (number, (run, (count, example))) in (1..).zip(drafts.into_iter().take(50)) {
-        // A JSON string is a TOML string, and this one hides no character.
-        let text = |text: &str| crate::os::log_line(&text);
-        let class = if run.starts_with("sudo ") {
-            "admin"
-        } else {
-            "write"
-        };
-        let draft = format!(
-            "[commands.draft-{number}]\nrun = {}\nclass = \"{class}\"\naccepts = [{}]",
-            text(&run),
-            text(&example)
-        );
-        let holds = Role::parse("draft", Source::new("draft", &draft))
-            .is_ok_and(|role| check(&role.into()).errors.is_empty());
-        holds
-            .then(|| say(format!("\n# Refused {count} times.\n{draft}")))
-            .transpose()?;
-    }
-    Ok(())
-}
+fn load(file: &Path) -> Result<Arc<Role>, Error> {
+    let Some(text) = read_file(file)? else {
+        let message = format!("there is no file {}", file.display());
+        return Err(Error::NotFound(message));
+    };
 
-/// Numbers and full paths become placeholders. Every other word stays as it was typed.
-fn generalise(words: &[&str]) -> String {
-    let program = usize::from(words[0] == "sudo");
-    let general = words
-        .iter()
-        .enumerate()
-        .map(|(position, &word)| match word {
-            _ if position > program && word.starts_with('/') => "{read_path}".into(),
-            _ if position > program && word.parse::<u32>().is_ok() => "{int}".into(),
-            _ => quote(word),
-        });
-    general.collect::<Vec<_>>().join(" ")
+    let name = file.file_stem().unwrap_or_default().to_string_lossy();
+    let place = file.to_string_lossy();
+    let source = Source::new(&place, &text);
+    let role = Role::parse(&name, source).map_err(|error| error.to_string())?;
+    Ok(role.into())
 }

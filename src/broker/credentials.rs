@@ -19,12 +19,7 @@ impl Broker {
         );
         match credential {
             Credential::Generate => keys::generate(&vault_keys, &comment),
-            Credential::Key { text, passphrase } => keys::import(
-                &vault_keys,
-                &text,
-                passphrase.as_ref().map(|text| text.as_str()),
-                &comment,
-            ),
+            Credential::Key(text) => keys::import(&vault_keys, &text, &comment),
             Credential::Password(password) => keys::password(&vault_keys, &password),
             Credential::Keep | Credential::Named(_) => {
                 Err("give a key or a password, or neither for a generated key".into())

@@ -25,31 +25,10 @@ pub fn generate(keys: &Keys, comment: &str) -> Result<Secret, Failure> {
     })
 }
 
-pub fn import(
-    keys: &Keys,
-    text: &str,
-    passphrase: Option<&str>,
-    comment: &str,
-) -> Result<Secret, Failure> {
-    let pem = scrubbed(|| super::pem::clean(text, passphrase))?;
-    // Given a passphrase, russh takes any other PEM for an encrypted one.
-    let needed = passphrase.filter(|_| {
-        pem.starts_with("-----BEGIN ENCRYPTED") || pem.starts_with("-----BEGIN OPENSSH")
-    });
-    let key = scrubbed(|| russh::keys::decode_secret_key(&pem, needed).map(Box::new)).map_err(
-        |error| {
-            let is_encrypted =
-                pem.contains("ENCRYPTED") || matches!(error, russh::keys::Error::KeyIsEncrypted);
-            match passphrase {
-                None if is_encrypted => Failure::KeyNeedsPassphrase,
-                Some(_) => format!("cannot open the key ({error}): check its passphrase").into(),
-                None => format!(
-                    "cannot read the key ({error}): give a whole Ed25519, ECDSA or RSA private key"
-                )
-                .into(),
-            }
-        },
-    )?;
+/// `text` is an unencrypted key in OpenSSH's format.
+pub fn import(keys: &Keys, text: &str, comment: &str) -> Result<Secret, Failure> {
+    let key = scrubbed(|| PrivateKey::from_openssh(text).map(Box::new))
+        .map_err(|error| format!("cannot read the key ({error})"))?;
     match key.key_data() {
         KeypairData::Rsa(pair) if pair.key_size() < 2048 => {
             Err("an RSA key needs 2048 bits or more: use a generated key".into())

@@ -28,7 +28,6 @@ mod local;
 pub mod mask;
 mod operator;
 mod order;
-mod pem;
 mod pin;
 mod pipeline;
 mod plain;

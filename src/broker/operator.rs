@@ -92,8 +92,8 @@ impl Broker {
                 .or_else(|error| if only_stops { Ok(()) } else { Err(error) })?;
         }
         let reply = self.perform(request, uid).await;
-        if let (Some(action), Err(Failure::Message(reason))) = (&action, &reply) {
-            let _ = self.record_action(uid, action, Some(reason.clone()));
+        if let (Some(action), Err(reason)) = (&action, &reply) {
+            let _ = self.record_action(uid, action, Some(reason.to_string()));
         }
         reply
     }

@@ -49,11 +49,10 @@ struct Arguments {
 pub fn main() -> ExitCode {
     match run(&Arguments::parse()) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(Failure::Message(message)) => {
+        Err(message) => {
             eprintln!("corvid-broker: {message}");
             ExitCode::FAILURE
         }
-        Err(Failure::KeyNeedsPassphrase) => ExitCode::FAILURE,
     }
 }
 

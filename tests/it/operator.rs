@@ -5,7 +5,7 @@ use std::io::{BufReader, Read};
 use std::os::unix::net::UnixListener;
 
 use corvid::core::wire::frame;
-use corvid::core::wire::session::{Greeting, Kdf};
+use corvid::core::wire::session::{Greeting, Kdf, VERSION};
 
 use crate::calls::PERL;
 use crate::lab::*;
@@ -93,7 +93,7 @@ fn a_false_broker_learns_no_passphrase_and_is_sent_no_request() {
         frame::write(
             &mut stream,
             &Greeting {
-                version: 1,
+                version: VERSION,
                 kdf: Kdf::fresh(),
                 challenge: [0; 32],
             },

@@ -1,18 +1,19 @@
 //! One run of `corvid-gate install` on a server, through the operator's own ssh.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::process::{ChildStdin, Command, ExitStatus, Stdio};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use super::kit::Kit;
+use super::own_ssh;
 use crate::admin::cli::Route;
+use crate::admin::error::Error;
 use crate::admin::terminal::{self, say};
-use crate::admin::{hosts, system};
 use crate::core::line::{quote_all, visible};
 use crate::core::wire::enrol::{AWAITS_PROOF, KEEP};
-use crate::core::wire::operator::{Failure, HostView};
+use crate::core::wire::operator::HostView;
 
 const RECEIVE: &str = include_str!("receive.sh");
 const AT_TERMINAL: &str = include_str!("at-terminal.sh");
@@ -23,138 +24,155 @@ const IS_ON: &str = "corvid-enrol is on: ";
 /// What it prints, followed by its folder, if sudo wants a password.
 const NEEDS_TERMINAL: &str = "corvid-enrol needs a terminal: ";
 
+/// The status with which ssh reports a failure of its own.
+const SSH_FAILED: i32 = 255;
+/// More than any install prints, and all that a server can make this program hold.
+const MAX_OUTPUT: u64 = 1 << 20;
+
 pub struct Session<'a> {
-    pub kit: &'a Kit,
-    pub host: &'a HostView,
-    pub route: &'a Route,
+    kit: &'a Kit,
+    host: &'a HostView,
+    route: &'a Route,
 }
 
-/// The first login's input. Closing it ends that login, and takes back an install that has not been told to stay.
+/// What becomes of an install that is on trial.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Verdict {
+    Keep,
+    Undo,
+}
+
+/// What came of talking to the first login.
+#[derive(Default)]
+struct Dialogue {
+    /// The server's lines that are for the operator.
+    said: Vec<String>,
+    second_login: Option<JoinHandle<io::Result<ExitStatus>>>,
+    verdict: Option<Verdict>,
+}
+
+/// The first login's input. Closing it ends that login, and takes back an install that has not been
+/// told to stay.
 #[derive(Clone)]
 struct Input(Arc<Mutex<Option<ChildStdin>>>);
 
-impl Session<'_> {
-    pub fn install(&self, options: &[&str]) -> Result<(), Failure> {
-        self.run(options, &mut || true)
+impl<'a> Session<'a> {
+    pub fn new(kit: &'a Kit, host: &'a HostView, route: &'a Route) -> Self {
+        Session { kit, host, route }
     }
 
-    /// The changes stay only if `prove` holds while they are in place.
+    pub fn install(&self, options: &[&str]) -> Result<(), Error> {
+        self.run(options, &mut || Verdict::Keep)
+    }
+
+    /// `judge` is called while the changes are in place.
     pub fn install_on_trial(
         &self,
         options: &[&str],
-        mut prove: impl FnMut() -> bool,
-    ) -> Result<(), Failure> {
-        self.run(&[options, &["--await-proof"]].concat(), &mut prove)
+        mut judge: impl FnMut() -> Verdict,
+    ) -> Result<(), Error> {
+        self.run(&[options, &["--await-proof"]].concat(), &mut judge)
     }
 
-    fn run(&self, options: &[&str], prove: &mut dyn FnMut() -> bool) -> Result<(), Failure> {
-        let Session { kit, host, route } = self;
-        let role = kit.roles[&host.info.role].text.as_bytes();
-        let options = [
-            &[
-                "--user",
-                &host.info.user,
-                "--signer",
-                &kit.signer,
-                "--server",
-                host.fingerprint(),
-            ],
-            options,
-        ]
-        .concat();
-
-        let sizes = [kit.gate.len().to_string(), role.len().to_string()];
-        let use_sudo = if route.without_root { "no" } else { "yes" };
-        let mut ssh = self.script(
-            "-T",
-            RECEIVE,
-            &[&sizes[0], &sizes[1], &host.info.role, use_sudo],
-            &options,
-        )?;
-        let mut ssh = ssh
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .map_err(no_ssh)?;
-        let input = Input(Arc::new(ssh.stdin.take().into()));
-        let (stdout, stderr) = ssh
-            .stdout
-            .take()
-            .zip(ssh.stderr.take())
-            .ok_or("ssh has no pipes")?;
+    fn run(&self, options: &[&str], judge: &mut dyn FnMut() -> Verdict) -> Result<(), Error> {
+        let mut ssh = self.start_first_login(options)?;
+        let input = Input(Arc::new(Mutex::new(ssh.stdin.take())));
+        let stdout = ssh.stdout.take().ok_or("ssh has no pipes")?;
+        let stderr = ssh.stderr.take().ok_or("ssh has no pipes")?;
         let complaints = thread::spawn(|| {
             for line in lines(stderr) {
                 eprintln!("{}", visible(&line));
             }
         });
 
-        // What the server says is shown at the end, since a second login may hold the terminal until then.
-        let mut said = Vec::new();
-        let mut second_login = None;
-        let mut is_disproved = false;
-        for line in lines(stdout) {
-            if let Some(server) = line.strip_prefix(IS_ON) {
-                kit.check_runs_on(&visible(server))?;
-                input.send(&[b"\n", &kit.gate[..], role].concat());
-            } else if let Some(folder) = line.strip_prefix(NEEDS_TERMINAL)
-                && second_login.is_none()
-            {
-                second_login = Some(self.at_terminal(folder, &options, input.clone())?);
-            } else if line == AWAITS_PROOF {
-                is_disproved = !prove();
-                input.send(format!("{}\n", if is_disproved { "undo" } else { KEEP }).as_bytes());
-            } else if !line.is_empty() {
-                said.push(line);
-            }
-        }
+        let dialogue = self.converse(stdout, &input, options, judge)?;
 
         let mut status = ssh.wait()?;
-        let asked_for_password = second_login.is_some();
-        if let Some(login) = second_login {
+        let asked_for_password = dialogue.second_login.is_some();
+        if let Some(login) = dialogue.second_login {
             status = login.join().map_err(|_| "the second login was lost")??;
         }
         await_briefly(&complaints);
-        if !is_disproved {
-            for line in said {
-                say(visible(&format!("{}: {line}", host.info.name)))?;
+
+        // Only now, since a second login may have held the terminal.
+        if dialogue.verdict != Some(Verdict::Undo) {
+            for line in dialogue.said {
+                say(visible(&format!("{}: {line}", self.host.info.name)))?;
             }
         }
 
-        match status.code() {
-            Some(0) => Ok(()),
-            Some(255) if asked_for_password => {
-                Err("the login for sudo's password was interrupted; an install that is not finished is taken back"
-                    .into())
+        let problem = match status.code() {
+            Some(0) => return Ok(()),
+            Some(SSH_FAILED) if asked_for_password => {
+                "the login for sudo's password was interrupted; an install that is not finished is \
+                 taken back"
             }
-            Some(255) => {
-                Err("your own ssh could not log in, or lost its connection: name an admin's login with --via \
-                              ADMIN@ADDRESS"
-                    .into())
+            Some(SSH_FAILED) => {
+                "your own ssh could not log in, or lost its connection: name an admin's login with \
+                 --via ADMIN@ADDRESS"
             }
-            _ => Err("the install did not succeed, for the reason above".into()),
-        }
+            _ => "the install did not succeed, for the reason above",
+        };
+        Err(problem.into())
     }
 
-    /// Starts the login in which sudo asks for its password. The first login ends with it.
-    fn at_terminal(
+    fn start_first_login(&self, options: &[&str]) -> Result<Child, Error> {
+        let gate_size = self.kit.gate.len().to_string();
+        let role_size = self.role().len().to_string();
+        let use_sudo = if self.route.without_root { "no" } else { "yes" };
+        let arguments = [&*gate_size, &role_size, &self.host.info.role, use_sudo];
+
+        let mut ssh = self.script("-T", RECEIVE, &arguments, options)?;
+        ssh.stdin(Stdio::piped());
+        ssh.stdout(Stdio::piped());
+        ssh.stderr(Stdio::piped());
+        ssh.spawn().map_err(no_ssh)
+    }
+
+    /// Answers the server's lines until it has no more.
+    fn converse(
+        &self,
+        stdout: ChildStdout,
+        input: &Input,
+        options: &[&str],
+        judge: &mut dyn FnMut() -> Verdict,
+    ) -> Result<Dialogue, Error> {
+        let mut dialogue = Dialogue::default();
+        for line in lines(stdout) {
+            if let Some(server) = line.strip_prefix(IS_ON) {
+                self.kit.check_runs_on(&visible(server))?;
+                input.send(&[b"\n", &self.kit.gate[..], self.role()].concat());
+            } else if let Some(folder) = line.strip_prefix(NEEDS_TERMINAL)
+                && dialogue.second_login.is_none()
+            {
+                let login = self.start_second_login(folder, options, input.clone())?;
+                dialogue.second_login = Some(login);
+            } else if line == AWAITS_PROOF {
+                let verdict = judge();
+                input.send(format!("{}\n", verdict.word()).as_bytes());
+                dialogue.verdict = Some(verdict);
+            } else if !line.is_empty() {
+                dialogue.said.push(line);
+            }
+        }
+        Ok(dialogue)
+    }
+
+    /// The login in which sudo asks for its password. The first login ends with it.
+    fn start_second_login(
         &self,
         folder: &str,
         options: &[&str],
         first_login: Input,
-    ) -> Result<JoinHandle<std::io::Result<ExitStatus>>, Failure> {
+    ) -> Result<JoinHandle<io::Result<ExitStatus>>, Error> {
         let terminal = if terminal::is_interactive() {
             "-t"
         } else {
             "-n"
         };
-        let mut ssh = self.script(
-            terminal,
-            AT_TERMINAL,
-            &[folder, &self.host.info.role],
-            options,
-        )?;
-        let mut ssh = ssh.spawn().map_err(no_ssh)?;
+        let arguments = [folder, &self.host.info.role];
+        let mut command = self.script(terminal, AT_TERMINAL, &arguments, options)?;
+        let mut ssh = command.spawn().map_err(no_ssh)?;
 
         Ok(thread::spawn(move || {
             let status = ssh.wait();
@@ -163,26 +181,42 @@ impl Session<'_> {
         }))
     }
 
+    /// An ssh that runs `script` with its `arguments`, and then the installer's `options`.
     fn script(
         &self,
         terminal: &str,
         script: &str,
         arguments: &[&str],
         options: &[&str],
-    ) -> Result<Command, Failure> {
+    ) -> Result<Command, Error> {
         let script = one_line(script);
         let stage = one_line(STAGE);
-        let words = [
-            &["sh", "-c", &script, "corvid-enrol"],
-            arguments,
-            &[&stage],
-            options,
-        ]
-        .concat();
 
-        let mut ssh = self.route.ssh(self.host, &[terminal])?;
+        let mut words = vec!["sh", "-c", &script, "corvid-enrol"];
+        words.extend(arguments);
+        words.push(&stage);
+        words.extend(["--user", &self.host.info.user]);
+        words.extend(["--signer", &self.kit.signer]);
+        words.extend(["--server", self.host.fingerprint()]);
+        words.extend(options);
+
+        // The admin's shell on the server reads this, so no word of it goes unquoted.
+        let mut ssh = own_ssh::command(self.route, self.host, terminal)?;
         ssh.arg(quote_all(&words));
         Ok(ssh)
+    }
+
+    fn role(&self) -> &[u8] {
+        self.kit.role_of(self.host)
+    }
+}
+
+impl Verdict {
+    fn word(self) -> &'static str {
+        match self {
+            Verdict::Keep => KEEP,
+            Verdict::Undo => "undo",
+        }
     }
 }
 
@@ -203,8 +237,8 @@ impl Input {
     }
 }
 
-fn no_ssh(error: std::io::Error) -> String {
-    format!("cannot run ssh: {error}")
+fn no_ssh(error: io::Error) -> Error {
+    Error::Message(format!("cannot run ssh: {error}"))
 }
 
 /// A ControlPersist master keeps ssh's stderr open for as long as it lives.
@@ -215,50 +249,19 @@ fn await_briefly(reader: &JoinHandle<()>) {
     }
 }
 
-impl Route {
-    /// Under sudo it is still the operator's ssh, with their keys and configuration.
-    fn ssh(&self, host: &HostView, options: &[&str]) -> Result<Command, Failure> {
-        let address = &host.info.address;
-        let via = self.via.replace(
-            "%h",
-            &if address.contains(':') {
-                format!("[{address}]")
-            } else {
-                address.clone()
-            },
-        );
-        let (user, place, port) = hosts::parse_destination(&via)?;
-        let port = port.or(Some(host.info.port).filter(|&port| port != 22 && place == *address));
-        let mut ssh = Command::new("ssh");
-        system::as_invoker(&mut ssh)?;
-        ssh.args(options)
-            .args(self.ssh_option.iter().flat_map(|option| ["-o", option]));
-        ssh.args(user.iter().flat_map(|user| ["-l", user]))
-            .args(port.iter().flat_map(|port| ["-p".into(), port.to_string()]));
-        // An alias is looked up in the letter case that it was typed in.
-        ssh.arg("--").arg(if via.eq_ignore_ascii_case(&place) {
-            via
-        } else {
-            place
-        });
-        Ok(ssh)
-    }
-}
-
-/// A server's words, as far as an install could have that many.
 fn lines(from: impl Read) -> impl Iterator<Item = String> {
-    let lines = BufReader::new(from.take(1 << 20))
+    BufReader::new(from.take(MAX_OUTPUT))
         .split(b'\n')
-        .map_while(Result::ok);
-    lines.map(|line| String::from_utf8_lossy(&line).trim_end().into())
+        .map_while(Result::ok)
+        .map(|line| String::from_utf8_lossy(&line).trim_end().into())
 }
 
 /// Not every login shell can quote a newline.
 fn one_line(script: &str) -> String {
-    script
+    let statements: Vec<_> = script
         .lines()
         .map(str::trim)
         .filter(|line| !line.is_empty() && !line.starts_with('#'))
-        .collect::<Vec<_>>()
-        .join("; ")
+        .collect();
+    statements.join("; ")
 }

@@ -1,4 +1,5 @@
-//! Who may ask. Any local account can reach the port, and any web page can make the operator's browser try it.
+//! Who may ask. Any local account can reach the port, and any web page can make the operator's
+//! browser try it.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
@@ -6,20 +7,27 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::uri::Authority;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::ASSETS;
-use super::api::Problem;
+use super::assets;
+use super::problem::Problem;
 use crate::core::wire::audit::hash;
 
+/// The page shows agents' words, so it may run and load nothing but its own files.
+const CONTENT_POLICY: &str = "default-src 'none'; \
+                              script-src 'self'; \
+                              style-src 'self'; \
+                              img-src 'self'; \
+                              connect-src 'self'; \
+                              base-uri 'none'; \
+                              form-action 'none'; \
+                              frame-ancestors 'none'; \
+                              require-trusted-types-for 'script'";
+
 const HEADERS: [(&str, &str); 6] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; \
-         form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'",
-    ),
+    ("content-security-policy", CONTENT_POLICY),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "no-referrer"),
     ("cache-control", "no-store"),
@@ -39,12 +47,14 @@ pub async fn check(State(guard): State<Arc<Guard>>, request: Request, next: Next
         Ok(()) => next.run(request).await,
         Err(problem) => problem.into_response(),
     };
-    let challenge = (response.status() == StatusCode::UNAUTHORIZED)
-        .then_some((WWW_AUTHENTICATE.as_str(), "Bearer"));
-    for (name, value) in HEADERS.into_iter().chain(challenge) {
-        response
-            .headers_mut()
-            .insert(name, HeaderValue::from_static(value));
+
+    let lacked_token = response.status() == StatusCode::UNAUTHORIZED;
+    let headers = response.headers_mut();
+    for (name, value) in HEADERS {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    if lacked_token {
+        headers.insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     }
     response
 }
@@ -59,63 +69,68 @@ impl Guard {
     }
 
     fn admit(&self, request: &Request) -> Result<(), Problem> {
-        let header = |name| {
-            request
-                .headers()
-                .get(name)
-                .map(|value| value.to_str().unwrap_or_default())
-        };
-        let host = header(HOST).unwrap_or_default();
-        if !host
-            .parse::<Authority>()
-            .is_ok_and(|authority| !host.contains('@') && self.is_ours(authority.host()))
-        {
+        // A site can point its own name at this address, and its pages are then of our origin.
+        let host = header(request, HOST).unwrap_or_default();
+        if !self.is_known_as(host) {
             return Err(Problem::new(
                 StatusCode::FORBIDDEN,
                 "this server is not known by that name: start it with --host-name",
             ));
         }
-        if header(ORIGIN).is_some_and(|origin| {
-            ["http://", "https://"]
-                .iter()
-                .all(|scheme| origin.strip_prefix(scheme) != Some(host))
-        }) {
+
+        if let Some(origin) = header(request, ORIGIN)
+            && !is_origin_of(origin, host)
+        {
             return Err(Problem::new(
                 StatusCode::FORBIDDEN,
                 "requests from another origin are refused",
             ));
         }
-        let is_asset = ASSETS
-            .iter()
-            .any(|(path, ..)| path.trim_end_matches("index.html") == request.uri().path());
-        let given = header(AUTHORIZATION)
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        if is_asset || given.is_some_and(|(_, token)| hash(token.as_bytes()) == self.token_sha256) {
-            return Ok(());
+
+        if !assets::is_public(request.uri().path()) && !self.is_token_in(request) {
+            return Err(Problem::new(
+                StatusCode::UNAUTHORIZED,
+                "send `Authorization: Bearer` with the token that `corvid-admin ui` printed",
+            ));
         }
-        Err(Problem::new(
-            StatusCode::UNAUTHORIZED,
-            "send `Authorization: Bearer` with the token that `corvid-admin ui` printed",
-        ))
+        Ok(())
     }
 
-    /// The port is not compared, since a tunnel may have another. No other name can be pointed at us by its owner.
-    fn is_ours(&self, name: &str) -> bool {
-        match name.trim_matches(['[', ']']).parse::<IpAddr>() {
-            Ok(address)
-                if address.is_loopback()
-                    || address == self.address
-                    || self.address.is_unspecified() =>
-            {
-                true
-            }
-            _ => self
-                .host_names
-                .iter()
-                .map(String::as_str)
-                .chain(["localhost"])
-                .any(|ours| ours.eq_ignore_ascii_case(name)),
+    /// The port is not compared, since a tunnel may have another.
+    fn is_known_as(&self, host: &str) -> bool {
+        let Ok(authority) = host.parse::<Authority>() else {
+            return false;
+        };
+        if host.contains('@') {
+            return false;
         }
+
+        let name = authority.host();
+        if let Ok(address) = name.trim_matches(['[', ']']).parse::<IpAddr>()
+            && (address.is_loopback() || address == self.address || self.address.is_unspecified())
+        {
+            return true;
+        }
+
+        let mut given = self.host_names.iter();
+        name.eq_ignore_ascii_case("localhost") || given.any(|ours| ours.eq_ignore_ascii_case(name))
     }
+
+    fn is_token_in(&self, request: &Request) -> bool {
+        let authorization = header(request, AUTHORIZATION).unwrap_or_default();
+        let Some((scheme, token)) = authorization.split_once(' ') else {
+            return false;
+        };
+        scheme.eq_ignore_ascii_case("bearer") && hash(token.as_bytes()) == self.token_sha256
+    }
+}
+
+fn is_origin_of(origin: &str, host: &str) -> bool {
+    origin.strip_prefix("http://") == Some(host) || origin.strip_prefix("https://") == Some(host)
+}
+
+/// One that is not text comes back empty, which no check accepts.
+fn header(request: &Request, name: HeaderName) -> Option<&str> {
+    let value = request.headers().get(name)?;
+    Some(value.to_str().unwrap_or_default())
 }

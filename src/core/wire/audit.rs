@@ -1,7 +1,8 @@
 //! The audit log's format, which the broker writes and `corvid-admin audit` reads.
 //!
-//! Each line is a JSON object that ends with `prev`, the SHA-256 of the whole line before it, and `sig`, an Ed25519
-//! signature of the line up to that key. So the newest signature vouches for every line before it.
+//! Each line is a JSON object that ends with `prev`, the SHA-256 of the whole line before it, and
+//! `sig`, an Ed25519 signature of the line up to that key. So the newest signature vouches for
+//! every line before it.
 
 use data_encoding::{BASE64, HEXLOWER};
 use ed25519_dalek::{Signature, VerifyingKey};
@@ -17,7 +18,8 @@ pub const CURRENT: &str = "audit.jsonl";
 pub const DOCTOR_LINE: &str = "true # doctor";
 const SIGNATURE_KEY: &str = ",\"sig\":\"";
 
-/// One line. A call has a line for each of `wait`, `start` and `end` that it reaches, and each repeats the one before.
+/// One line. A call has a line for each of `wait`, `start` and `end` that it reaches, and each
+/// repeats the one before.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(default)]
 pub struct Record {
@@ -27,7 +29,8 @@ pub struct Record {
     pub event: Event,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<CallId>,
-    /// The caller's profile, or its Unix user if it has none. For an operator's action, the operator's Unix user.
+    /// The caller's profile, or its Unix user if it has none. For an operator's action, the
+    /// operator's Unix user.
     pub profile: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub task: Option<String>,
@@ -44,7 +47,8 @@ pub struct Record {
     pub class: Option<Class>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub sudo: bool,
-    /// It stands for a whole `--each`. `host` lists the hosts, and each has records of its own too.
+    /// It stands for a whole `--each`. `host` lists the hosts, and each has records of its own
+    /// too.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub fleet: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -109,6 +113,20 @@ pub struct Head {
     pub hash: String,
 }
 
+impl Event {
+    /// The call that it is a record of was still under way.
+    pub fn is_before_end(self) -> bool {
+        matches!(self, Event::Wait | Event::Start)
+    }
+}
+
+/// A line's number, without parsing the rest. It is the second key of every line.
+pub fn seq_of(line: &[u8]) -> Option<u64> {
+    let second_key = line.splitn(3, |&byte| byte == b',').nth(1)?;
+    let digits = second_key.strip_prefix(b"\"seq\":")?;
+    str::from_utf8(digits).ok()?.parse().ok()
+}
+
 pub fn hash(line: &[u8]) -> String {
     HEXLOWER.encode(&Sha256::digest(line))
 }
@@ -116,20 +134,21 @@ pub fn hash(line: &[u8]) -> String {
 /// Adds `sig` to a JSON object.
 pub fn signed(json: &str, sign: impl FnOnce(&[u8]) -> Option<[u8; 64]>) -> Option<String> {
     let body = json.strip_suffix('}')?;
-    Some(format!(
-        "{body}{SIGNATURE_KEY}{}\"}}",
-        BASE64.encode(&sign(body.as_bytes())?)
-    ))
+    let signature = BASE64.encode(&sign(body.as_bytes())?);
+    Some(format!("{body}{SIGNATURE_KEY}{signature}\"}}"))
 }
 
 pub fn is_signed(line: &str, key: &VerifyingKey) -> bool {
-    let check = || {
-        let (body, encoded) = line.strip_suffix("\"}")?.rsplit_once(SIGNATURE_KEY)?;
-        key.verify_strict(
-            body.as_bytes(),
-            &Signature::from_slice(&BASE64.decode(encoded.as_bytes()).ok()?).ok()?,
-        )
-        .ok()
+    let Some((body, signature)) = split_signature(line) else {
+        return false;
     };
-    check().is_some()
+    key.verify_strict(body.as_bytes(), &signature).is_ok()
+}
+
+/// The last `sig` counts, and nothing may follow it, so no part of a line goes unsigned.
+fn split_signature(line: &str) -> Option<(&str, Signature)> {
+    let (body, encoded) = line.strip_suffix("\"}")?.rsplit_once(SIGNATURE_KEY)?;
+    let bytes = BASE64.decode(encoded.as_bytes()).ok()?;
+    let signature = Signature::from_slice(&bytes).ok()?;
+    Some((body, signature))
 }

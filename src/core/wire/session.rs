@@ -1,12 +1,17 @@
-//! The operator's session: each end proves the passphrase against the other's challenge, and it never crosses.
+//! The operator's session: each end proves the passphrase against the other's challenge, and it
+//! never crosses.
 //!
 //! 1. The broker sends a [`Greeting`].
-//! 2. The operator sends its own challenge, and an empty message sealed with the key made from both.
-//! 3. The broker answers with an empty sealed message, or with nothing sealed if the first did not open.
+//! 2. The operator sends its own challenge, and an empty message sealed with the key made from
+//!    both.
+//! 3. The broker answers with an empty sealed message, or with nothing sealed if the first did not
+//!    open.
 //!
-//! All later messages are sealed too, so a process that sits between the two can neither read nor add one.
+//! All later messages are sealed too, so a process that sits between the two can neither read nor
+//! add one.
 
 use std::io;
+use std::ops::RangeInclusive;
 
 use argon2::{Algorithm, Argon2, Params, Version};
 use chacha20poly1305::aead::Aead;
@@ -19,7 +24,10 @@ use sha2::Sha256;
 
 use crate::os::{self, Locked};
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
+/// From this version on, the steps above, the request to stop and its answer are the same. So an
+/// upgraded `corvid-admin` can stop the broker that it finds running.
+pub const OLDEST_STOPPABLE: u32 = 1;
 /// The longest message of an established session.
 pub const MAX_MESSAGE: usize = 128 << 20;
 
@@ -40,37 +48,51 @@ pub struct Greeting {
 
 pub struct Session {
     key: Locked,
-    is_broker: bool,
-    sent: u64,
-    received: u64,
+    sending: Nonces,
+    receiving: Nonces,
+}
+
+/// The nonces of one direction. Each names its sender and its turn, so a message that is sent back,
+/// repeated or moved does not open.
+struct Nonces {
+    sender: End,
+    used: u64,
+}
+
+#[derive(Clone, Copy)]
+enum End {
+    Operator = 0,
+    Broker = 1,
 }
 
 impl Kdf {
-    const MEMORY_KIB: u32 = 64 * 1024;
-    const PASSES: u32 = 3;
+    const MEMORY_KIB: RangeInclusive<u32> = 64 * 1024..=4 << 20;
+    const PASSES: RangeInclusive<u32> = 3..=64;
 
     pub fn fresh() -> Kdf {
         Kdf {
-            memory_kib: Kdf::MEMORY_KIB,
-            passes: Kdf::PASSES,
+            memory_kib: *Kdf::MEMORY_KIB.start(),
+            passes: *Kdf::PASSES.start(),
             salt: os::random(),
         }
     }
 
     pub fn master(&self, passphrase: &str) -> Result<Locked, String> {
-        // A false broker could ask for cheap costs, to make the operator's proof quick to guess from.
-        if !(Kdf::MEMORY_KIB..=4 << 20).contains(&self.memory_kib)
-            || !(Kdf::PASSES..=64).contains(&self.passes)
-        {
+        // A false broker could ask for cheap costs, to make the operator's proof quick to guess
+        // from.
+        if !Kdf::MEMORY_KIB.contains(&self.memory_kib) || !Kdf::PASSES.contains(&self.passes) {
             return Err(
-                "the vault's key derivation settings are out of range: it is damaged, or not ours"
+                "the vault's key derivation settings are out of range: it is damaged, or \
+                        not ours"
                     .into(),
             );
         }
+
         let params = Params::new(self.memory_kib, self.passes, 1, Some(32))
             .map_err(|error| error.to_string())?;
-        let mut master = Locked::zeroed(32).map_err(|error| error.to_string())?;
         let argon2 = Argon2::new(Algorithm::Argon2id, Version::V0x13, params);
+
+        let mut master = Locked::zeroed(32).map_err(|error| error.to_string())?;
         scrubbed(|| argon2.hash_password_into(passphrase.as_bytes(), &self.salt, &mut master))
             .map_err(|error| error.to_string())?;
         Ok(master)
@@ -83,6 +105,7 @@ pub fn scrubbed<T>(work: impl FnOnce() -> T) -> T {
     fn below<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
+
     let result = below(work);
     zeroize::zeroize_stack::<{ 64 * 1024 }>();
     result
@@ -97,46 +120,57 @@ pub fn derive(master: &[u8], purpose: &[&[u8]]) -> io::Result<Locked> {
 }
 
 impl Session {
+    /// `broker` and `operator` are the two ends' challenges.
     pub fn new(
         master: &[u8],
         broker: &[u8; 32],
         operator: &[u8; 32],
         is_broker: bool,
     ) -> io::Result<Session> {
+        if is_broker {
+            Session::for_broker(master, broker, operator)
+        } else {
+            Session::for_operator(master, broker, operator)
+        }
+    }
+
+    pub fn for_broker(master: &[u8], broker: &[u8; 32], operator: &[u8; 32]) -> io::Result<Self> {
         Ok(Session {
-            key: derive(master, &[b"operator session", broker, operator])?,
-            is_broker,
-            sent: 0,
-            received: 0,
+            key: session_key(master, broker, operator)?,
+            sending: Nonces::of(End::Broker),
+            receiving: Nonces::of(End::Operator),
+        })
+    }
+
+    pub fn for_operator(master: &[u8], broker: &[u8; 32], operator: &[u8; 32]) -> io::Result<Self> {
+        Ok(Session {
+            key: session_key(master, broker, operator)?,
+            sending: Nonces::of(End::Operator),
+            receiving: Nonces::of(End::Broker),
         })
     }
 
     pub fn seal(&mut self, message: &impl Serialize) -> io::Result<ByteBuf> {
-        let (plain, nonce) = (
-            serde_json::to_vec(message)?,
-            next_nonce(self.is_broker, &mut self.sent),
-        );
-        scrubbed(|| {
+        let cleartext = serde_json::to_vec(message)?;
+        let nonce = self.sending.take();
+
+        let sealed = scrubbed(|| {
             self.cipher()?
-                .encrypt(&nonce.into(), &plain[..])
-                .map(ByteBuf::from)
+                .encrypt(&nonce.into(), &cleartext[..])
                 .map_err(io::Error::other)
-        })
+        })?;
+        Ok(sealed.into())
     }
 
     pub fn open<T: DeserializeOwned>(&mut self, sealed: &[u8]) -> io::Result<T> {
-        let nonce = next_nonce(!self.is_broker, &mut self.received);
-        let forged = |_| {
-            io::Error::new(
-                io::ErrorKind::PermissionDenied,
-                "the other end does not know the passphrase",
-            )
-        };
-        Ok(serde_json::from_slice(&scrubbed(|| {
+        let nonce = self.receiving.take();
+
+        let cleartext = scrubbed(|| {
             self.cipher()?
                 .decrypt(&nonce.into(), sealed)
-                .map_err(forged)
-        })?)?)
+                .map_err(|_| forged())
+        })?;
+        Ok(serde_json::from_slice(&cleartext)?)
     }
 
     fn cipher(&self) -> io::Result<ChaCha20Poly1305> {
@@ -144,9 +178,53 @@ impl Session {
     }
 }
 
-fn next_nonce(from_broker: bool, count: &mut u64) -> [u8; 12] {
-    let mut nonce = [u8::from(from_broker); 12];
-    nonce[4..].copy_from_slice(&count.to_be_bytes());
-    *count += 1;
-    nonce
+/// It has a challenge of each end in it, so neither can be played an earlier session.
+fn session_key(master: &[u8], broker: &[u8; 32], operator: &[u8; 32]) -> io::Result<Locked> {
+    derive(master, &[b"operator session", broker, operator])
+}
+
+fn forged() -> io::Error {
+    io::Error::new(
+        io::ErrorKind::PermissionDenied,
+        "the other end does not know the passphrase",
+    )
+}
+
+impl Nonces {
+    fn of(sender: End) -> Nonces {
+        Nonces { sender, used: 0 }
+    }
+
+    fn take(&mut self) -> [u8; 12] {
+        let mut nonce = [self.sender as u8; 12];
+        nonce[4..].copy_from_slice(&self.used.to_be_bytes());
+        self.used += 1;
+        nonce
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn operator() -> Session {
+        Session::for_operator(&[1; 32], &[2; 32], &[3; 32]).unwrap()
+    }
+
+    #[test]
+    fn a_message_opens_once_and_only_at_the_other_end() {
+        let mut broker = Session::for_broker(&[1; 32], &[2; 32], &[3; 32]).unwrap();
+        let sealed = operator().seal(&7).unwrap();
+
+        assert!(operator().open::<u8>(&sealed).is_err());
+        assert_eq!(broker.open::<u8>(&sealed).unwrap(), 7);
+        assert!(broker.open::<u8>(&sealed).is_err());
+    }
+
+    #[test]
+    fn cheaper_costs_than_our_own_are_refused() {
+        let mut kdf = Kdf::fresh();
+        kdf.passes -= 1;
+        assert!(kdf.master("passphrase").is_err());
+    }
 }
