@@ -55,7 +55,7 @@ pub fn run(home: &Home, command: PolicyCommand) -> Result<(), Failure> {
         } => say(include_str!("../../policy/schema/corvid.schema.json").trim_end()),
         PolicyCommand::Schema {
             file: SchemaOf::Role,
-        } => say(include_str!("../../policy/schema/role.schema.json").trim_end()),
+        } => say(format!("{:#}", crate::core::policy::role_schema())),
     }
 }
 

@@ -144,8 +144,8 @@ pub fn names_a_key(member: &str) -> bool {
         ".npmrc",
     ];
     let ordinary = Spared {
-        patterns: ordinary.map(String::from).into(),
-        env_files: false,
+        lifted_patterns: ordinary.map(String::from).into(),
+        lifts_env_files: false,
     };
     CLOSED.covering(Path::new(member), &ordinary).is_some()
 }

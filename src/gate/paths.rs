@@ -11,7 +11,7 @@ use std::task::{Context, Poll, Waker};
 
 use crate::core::line::Refusal;
 use crate::core::policy::server::{Found, Kind, Listing, Server};
-use crate::core::policy::{Bounds, PathUse, Spared, extend_lexically, in_home};
+use crate::core::policy::{Bounds, PathUse, Spared, Usable, extend_lexically, in_home};
 use crate::os::{self, Account};
 
 /// A path that passed. Grants are made on `file`, so that swapping the name afterwards gains nothing.
@@ -43,10 +43,9 @@ pub fn check(
         home: Path::new("/"),
         acting_as: None,
     };
-    let is_usable =
-        at_once(roots.check(&server, &path.to_string_lossy(), path_use, spared, &found))?;
+    let usable = at_once(roots.check(&server, &path.to_string_lossy(), path_use, spared, &found))?;
     Ok(Checked {
-        file: if is_usable { file } else { None },
+        file: if usable == Usable::Whole { file } else { None },
         real: found.real,
         link: found.link,
         kind: found.kind,

@@ -10,9 +10,9 @@ use russh_sftp::protocol::{FileAttributes, OpenFlags, StatusCode};
 use super::Caller;
 use super::remote::{Remote, has_status, kind_of};
 use crate::core::line::Refusal;
-use crate::core::policy::Permit;
 use crate::core::policy::file::{FileOp, Part, Sent, Verb};
 use crate::core::policy::server::Kind;
+use crate::core::policy::{Permit, Usable};
 use crate::core::wire::entry::Entry;
 use crate::core::wire::link::Input;
 use crate::core::wire::{Ending, Failure, Outcome, Stream};
@@ -44,10 +44,10 @@ pub async fn run(
     let check = async {
         let bounds = remote.bounds(permit.role()).await?;
         let found = remote.find_one(&remote.home.join(&op.path)).await;
-        let is_usable = bounds
+        let usable = bounds
             .check(&remote, &op.path, op.path_use(), &op.spared(), &found)
             .await?;
-        if !is_usable && op.verb != (Verb::Stat { follow: false }) {
+        if usable == Usable::NameOnly && op.verb != (Verb::Stat { follow: false }) {
             return Err(bounds.outside(&op.path).into());
         }
         Ok(found.real.to_string_lossy().into_owned())

@@ -16,7 +16,7 @@ use crate::core::policy::resolve::Resolution;
 use crate::core::policy::server::{Found, Kind};
 use crate::core::policy::{
     Action, Arg, Bounds, Builtin, Class, GlobBudget, OWN_TEMP, PROGRAM_FOLDERS, PathUse, Permit,
-    Spared, Step, Test, extend_lexically, in_home,
+    Spared, Step, Test, Usable, extend_lexically, in_home,
 };
 use crate::core::secrets::REDACTED;
 use crate::core::secrets::stream::Hider;
@@ -303,7 +303,7 @@ impl<'a> Shell<'a> {
     ) -> Result<String, Ending> {
         let bounds = self.bounds().await?;
         let found = self.remote.find_one(&self.cwd.join(typed)).await;
-        let is_usable = bounds
+        let usable = bounds
             .check(&self.remote, typed, path_use, spared, &found)
             .await?;
         if let (Some(shown), Some(step)) = (&self.shown, step) {
@@ -315,7 +315,7 @@ impl<'a> Shell<'a> {
             _ if kind != Kind::Folder => {}
             // Nothing here can keep a program from the denied names in a tree, or from following a link out of it.
             PathUse::Tree => return Err(only_confined(typed).into()),
-            _ if !is_usable => return Err(bounds.outside(typed).into()),
+            _ if usable == Usable::NameOnly => return Err(bounds.outside(typed).into()),
             _ => {}
         }
 

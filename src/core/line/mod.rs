@@ -1,8 +1,10 @@
 //! Text to [`Script`]: a closed subset of shell. Whatever is not modelled here is refused.
 
 mod braces;
+mod cursor;
 mod limits;
 mod parse;
+mod quoting;
 mod refusal;
 #[cfg(test)]
 mod tests;

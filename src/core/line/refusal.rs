@@ -2,7 +2,12 @@
 
 use std::fmt;
 
-use super::visible;
+use super::text::visible;
+
+/// How many characters of each line are shown.
+const MAX_WORD: usize = 120;
+const MAX_REASON: usize = 400;
+const MAX_HINT: usize = 700;
 
 /// The offending word, the reason and the nearest allowed form: three lines at most.
 #[derive(Debug, Clone, PartialEq)]
@@ -29,18 +34,16 @@ impl Refusal {
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "refused: {}\n  why: {}",
-            clipped(&self.word, 120),
-            clipped(&self.reason, 400)
-        )?;
-        self.hint
-            .iter()
-            .try_for_each(|hint| write!(f, "\n  try: {}", clipped(hint, 700)))
+        write!(f, "refused: {}", clipped(&self.word, MAX_WORD))?;
+        write!(f, "\n  why: {}", clipped(&self.reason, MAX_REASON))?;
+        if let Some(hint) = &self.hint {
+            write!(f, "\n  try: {}", clipped(hint, MAX_HINT))?;
+        }
+        Ok(())
     }
 }
 
+/// Any of the three lines may quote the caller, who must not be able to add a line of their own.
 fn clipped(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}...", visible(&text[..end])),

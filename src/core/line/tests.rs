@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::core::eval::text_of;
 
 fn words(line: &str) -> Vec<String> {
     parse(line)
@@ -169,15 +170,27 @@ fn shell_like() -> impl Strategy<Value = String> {
         .prop_map(|atoms| atoms.concat())
 }
 
+fn is_inert(word: &Word) -> bool {
+    word.glob().is_none() && !word.starts_at_home() && !word.has_run_time_value()
+}
+
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn an_accepted_line_has_the_words_that_bash_and_dash_give_it(typed in shell_like()) {
         let arguments = format!("first {typed}");
-        if let Ok(script) = parse(&arguments) && let [command] = script.commands().collect::<Vec<_>>()[..] {
-            let ours: Vec<_> = command.words.iter().map(|word| crate::core::eval::text_of(word, 0)).collect();
+        if let Ok(script) = parse(&arguments)
+            && let [command] = script.commands().collect::<Vec<_>>()[..]
+        {
+            let ours: Vec<_> = command.words.iter().map(|word| text_of(word, 0)).collect();
             prop_assert_eq!(&ours, &shell_words_of("/bin/bash", &arguments));
+
             // dash has no {a,b} lists.
             if !(typed.contains('{') && (typed.contains(',') || typed.contains(".."))) {
                 prop_assert_eq!(&ours, &shell_words_of("/bin/dash", &arguments));
@@ -186,12 +199,14 @@ proptest! {
     }
 
     #[test]
-    fn quoting_then_parsing_gives_the_argv_back(rest in prop::collection::vec(prop_oneof!["[^\\x00]{0,6}", shell_like()], 0..5)) {
+    fn quoting_then_parsing_gives_the_argv_back(
+        rest in prop::collection::vec(prop_oneof!["[^\\x00]{0,6}", shell_like()], 0..5),
+    ) {
         let argv = [vec!["program".to_string()], rest].concat();
         let line = quote_all(&argv);
         prop_assert_eq!(words(&line), argv);
+
         let script = parse(&line).unwrap();
-        let inert = |word: &Word| word.glob().is_none() && !word.starts_at_home() && !word.has_run_time_value();
-        prop_assert!(script.commands().flat_map(|command| &command.words).all(inert));
+        prop_assert!(script.commands().flat_map(|command| &command.words).all(is_inert));
     }
 }

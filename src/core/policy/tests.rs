@@ -3,7 +3,7 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::packs::PACKS;
+use super::role::packs::PACKS;
 use super::*;
 
 fn role(text: &str) -> Arc<Role> {
@@ -20,6 +20,15 @@ fn error(text: &str) -> String {
 
 fn command(keys: &str) -> String {
     format!("[commands.x]\nclass = 'read'\n{keys}\n")
+}
+
+fn repeatable(cases: u32) -> ProptestConfig {
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 /// Each argument, with the use of its path if it is one.
@@ -115,7 +124,8 @@ fn a_refusal_names_the_word_in_three_lines() {
 
 #[test]
 fn a_placeholder_is_one_argument_of_its_type() {
-    let keys = "run = 'p {a} {text} --at={n} {c} {p}'\nparams = { n = { min = 1, max = 9 }, c = { one_of = ['x'] }, p = { pattern = 'a|b' } }";
+    let keys = "run = 'p {a} {text} --at={n} {c} {p}'\nparams = { n = { min = 1, max = 9 }, \
+                c = { one_of = ['x'] }, p = { pattern = 'a|b' } }";
     let role = role(&command(keys));
     assert!(judge(&role, "p w 'a /b' --at=9 x b").is_ok());
     for wrong in [
@@ -134,7 +144,8 @@ fn a_placeholder_is_one_argument_of_its_type() {
 #[test]
 fn the_highest_class_wins_and_sudo_is_admin() {
     let role = role(
-        "sudo_reads = true\n[commands.a]\nrun = 'p {word}'\nclass = 'read'\n[commands.b]\nrun = 'p go'\nclass = 'write'",
+        "sudo_reads = true\n[commands.a]\nrun = 'p {word}'\nclass = 'read'\n\
+         [commands.b]\nrun = 'p go'\nclass = 'write'",
     );
     let class = |line| judge(&role, line).unwrap().class();
     assert_eq!(
@@ -316,10 +327,9 @@ fn every_pack_holds_to_its_examples() {
                         path == "/var/tmp" && template.name.starts_with("packages.dnf")
                     });
             assert!(harmless || !pack.in_inspect, "{name} is no read");
-            template
-                .params
-                .values()
-                .for_each(|param| param.validate().unwrap());
+            for param in template.params.values() {
+                param.validate().unwrap();
+            }
         }
     }
     assert!(report.errors.is_empty(), "{}", report.errors.join("\n"));
@@ -330,7 +340,8 @@ fn every_pack_holds_to_its_examples() {
 fn every_pack_has_checks_that_a_role_with_it_accepts() {
     for pack in &PACKS {
         let role = role(&format!(
-            "packs = ['{}']\nread = ['~/a b']\nwrite = ['/srv/x']\nservices = ['app']\nurls = ['http://127.0.0.1/']",
+            "packs = ['{}']\nread = ['~/a b']\nwrite = ['/srv/x']\nservices = ['app']\n\
+             urls = ['http://127.0.0.1/']",
             pack.name
         ));
         let trials = role.trials();
@@ -405,26 +416,43 @@ fn check_flags_risky_templates_and_failing_examples() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(repeatable(3000))]
 
-    /// An independent reading of the same options: whatever `tool` would open must have been typed as a path.
     #[test]
-    fn no_file_operand_escapes_its_type(words in prop::collection::vec(prop::sample::select(vec!["-a", "-e", "-f", "-ae", "-af", "-fp", "-ep", "--file", "--", "p", "q", "-n", "1"]), 0..7)) {
+    fn no_file_operand_escapes_its_type(
+        words in prop::collection::vec(prop::sample::select(TOOL_WORDS), 0..7),
+    ) {
         if let Ok(permit) = judge(&role(TOOL), &format!("tool {}", words.join(" "))) {
-            let (mut opened, mut operands, mut has_pattern, mut rest) = (0, 0, false, words.iter());
-            while let Some(&word) = rest.next() {
-                has_pattern |= ["-e", "-ae", "-ep"].contains(&word);
-                opened += usize::from(["-f", "-af", "-fp", "--file"].contains(&word));
-                match word {
-                    "--" => operands += rest.by_ref().count(),
-                    "-e" | "-f" | "-ae" | "-af" | "--file" | "-n" => _ = rest.next(),
-                    word => operands += usize::from(!word.starts_with('-')),
-                }
-            }
-            let typed = permit.runs().flat_map(|run| &run.args).filter(|arg| arg.path.is_some()).count();
-            prop_assert_eq!(typed, opened + operands - usize::from(!has_pattern));
+            let args = permit.runs().flat_map(|run| &run.args);
+            let typed = args.filter(|arg| arg.path.is_some()).count();
+            prop_assert_eq!(typed, files_that_tool_opens(&words));
         }
     }
+}
+
+const TOOL_WORDS: &[&str] = &[
+    "-a", "-e", "-f", "-ae", "-af", "-fp", "-ep", "--file", "--", "p", "q", "-n", "1",
+];
+
+/// An independent reading of the options of `tool`.
+fn files_that_tool_opens(words: &[&str]) -> usize {
+    let mut opened = 0;
+    let mut operands = 0;
+    let mut has_pattern = false;
+
+    let mut rest = words.iter();
+    while let Some(&word) = rest.next() {
+        has_pattern |= ["-e", "-ae", "-ep"].contains(&word);
+        opened += usize::from(["-f", "-af", "-fp", "--file"].contains(&word));
+        match word {
+            "--" => operands += rest.by_ref().count(),
+            "-e" | "-f" | "-ae" | "-af" | "--file" | "-n" => {
+                rest.next();
+            }
+            word => operands += usize::from(!word.starts_with('-')),
+        }
+    }
+    opened + operands - usize::from(!has_pattern)
 }
 
 #[test]
@@ -442,7 +470,7 @@ fn a_time_that_only_just_overflows_is_an_error() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(repeatable(2000))]
 
     /// An agent's proposal is such text, and the broker compiles it.
     #[test]

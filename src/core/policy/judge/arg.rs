@@ -87,7 +87,10 @@ impl Arg {
 
         // This only refuses early. The server judges every path again by where it leads, and only
         // it can tell where a `..` does.
-        let is_opened = matches!(self.path, Some(PathUse::Read | PathUse::Tree | PathUse::Write));
+        let is_opened = matches!(
+            self.path,
+            Some(PathUse::Read | PathUse::Tree | PathUse::Write)
+        );
         if is_opened
             && !word.text.contains("..")
             && let Some(pattern) = deny.covering(Path::new(self.path_text()), spared)

@@ -19,7 +19,9 @@ const NAMES: &[&str] = &[
 ];
 
 const COMPARISONS: &[&str] = &["=", "==", "!=", "-eq", "-ne", "-lt", "-le", "-gt", "-ge"];
-const FILE_TESTS: &[char] = &['e', 'f', 'd', 'r', 'w', 'x', 's', 'L', 'h', 'S', 'p', 'b', 'c'];
+const FILE_TESTS: &[char] = &[
+    'e', 'f', 'd', 'r', 'w', 'x', 's', 'L', 'h', 'S', 'p', 'b', 'c',
+];
 
 const TEST_FORMS: &str = "[ -f PATH ] (or -e -d -r -w -x -s -L -S -p -b -c), [ A = B ], \
                           [ $? -eq 0 ], joined by && or ||";

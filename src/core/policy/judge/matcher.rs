@@ -305,7 +305,9 @@ impl<'a> Scan<'a> {
     /// The item of each operand.
     fn assign_operands(&self) -> Result<Vec<&'a Item>, Miss<'a>> {
         let all = self.template.items.iter();
-        let items: Vec<_> = all.filter(|item| !self.saw_any(&item.replaced_by)).collect();
+        let items: Vec<_> = all
+            .filter(|item| !self.saw_any(&item.replaced_by))
+            .collect();
 
         let fits = |item: &Item, operand: usize| self.fits(item, self.operands[operand]);
         match operands::assign(&items, self.operands.len(), fits) {

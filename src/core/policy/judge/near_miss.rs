@@ -142,7 +142,11 @@ impl Nearest<'_> {
             return None;
         }
 
-        let mut all: Vec<_> = self.tried.iter().filter_map(|each| each.subcommand()).collect();
+        let mut all: Vec<_> = self
+            .tried
+            .iter()
+            .filter_map(|each| each.subcommand())
+            .collect();
         all.dedup();
         if all.is_empty() {
             return None;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::arg::Arg;
 use super::builtin::Builtin;
 use super::file::{self, FileOp};
+use super::hints;
 use super::prefix::{self, Prefix};
 use super::run::judge_run;
 use super::select::{RunAs, best_match};
 use super::step::{Action, Run, Step};
-use super::hints;
 use crate::core::line::{self, Command, Pipeline, Refusal, Script, Streams, Word};
 use crate::core::policy::{Class, PathUse, Role};
 
@@ -68,7 +68,11 @@ fn judge_pipeline(
 fn judge_command(role: &Role, command: Command) -> Result<Step, Refusal> {
     let Command { words, streams } = command;
     let (prefix, rest) = prefix::split(&words)?;
-    let run_as = if prefix.sudo { RunAs::Root } else { RunAs::Account };
+    let run_as = if prefix.sudo {
+        RunAs::Root
+    } else {
+        RunAs::Account
+    };
 
     let action = judge_action(role, run_as, &rest[0].text, &rest[1..])?;
     if let Some(input) = &streams.input {

@@ -100,7 +100,8 @@ fn judge_inner(role: &Role, outer: &mut Run, place: Range<usize>) -> Result<(), 
         || !found.args.iter().all(names_only_found_paths)
     {
         let reason = "only a plain read of the found files, written {}, can be started this way";
-        let hint = "-exec ls -l {} +, -exec grep -l WORD {} +, or list the files and then name them";
+        let hint =
+            "-exec ls -l {} +, -exec grep -l WORD {} +, or list the files and then name them";
         return Err(Refusal::new(name, reason).hint(hint));
     }
 

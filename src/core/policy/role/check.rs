@@ -114,13 +114,17 @@ pub(crate) fn run_examples(role: &Arc<Role>, template: &Template, report: &mut R
             Ok(permit) => format!("is matched by {} instead", permit.templates().join(", ")),
             Err(refusal) => format!("is refused at `{}`: {}", refusal.word, refusal.reason),
         };
-        report.fail(&format!("{name}: `{line}` should be accepted, but {problem}"));
+        report.fail(&format!(
+            "{name}: `{line}` should be accepted, but {problem}"
+        ));
     }
 
     for line in &template.refuses {
         if let Ok(permit) = judge(role, line) {
             let by = permit.templates().join(", ");
-            report.fail(&format!("{name}: `{line}` should be refused, but {by} accepts it"));
+            report.fail(&format!(
+                "{name}: `{line}` should be refused, but {by} accepts it"
+            ));
         }
     }
 }
@@ -209,10 +213,14 @@ fn program_risks(template: &Template, lists: &Lists) -> Vec<String> {
         _ => "it can do all that its class may",
     };
     if runs_one_of(template, INTERPRETERS) {
-        risks.push(format!("an interpreter runs code that the agent writes, and {guard}"));
+        risks.push(format!(
+            "an interpreter runs code that the agent writes, and {guard}"
+        ));
     }
     if runs_one_of(template, WRAPPERS) {
-        risks.push(format!("a wrapper can start a program that the agent names, and {guard}"));
+        risks.push(format!(
+            "a wrapper can start a program that the agent names, and {guard}"
+        ));
     }
     risks
 }

@@ -25,7 +25,9 @@ impl FileOp {
             return Err(self.refusal(reason).hint(NAME_THE_FILE));
         }
         if self.replaces_nothing() {
-            return Err(self.refusal("it exists").hint("--overwrite, or another name"));
+            return Err(self
+                .refusal("it exists")
+                .hint("--overwrite, or another name"));
         }
         Ok(())
     }

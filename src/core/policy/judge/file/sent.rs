@@ -26,4 +26,3 @@ impl PartialEq for Sent {
         self.length == other.length && self.crc.clone().finalize() == other.crc.clone().finalize()
     }
 }
-
