@@ -8,7 +8,10 @@ macro_rules! read_all {
     ($message:ty, $bytes:expr) => {{
         let mut rest = $bytes;
         while let Ok(Some(message)) = read::<$message>(&mut rest, MAX_FRAME) {
-            assert_eq!(read(&mut &encode(&message)[..], MAX_FRAME).unwrap(), Some(message));
+            assert_eq!(
+                read(&mut &encode(&message)[..], MAX_FRAME).unwrap(),
+                Some(message)
+            );
         }
     }};
 }

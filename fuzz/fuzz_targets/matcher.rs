@@ -5,8 +5,11 @@ use std::sync::{Arc, LazyLock};
 
 use corvid::core::policy::{Class, Role, Source, judge};
 
-static ROLE: LazyLock<Arc<Role>> =
-    LazyLock::new(|| Role::parse("fuzz", Source::new("fuzz", "packs = ['inspect']")).unwrap().into());
+static ROLE: LazyLock<Arc<Role>> = LazyLock::new(|| {
+    Role::parse("fuzz", Source::new("fuzz", "packs = ['inspect']"))
+        .unwrap()
+        .into()
+});
 
 libfuzzer_sys::fuzz_target!(|line: &str| match judge(&ROLE, line) {
     Ok(permit) => assert_eq!(permit.class(), Class::Read),

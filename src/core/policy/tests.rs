@@ -183,7 +183,8 @@ fn a_url_cannot_leave_its_prefix() {
 #[test]
 fn deny_patterns_match_whole_components() {
     let role = role(
-        "deny = ['*.sql', 'config/secret', '/srv/*/private/**']\ndeny_except = ['.env.example', 'a.sql']",
+        "deny = ['*.sql', 'config/secret', '/srv/*/private/**']\n\
+         deny_except = ['.env.example', 'a.sql']",
     );
     let denied = |path: &str| {
         role.deny
@@ -479,7 +480,8 @@ proptest! {
         options in r"(-{1,2}[aé]?|\{a\}|\[\{b\}\]|-\{int\}|\[| ){0,5}",
         example in r"(a|-|é|=| |--|\{\}){0,8}",
     ) {
-        let text = command(&format!("run = '{run}'\noptions = ['{options}']\naccepts = ['a {example}']"));
+        let keys = format!("run = '{run}'\noptions = ['{options}']\naccepts = ['a {example}']");
+        let text = command(&keys);
         match Role::parse("test", Source::new("test.toml", &text)) {
             Ok(role) => prop_assert_eq!(check::check(&role.into()).examples, 1),
             Err(error) => prop_assert!(error.to_string().starts_with("test.toml:")),

@@ -65,8 +65,8 @@ impl Arg {
         self.word.glob()
     }
 
-    /// Fails if a glob has matched more paths than there is a place for. The others would land where
-    /// the template judged a different argument.
+    /// Fails if a glob has matched more paths than there is a place for. The others would land
+    /// where the template judged a different argument.
     pub fn check_count(&self, matches: usize) -> Result<(), Refusal> {
         if matches > 1 && !self.in_list {
             let reason = format!("it matches {matches} paths, and one is wanted here");

@@ -31,7 +31,8 @@ impl Operand<'_> {
         self.rank == Rank::Last && takes_a_folder && !replaces_it && !self.names_its_folder_first()
     }
 
-    /// Whether the command may change what this folder already holds. Any program may, but for these.
+    /// Whether the command may change what this folder already holds. Any program may, but for
+    /// these.
     pub fn may_reach_inside(&self) -> bool {
         let means_the_link = self.is_link && !self.arg.word.text.ends_with(['/', '.']);
 

@@ -81,8 +81,8 @@ impl Resolution {
         Err(refusal)
     }
 
-    /// Checks a path of `step` at the moment of its use. Earlier commands of the line may have taken
-    /// a long time, in which a link could be pointed elsewhere.
+    /// Checks a path of `step` at the moment of its use. Earlier commands of the line may have
+    /// taken a long time, in which a link could be pointed elsewhere.
     pub fn check_shown(
         &self,
         permit: &Permit,

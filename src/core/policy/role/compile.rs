@@ -208,7 +208,7 @@ impl<'a> Lineage<'a> {
             }
         }
 
-        // A cache is the one thing that a read may write, so no role can give itself one.
+        // Even a read may write its cache, so no role can give itself one.
         if let Some(prefix) = self.nearest(|spec| &spec.cache) {
             if origin == Origin::Role {
                 let message = "only a pack has `cache`: use class = \"write\" and a `write:` need";

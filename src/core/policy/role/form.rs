@@ -1,4 +1,4 @@
-//! A role's own template as a form with typed fields, and the line that a filled-in form stands for.
+//! A role's own template as a form with typed fields, and the line that a filled-in one means.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
