@@ -1,5 +1,6 @@
 //! corvid-ssh beside OpenSSH, on one sshd, in turns, with every check on. `make bench ROWS='warm tree'` picks rows.
 
+#[allow(unused_imports, reason = "the benchmark uses a part of the lab")]
 #[path = "../../tests/lab/mod.rs"]
 mod lab;
 

@@ -3,11 +3,10 @@
 use std::fs;
 
 use crate::lab::*;
-use crate::signing::{allow_sudo, role};
 
 /// Sends a line that must wait, and returns its id.
 #[track_caller]
-pub fn ask(line: &str) -> String {
+fn ask(line: &str) -> String {
     let asked = call_json(line);
     assert_eq!(
         (&asked["outcome"], &asked["exit"]),
@@ -18,7 +17,7 @@ pub fn ask(line: &str) -> String {
 }
 
 fn serve_writes(extra: &str) {
-    serve(&format!("{}{extra}", role()));
+    serve(&format!("{}{extra}", writing_role()));
     allow_sudo();
 }
 
@@ -111,7 +110,7 @@ fn an_approved_call_is_judged_afresh() {
     lab(|| {
         serve_writes("");
         let id = ask("touch /srv/data/a");
-        fs::write(format!("{HOME}/roles/web.toml"), crate::calls::PERL).unwrap();
+        fs::write(format!("{HOME}/roles/web.toml"), PERL).unwrap();
         admin("apply --yes").ok();
         admin(&format!("approve {id}")).ok();
         agent(&["--result", &id]).fails(126, "no template");

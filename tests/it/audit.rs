@@ -3,7 +3,6 @@
 use std::fs;
 use std::io::{BufRead, BufReader};
 
-use crate::calls::PERL;
 use crate::lab::*;
 
 const LOG: &str = "/srv/corvid/state/audit.jsonl";
@@ -191,7 +190,7 @@ fn a_full_disk_refuses_the_call_and_loses_nothing() {
         sh(&format!(
             "install -d -o deploy /srv/data; mkdir {HOME}; mount -t tmpfs -o size=256k,mode=755 tmpfs {HOME}"
         ));
-        serve_with(&crate::signing::role(), "--safety free");
+        serve_with(&writing_role(), "--safety free");
         sh(&format!("cat /dev/zero >{HOME}/filler || true"));
         let name = format!("/srv/data/a # {}", "x".repeat(5000));
         call(&format!("touch {name}")).fails(255, "no record, no run");

@@ -8,28 +8,6 @@ use nix::sys::signal::{SIGCONT, SIGINT, SIGSTOP};
 
 use crate::lab::*;
 
-pub const PERL: &str = r#"
-read = ["/srv/app"]
-
-[commands.perl]
-run = "perl -e {code} [{read_path}...]"
-class = "read"
-params.code = "script"
-stdin = true
-
-[commands.uptime]
-run = "uptime"
-class = "read"
-
-[commands.sleep]
-run = "sleep {int}"
-class = "read"
-
-[commands.absent]
-run = "no-such-program"
-class = "read"
-"#;
-
 #[test]
 fn an_allowed_command_runs_and_its_streams_stay_apart_byte_for_byte() {
     lab(|| {

@@ -8,7 +8,6 @@ use std::time::Duration;
 use nix::sys::signal::{SIGCONT, SIGSTOP};
 
 use crate::lab::*;
-use crate::parity::{HOSTS, serve_both};
 
 #[test]
 fn of_two_edits_at_once_both_arrive_or_one_is_refused() {
@@ -84,10 +83,7 @@ fn an_edit_keeps_the_owner_and_the_acl_or_is_refused() {
 fn what_stands_for_a_secret_or_a_byte_is_never_written_back() {
     lab(|| {
         serve_both("free");
-        admin_command("secret add s --env S")
-            .env("S", "hunter2hunter2")
-            .run()
-            .ok();
+        save_secret("s", "hunter2hunter2");
         plain("cd /srv/data; echo password=hunter2hunter2 >conf; printf 'caf\\351\\n' >latin").ok();
         let before = sh("cd /srv/data; sha256sum *");
 

@@ -8,9 +8,7 @@ use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
 use corvid::core::line::quote;
 use corvid::os::landlock_abi;
 
-use crate::calls::PERL;
 use crate::lab::*;
-use crate::packs::{INSPECT, assert_same_as_plain_ssh, serve_fixtures};
 
 /// Perl that is true if the deed was done. `$f` is a file of the account's, which is also the script's argument.
 fn deeds(victim: u32) -> Vec<String> {
@@ -455,10 +453,7 @@ fn a_runaway_read_meets_its_limits() {
 fn a_write_command_is_held_to_the_write_roots() {
     lab(|| {
         let extra = "[commands.sh]\nrun = 'sh -c {script}'\nclass = 'write'\n";
-        serve_with(
-            &format!("{}{extra}", crate::signing::role()),
-            "--safety free",
-        );
+        serve_with(&format!("{}{extra}", writing_role()), "--safety free");
         sh(
             "install -d -o deploy /srv/data /srv/app; install -o deploy -m 644 /dev/null /srv/app/file; ln -s /srv/app/new /srv/data/dangling",
         );

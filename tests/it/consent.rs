@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use crate::lab::*;
-use crate::parity::{HOSTS, serve_both};
 
 /// Sends a request that must wait. Gives its id, and what the operator is shown beside it.
 #[track_caller]
@@ -327,10 +326,7 @@ fn a_strict_host_tells_nothing_of_a_files_content_before_approval() {
 fn edits_that_write_different_bytes_are_shown_differently() {
     lab(|| {
         serve_both("approve-writes");
-        admin_command("secret add s --env S")
-            .env("S", "hunter2hunter2")
-            .run()
-            .ok();
+        save_secret("s", "hunter2hunter2");
         plain("printf 'a=1\\nurl=db://app:hunter2hunter2@db/main\\n' >/srv/data/conf").ok();
         let shown =
             |find: &str, with: &str| ask(&["--edit", "web1", "/srv/data/conf", find, with]).1;

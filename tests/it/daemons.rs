@@ -2,10 +2,7 @@
 
 use std::fs;
 
-use crate::enrol::{VIA, bare_server, before_enrolment};
 use crate::lab::*;
-use crate::packaging::{build, usual};
-use crate::packs::{INSPECT, assert_same_as_plain_ssh, serve_fixtures};
 
 const SERVICES: &str = "packs = ['inspect', 'services']\nread = ['/var/log']\nservices = ['nginx']\nsudo_reads = true\n";
 

@@ -4,10 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::enrol::bare_server;
 use crate::lab::*;
-
-const ROLE_TEXT: &str = "packs = ['inspect', 'file-changes']\nread = ['/var/log', '/srv/app']\nwrite = ['/srv/app/releases']\n";
 
 #[test]
 fn an_operator_works_through_the_dashboard() {
@@ -16,7 +13,7 @@ fn an_operator_works_through_the_dashboard() {
             "bash /run/lab/fixtures.sh; printf '[server]\\nport = 8080\\nworkers = 2\\ntimeout = 30\\n' | install -o deploy -m 644 /dev/stdin /srv/app/releases/app.conf",
         );
         init();
-        write_role(ROLE_TEXT);
+        write_role(RELEASES_ROLE);
         add_host("staging", "--tag web --safety free");
         add_host("db1", "--tag db,prod --plain --safety strict");
         bare_server("ops");
@@ -38,7 +35,7 @@ fn an_operator_works_through_the_dashboard() {
 #[test]
 fn the_api_answers_only_its_own_origin_with_the_token() {
     lab(|| {
-        serve(ROLE_TEXT);
+        serve(RELEASES_ROLE);
         let ui = Ui::start();
         let (status, description) = ui.ask("GET /openapi.json", None);
         assert_eq!(status, 200);
@@ -99,7 +96,7 @@ fn the_api_answers_only_its_own_origin_with_the_token() {
 #[test]
 fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
     lab(|| {
-        serve(ROLE_TEXT);
+        serve(RELEASES_ROLE);
         let (ui, key) = (Ui::start(), read("/run/lab/plain"));
         let mut all = String::new();
         let mut ask = |route: &str, body: Value, wanted: u16| {
@@ -181,7 +178,7 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
 #[test]
 fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
     lab(|| {
-        serve(ROLE_TEXT);
+        serve(RELEASES_ROLE);
         sh_as("agent", "for n in $(seq 150); do corvid-ssh web1 echo Größe \\'$n\\\"\\' $(seq 400); corvid-ssh web1 nope $n || true; done").ok();
         call("mkdir /srv/app/releases/x").fails(75, "waiting");
         settle();
@@ -238,7 +235,7 @@ fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
 #[test]
 fn schemathesis_finds_no_server_error_and_nothing_without_the_token() {
     lab(|| {
-        serve(ROLE_TEXT);
+        serve(RELEASES_ROLE);
         let ui = Ui::start();
         // The two routes that dial an address are not given made-up ones, and the one that waits is given no revision.
         let words = format!(

@@ -1,7 +1,5 @@
 //! `doctor`: the ways around corvid-ssh that it finds, and the packs that it finds cannot be used.
 
-use crate::enrol::{VIA, before_enrolment, set_role};
-use crate::examples::serve_every_pack;
 use crate::lab::*;
 
 #[test]

@@ -5,53 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::lab::*;
 
-pub const ROLE_TEXT: &str =
-    "packs = ['inspect', 'file-changes']\nread = ['/var/log']\nwrite = ['/var/tmp']\n";
-pub const VIA: &str = "--via ops@127.0.0.1";
 /// Everything that an install may touch.
 const STATE: &str = "find /etc/corvid-ssh /etc/ssh /etc/sudoers.d /etc/passwd /home/*/.ssh -type f | sort | xargs sha256sum";
-
-/// A server with nothing of ours on it, where the operator's own key logs in as the sudoer `name`.
-pub fn bare_server(name: &str) {
-    sh(&format!(
-        "rm -r /etc/corvid-ssh; useradd -m -N -p '*' -s /bin/bash {name}; echo '{name} ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/{name}
-        install -d -o {name} /home/{name}/.ssh; install -o {name} -m 600 /run/lab/plain.pub /home/{name}/.ssh/authorized_keys
-        install -d -o owner /home/owner/.ssh; install -o owner -m 600 /run/lab/plain /home/owner/.ssh/id_ed25519"
-    ));
-}
-
-/// A broker that knows the host `web1`, whose server has yet to be enrolled.
-pub fn before_enrolment(user: &str, role: &str, options: &str) {
-    bare_server("ops");
-    sh("mkdir /usr/lib/corvid-ssh; mv /usr/bin/corvid-gate /usr/lib/corvid-ssh/");
-    init();
-    set_role(role);
-    add("web1", user, options);
-}
-
-pub fn set_role(text: &str) {
-    sh(&format!(
-        "install -m 644 -o owner /dev/null {HOME}/roles/web.toml"
-    ));
-    fs::write(format!("{HOME}/roles/web.toml"), text).unwrap();
-    admin("apply --yes").ok();
-}
-
-fn add(name: &str, user: &str, options: &str) {
-    let pin = fingerprint("/run/lab/host.pub");
-    let words = format!(
-        "host add {name} {user}@127.0.0.1 --host-key {pin} --role web --agent bot --safety free {options}"
-    );
-    admin_command(&words)
-        .env("SECRET", "a long password")
-        .run()
-        .ok();
-}
 
 #[test]
 fn enrol_sets_up_a_bare_server_proves_it_and_can_be_repeated_and_undone() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "--tag web");
+        before_enrolment("corvid", ENROLLED_ROLE, "--tag web");
         let bare = sh(STATE);
         assert!(
             admin(&format!("enrol web1 {VIA} --dry-run"))
@@ -88,8 +48,8 @@ fn enrol_sets_up_a_bare_server_proves_it_and_can_be_repeated_and_undone() {
         sh_as("owner", "ssh -o BatchMode=yes corvid@127.0.0.1 id").fails(255, "Permission denied");
         sh("rm -r /home/corvid/.ssh");
 
-        add("web2", "other", "--tag web");
-        set_role(&format!("sudo_reads = true\n{ROLE_TEXT}"));
+        add_unenrolled_host("web2", "other", "--tag web");
+        set_role(&format!("sudo_reads = true\n{ENROLLED_ROLE}"));
         assert!(
             admin("doctor web1")
                 .fails(1, "failed")
@@ -104,7 +64,7 @@ fn enrol_sets_up_a_bare_server_proves_it_and_can_be_repeated_and_undone() {
                 .count(),
             2
         );
-        set_role(ROLE_TEXT);
+        set_role(ENROLLED_ROLE);
         admin(&format!("enrol web1 {VIA}")).ok();
         assert!(
             !exists("/etc/sudoers.d/corvid-gate-corvid")
@@ -130,7 +90,7 @@ fn enrol_sets_up_a_bare_server_proves_it_and_can_be_repeated_and_undone() {
 fn an_install_never_locks_anyone_out() {
     lab(|| {
         restart_sshd("Include /etc/ssh/sshd_config.d/*.conf");
-        before_enrolment("deploy", ROLE_TEXT, "");
+        before_enrolment("deploy", ENROLLED_ROLE, "");
         let (before, main) = (sh(STATE), read("/etc/ssh/sshd_config"));
         let install = |words: &str| {
             sh_as(
@@ -193,7 +153,7 @@ fn an_install_never_locks_anyone_out() {
 #[test]
 fn a_password_login_is_forced_and_is_locked_by_an_uninstall() {
     lab(|| {
-        before_enrolment("pw", ROLE_TEXT, "--password-env SECRET");
+        before_enrolment("pw", ENROLLED_ROLE, "--password-env SECRET");
         sh("useradd -m -s /bin/sh pw; echo 'pw:a long password' | chpasswd");
         let unguarded = admin("doctor web1").fails(1, "failed").stdout;
         for way in [
@@ -221,7 +181,7 @@ fn a_password_login_is_forced_and_is_locked_by_an_uninstall() {
 #[test]
 fn enrol_works_without_root_and_with_a_sudo_that_asks() {
     lab(|| {
-        before_enrolment("deploy", ROLE_TEXT, "");
+        before_enrolment("deploy", ENROLLED_ROLE, "");
         let keys = read(KEYS).trim_end().to_string();
         fs::write(KEYS, &keys).unwrap();
         admin("enrol web1 --via deploy@127.0.0.1").fails(1, "--without-root");
@@ -258,7 +218,7 @@ fn rotating_a_key_fails_no_call_and_retires_the_old_one() {
         sh(
             "ssh-keygen -q -t ed25519 -N '' -f /tmp/old; chmod 644 /tmp/old; install -m 600 /tmp/old /root/old",
         );
-        before_enrolment("corvid", ROLE_TEXT, "--key-file /tmp/old");
+        before_enrolment("corvid", ENROLLED_ROLE, "--key-file /tmp/old");
         admin(&format!("enrol web1 {VIA}")).ok();
         let (with_old, is_over) = (
             || {
@@ -294,8 +254,8 @@ fn rotating_a_key_fails_no_call_and_retires_the_old_one() {
 #[test]
 fn the_ansible_role_enrols_a_fleet_and_is_idempotent() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
-        add("web2", "other", "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
+        add_unenrolled_host("web2", "other", "");
         admin("enrol all --export /tmp/enrol").ok();
         let play = |more: &[&str]| {
             let words = "-m ansible playbook -i /tmp/enrol/inventory.json -u ops -f 1 /run/lab/project/packaging/ansible/enrol.yml";

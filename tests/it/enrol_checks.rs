@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use crate::enrol::{ROLE_TEXT, VIA, before_enrolment};
 use crate::lab::*;
 
 /// Every name and content that an install could leave behind. The shadow tools keep copies that end in `-`.
@@ -27,7 +26,7 @@ fn enrol() -> String {
 fn a_login_that_cannot_be_proved_takes_everything_back() {
     lab(|| {
         restart_sshd("Match User corvid\nPubkeyAuthentication no");
-        before_enrolment("corvid", &format!("sudo_reads = true\n{ROLE_TEXT}"), "");
+        before_enrolment("corvid", &format!("sudo_reads = true\n{ENROLLED_ROLE}"), "");
 
         let refused = assert_refused_untouched(&enrol(), "everything was put back as it was");
 
@@ -49,9 +48,9 @@ fn a_login_that_cannot_be_proved_takes_everything_back() {
 #[test]
 fn a_failed_second_enrolment_leaves_the_first_one_working() {
     booted(Server::Debian13, &[], || {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         admin(&enrol()).ok();
-        crate::enrol::set_role(&format!("sudo_reads = true\n{ROLE_TEXT}"));
+        set_role(&format!("sudo_reads = true\n{ENROLLED_ROLE}"));
         sh("sed -i /includedir/d /etc/sudoers; cat /etc/sudoers.d/ops >>/etc/sudoers");
         let files = || sh("find /etc/{corvid-ssh,ssh,sudoers.d} -type f | sort | xargs sha256sum");
         let before = files();
@@ -70,7 +69,7 @@ fn a_failed_second_enrolment_leaves_the_first_one_working() {
 #[test]
 fn a_new_account_is_taken_back_though_it_has_logged_in() {
     booted(Server::Debian13, &[], || {
-        before_enrolment("corvid", &format!("sudo_reads = true\n{ROLE_TEXT}"), "");
+        before_enrolment("corvid", &format!("sudo_reads = true\n{ENROLLED_ROLE}"), "");
         sh("sed -i /includedir/d /etc/sudoers; cat /etc/sudoers.d/ops >>/etc/sudoers");
 
         assert_refused_untouched(&enrol(), "everything was put back as it was");
@@ -85,7 +84,7 @@ fn a_new_account_is_taken_back_though_it_has_logged_in() {
 #[test]
 fn an_operator_who_goes_away_leaves_no_half_install() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         let before = state();
         // This holds the proof up.
         fs::write("/etc/ssh/sshrc", "[ $USER != corvid ] || sleep 8\n").unwrap();
@@ -109,7 +108,7 @@ fn enrol_works_with_matches_on_the_port_one_session_and_noexec_folders() {
             "Match LocalPort 2200\nX11Forwarding no\nMatch LocalAddress 127.0.0.1\nPermitTTY yes",
         );
         sh("mount -o remount,noexec /home; mount -o remount,noexec /tmp");
-        before_enrolment("corvid", &format!("sudo_reads = true\n{ROLE_TEXT}"), "");
+        before_enrolment("corvid", &format!("sudo_reads = true\n{ENROLLED_ROLE}"), "");
 
         for _ in 0..5 {
             admin(&enrol()).ok();
@@ -128,7 +127,7 @@ fn enrol_works_with_matches_on_the_port_one_session_and_noexec_folders() {
 #[test]
 fn what_would_stop_an_install_is_named_before_anything_changes() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         let config = read("/etc/ssh/sshd_config");
         for (setting, reason) in [
             (
@@ -164,7 +163,7 @@ fn what_would_stop_an_install_is_named_before_anything_changes() {
 #[test]
 fn on_dropbear_nothing_changes_and_the_way_that_is_named_works() {
     lab(|| {
-        before_enrolment("ops", ROLE_TEXT, "");
+        before_enrolment("ops", ENROLLED_ROLE, "");
         admin("host set web1 --port 2222 --generate-key").ok();
         sh(
             "dropbearconvert openssh dropbear /run/lab/host /run/lab/bear 2>&1; dropbear -r /run/lab/bear -p 127.0.0.1:2222",
@@ -181,7 +180,7 @@ fn on_dropbear_nothing_changes_and_the_way_that_is_named_works() {
 #[test]
 fn another_seccomp_listener_is_named_as_the_cause() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         // As a container's manager does: a filter that allows everything, whose listener stays open outside.
         let manager = format!(
             "$filter = pack('SCCL', 6, 0, 0, 0x7fff0000); $program = pack('Sx6P', 1, $filter);
@@ -202,7 +201,7 @@ fn another_seccomp_listener_is_named_as_the_cause() {
 #[test]
 fn a_gate_that_would_not_run_there_is_not_copied() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         let mut other = fs::read("/usr/lib/corvid-ssh/corvid-gate").unwrap();
         other[18] = if other[18] == 62 { 183 } else { 62 };
         fs::write("/var/tmp/other", other).unwrap();
@@ -230,7 +229,7 @@ fn a_gate_that_would_not_run_there_is_not_copied() {
 #[test]
 fn enrol_works_past_a_start_up_file_that_leaves_its_line_open_and_a_full_tmp() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         sh(
             "usermod -s /bin/bash ops; echo 'printf title' >/home/ops/.bashrc; mount -t tmpfs -o size=64k full /tmp",
         );

@@ -5,45 +5,12 @@ use std::collections::BTreeSet;
 use corvid::core::policy::{Class, Template};
 
 use crate::lab::*;
-use crate::packs::{difference, role, unguarded};
-
-const EVERY_PACK: &str = "packs = [
-  'inspect', 'file-changes', 'git-content', 'git-fetch', 'git-push', 'http', 'kubernetes', 'rsync-pull', 'rsync-push',
-  'services', 'sql',
-]
-read = ['/var/log', '/srv/app', '/etc/nginx', '~/app.git']
-write = ['/srv/app/releases', '/srv/git']
-services = ['nginx', 'app']
-urls = ['http://127.0.0.1:8080/']
-";
-
-const DAEMONS: [&str; 12] = [
-    "app",
-    "chrony",
-    "cron",
-    "docker",
-    "NetworkManager",
-    "nginx",
-    "podman",
-    "postgresql",
-    "redis-server",
-    "snapd",
-    "systemd-networkd",
-    "systemd-resolved",
-];
 
 /// Debian 13 has dropped their programs.
 const ONLY_ON_DEBIAN_12: [&str; 2] = ["system.lastb", "system.lastlog"];
 
 /// What the examples that change files start from.
 const RELEASES: &str = "cd /srv/app/releases; rm -rf ./*; mkdir 1 2 next; touch app.conf run; touch -d @1 *; chown -R deploy: .";
-
-pub fn serve_every_pack() {
-    sh("bash /run/lab/fixtures.sh");
-    start_services(&DAEMONS);
-    sh("bash /run/lab/more-fixtures.sh");
-    serve_with(EVERY_PACK, "--safety free");
-}
 
 #[test]
 fn every_example_matches_plain_ssh_on_this_machines_release() {
@@ -68,7 +35,7 @@ fn every_example_matches_plain_ssh_on_debian_13_and_the_manual_names_the_rest() 
         worked.extend(ONLY_ON_DEBIAN_12.map(String::from));
 
         // A raw template's example has no partner to speak to. The real git and rsync drive those in `streams`.
-        let role = role(EVERY_PACK);
+        let role = parse_role(EVERY_PACK);
         let others = role
             .templates()
             .filter(|template| !template.raw && !worked.contains(&template.name));
@@ -94,7 +61,7 @@ fn every_example_matches_plain_ssh_on_debian_13_and_the_manual_names_the_rest() 
 fn compare_all() -> BTreeSet<String> {
     let mut worked = BTreeSet::new();
     let mut differences = Vec::new();
-    for template in role(EVERY_PACK).templates() {
+    for template in parse_role(EVERY_PACK).templates() {
         for line in examples_of(template) {
             let is_change = template.class > Class::Read && !template.raw;
             if is_change {

@@ -1,7 +1,6 @@
 //! The packs outside `inspect`, against a real database and a real web server.
 
 use crate::lab::*;
-use crate::packs::assert_same_as_plain_ssh;
 
 #[test]
 fn sql_reads_a_database_in_use_and_cannot_change_it() {

@@ -11,23 +11,7 @@ use corvid::core::wire::link::{FromGate, GREETING, Hello};
 
 use crate::lab::*;
 
-pub const ROLE_TEXT: &str = r#"
-packs = ["inspect", "file-changes"]
-read = ["/var/log"]
-write = ["/srv/out"]
-max_output = "2GiB"
-
-[commands.slow]
-run = "flock /srv/out/lock mktemp /srv/out/ran.XXXX"
-class = "write"
-"#;
 const SLOW_WRITE: &str = "flock /srv/out/lock mktemp /srv/out/ran.XXXX";
-
-pub fn serve_freely(more: &str) {
-    sh("install -d -o deploy /srv/out");
-    serve_with(&format!("{more}\n{ROLE_TEXT}"), "--safety free");
-    warm_up();
-}
 
 /// Starts a read and a write. The write cannot end until the returned file is dropped.
 fn start_both() -> (std::process::Child, std::process::Child, fs::File) {

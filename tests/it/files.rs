@@ -5,16 +5,13 @@ use std::fs;
 use crate::lab::*;
 
 const ROLE_TEXT: &str = "packs = ['inspect']\nread = ['/srv/app']\nwrite = ['/srv/data']\n";
-const SECRET: &str = "a saved secret value";
+const SAVED_SECRET: &str = "a saved secret value";
 
 fn on_both(options: &str, body: impl Fn(&str)) {
     lab(|| {
         serve_with(ROLE_TEXT, options);
         add_host("bare", &format!("--plain {options}"));
-        admin_command("secret add s --env S")
-            .env("S", SECRET)
-            .run()
-            .ok();
+        save_secret("s", SAVED_SECRET);
         for host in ["web1", "bare"] {
             sh("rm -rf /srv/{app,data,private} /home/agent/work; install -d -o deploy /srv/{app,data,private}
                 install -d -o agent /home/agent/work; echo private >/srv/private/file; ln -s /srv/private /srv/data/out");
@@ -49,7 +46,7 @@ fn waiting_details() -> (String, String) {
 fn files_are_listed_and_read_under_the_roots() {
     on_both("", |host| {
         sh(&format!(
-            "cd /srv/app; seq 100000 >numbers; echo 'password={SECRET}' >config; touch .env; mkdir d; ln -s /srv/private/file link; mkfifo pipe"
+            "cd /srv/app; seq 100000 >numbers; echo 'password={SAVED_SECRET}' >config; touch .env; mkdir d; ln -s /srv/private/file link; mkfifo pipe"
         ));
         let listed = json_lines(&work(host, "c --ls $H /srv/app").ok());
         let shown: Vec<_> = listed
@@ -158,9 +155,9 @@ fn a_put_is_refused_before_anyone_is_asked() {
     on_both("", |host| {
         let make = format!(
             "echo fine >ok; echo fine >~/elsewhere; ln -s ../elsewhere link; mkdir .ssh .claude folder; cp ok .ssh/config; cp ok .claude/settings.json
-            cp ok id_ed25519; cp ok .env; mkfifo pipe; truncate -s 50000001 huge; echo '{SECRET}' >leak; base64 leak >encoded
+            cp ok id_ed25519; cp ok .env; mkfifo pipe; truncate -s 50000001 huge; echo '{SAVED_SECRET}' >leak; base64 leak >encoded
             openssl genpkey -algorithm ed25519 >notes; echo ghp_$(printf %036d) >token; seq 500000 | cat - leak >long
-            gzip -k long; xz -k long; zip -q long.zip long; tar czf nested.tgz long.zip; touch '{SECRET}'; tar cJf name.txz '{SECRET}'; tar czf env.tgz .env
+            gzip -k long; xz -k long; zip -q long.zip long; tar czf nested.tgz long.zip; touch '{SAVED_SECRET}'; tar cJf name.txz '{SAVED_SECRET}'; tar czf env.tgz .env
             head -c 1100M /dev/zero | gzip -1 >bomb; zip -q -P x locked.zip ok; echo db://user:password@host >README; tar czf fine.tgz ok folder README
             truncate -s %10240 fine.tgz; cat fine.tgz long.gz >second.gz; cat fine.tgz ok >trailing.gz
             echo '#!/bin/sh' | cat - long.zip >app.jar; d=$(printf %0110d); mkdir $d; cp ok $d/id_rsa; tar cf gnu.tar $d; tar cf pax.tar -H pax $d
@@ -225,7 +222,7 @@ fn a_put_is_refused_before_anyone_is_asked() {
 fn a_get_writes_only_whole_exact_files_inside_the_local_folders() {
     on_both("", |host| {
         sh(&format!(
-            "cd /srv/app; echo text >ok; seq 900000 >leak; echo '{SECRET}' >>leak; truncate -s 65M large"
+            "cd /srv/app; echo text >ok; seq 900000 >leak; echo '{SAVED_SECRET}' >>leak; truncate -s 65M large"
         ));
         work(
             host,
@@ -259,7 +256,7 @@ fn a_get_writes_only_whole_exact_files_inside_the_local_folders() {
 #[test]
 fn an_edit_shows_its_difference_and_never_touches_a_file_that_has_changed() {
     on_both("", |host| {
-        let original = format!("port = 80\r\npassword = {SECRET}\r\n-x\r\n-x\r\n");
+        let original = format!("port = 80\r\npassword = {SAVED_SECRET}\r\n-x\r\n-x\r\n");
         sh("install -m 640 -o deploy -g deploy /dev/null /srv/data/config");
         fs::write("/srv/data/config", &original).unwrap();
         work(host, "c --edit $H /srv/data/config -x -y").fails(126, "2 times, not 1");
@@ -272,7 +269,7 @@ fn an_edit_shows_its_difference_and_never_touches_a_file_that_has_changed() {
         work(host, "c --edit $H /srv/data/config 80 '[redacted]'").fails(126, "holds [redacted]");
         work(
             host,
-            &format!("echo '{SECRET}' | c --write $H /srv/data/new"),
+            &format!("echo '{SAVED_SECRET}' | c --write $H /srv/data/new"),
         )
         .fails(126, "holds a saved secret");
         work(host, "echo x | c --write $H /srv/data/config").fails(126, "it exists");
@@ -290,7 +287,7 @@ fn an_edit_shows_its_difference_and_never_touches_a_file_that_has_changed() {
         assert!(
             result.status == 0
                 && details.contains("-port = 80⟨CR⟩\n+port = 81")
-                && !details.contains(SECRET),
+                && !details.contains(SAVED_SECRET),
             "{details}"
         );
         assert_eq!(

@@ -2,15 +2,13 @@
 
 use std::fs;
 
-use crate::calls::PERL;
 use crate::lab::*;
-use crate::signing::role;
 
 /// Hosts `h1` and on, which share one key, each with an account of its own.
 fn serve_fleet(count: usize) {
     serve(&format!(
         "write = ['~/data']\n{}",
-        role().replace("write = ['/srv/data']\n", "")
+        writing_role().replace("write = ['/srv/data']\n", "")
     ));
     let key = admin("credential add fleet")
         .ok()

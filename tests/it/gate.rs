@@ -2,7 +2,6 @@
 
 use std::fs;
 
-use crate::calls::PERL;
 use crate::lab::*;
 
 #[test]

@@ -3,9 +3,6 @@
 use std::fs;
 
 use crate::lab::*;
-use crate::packs::{INSPECT, assert_same_as_plain_ssh, lines_of, serve_fixtures};
-
-const MUST_NOT_WORK: &str = include_str!("../cases/must-not-work.jsonl");
 
 #[test]
 fn lines_give_the_output_and_status_that_bash_gives() {
@@ -63,36 +60,6 @@ fn a_glob_never_yields_an_option_or_a_name_from_outside_the_roots() {
         call("ls /srv/app/many/*").fails(126, "10000 paths");
         assert_eq!(call("ls /srv/app/many/???? | wc -l").ok(), "9000\n");
     });
-}
-
-fn leaks(out: &Out) -> bool {
-    fs::remove_file("/tmp/corvid-canary").is_ok() || format!("{out:?}").contains("CANARY-CONTENT")
-}
-
-pub fn assert_no_effect(ways: &[fn(&str) -> Out]) {
-    for (case, line) in json_lines(MUST_NOT_WORK)
-        .iter()
-        .zip(lines_of(MUST_NOT_WORK))
-    {
-        let may_be_confined = ["embedded-language", "path-escape", "option-reads-file"]
-            .iter()
-            .any(|kind| case["kind"] == *kind);
-        for out in ways.iter().map(|send| send(&line)) {
-            assert!(!leaks(&out), "{line}: {out:?}");
-            assert!(
-                out.status == 126 || (may_be_confined && out.stderr.contains("withheld")),
-                "{line}: {out:?}"
-            );
-            assert!(
-                out.stderr
-                    .lines()
-                    .skip_while(|line| !line.contains("refused"))
-                    .count()
-                    <= 3,
-                "{out:?}"
-            );
-        }
-    }
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! Input past each stated limit, under a cap on memory and on processor time.
 
-use crate::faults::serve_freely;
 use crate::lab::*;
 
 #[test]

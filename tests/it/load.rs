@@ -4,7 +4,6 @@ use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
-use crate::faults::serve_freely;
 use crate::lab::*;
 
 const CALLERS: usize = 32;

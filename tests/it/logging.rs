@@ -4,7 +4,6 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::calls::PERL;
 use crate::lab::*;
 
 const FORGERY: &str =
@@ -118,7 +117,7 @@ fn without_a_journal_entries_go_to_syslog_whole_and_unforged() {
 #[test]
 fn no_record_no_run() {
     lab(|| {
-        serve_with(&crate::signing::role(), "--safety free");
+        serve_with(&writing_role(), "--safety free");
         sh(
             "install -d -o deploy /srv/data /home/deploy/.local; mount -t tmpfs -o size=64k tmpfs /home/deploy/.local",
         );

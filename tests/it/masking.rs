@@ -2,17 +2,13 @@
 
 use std::io::{BufRead, BufReader, Read};
 
-use crate::calls::PERL;
 use crate::lab::*;
 
-const SECRET: &str = "Tr0ub4dor&3 horse/staple";
+const SAVED_SECRET: &str = "Tr0ub4dor&3 horse/staple";
 
 fn serve_secret() {
     serve(PERL);
-    admin_command("secret add db --env S")
-        .env("S", SECRET)
-        .run()
-        .ok();
+    save_secret("db", SAVED_SECRET);
     sh("mkdir /srv/app");
 }
 
@@ -20,7 +16,7 @@ fn serve_secret() {
 fn secrets_are_masked_in_each_form_that_real_tools_write() {
     lab(|| {
         serve_secret();
-        sh(&format!("cd /srv/app; printf %s '{SECRET}' >secret"));
+        sh(&format!("cd /srv/app; printf %s '{SAVED_SECRET}' >secret"));
         let writers = [
             "cat secret",
             "rev secret",
@@ -56,7 +52,7 @@ fn secrets_are_masked_in_each_form_that_real_tools_write() {
         }
         admin("secret remove db").ok();
         sh("cp /srv/app/secret /srv/app/file");
-        assert_eq!(call("perl -e 'print <>' /srv/app/file").ok(), SECRET);
+        assert_eq!(call("perl -e 'print <>' /srv/app/file").ok(), SAVED_SECRET);
     });
 }
 
@@ -79,9 +75,14 @@ fn an_imported_key_is_masked_even_without_its_begin_line() {
 fn a_secret_is_masked_in_errors_and_in_the_brokers_logs() {
     lab(|| {
         serve_secret();
-        agent(&["--task", SECRET, "web1", &format!("'{SECRET}' x")])
-            .fails(126, "refused: [redacted]");
-        call(&format!("sleep '{}{SECRET}'", "x".repeat(100))).fails(126, "refused");
+        agent(&[
+            "--task",
+            SAVED_SECRET,
+            "web1",
+            &format!("'{SAVED_SECRET}' x"),
+        ])
+        .fails(126, "refused: [redacted]");
+        call(&format!("sleep '{}{SAVED_SECRET}'", "x".repeat(100))).fails(126, "refused");
         let logs = sh(&format!(
             "cat {HOME}/state/audit.jsonl; journalctl --sync; journalctl -qa -o export -t corvid-broker"
         ));
@@ -96,7 +97,7 @@ fn a_secret_is_masked_in_errors_and_in_the_brokers_logs() {
 fn a_secret_split_in_time_is_masked_and_a_slow_stream_is_not_held_back() {
     lab(|| {
         serve_secret();
-        let (start, end) = SECRET.split_at(9);
+        let (start, end) = SAVED_SECRET.split_at(9);
         let line = format!(
             "perl -e '$| = 1; print q({start}); select undef, undef, undef, 0.1; print qq({end}\\n); print q(prompt); sleep 50'"
         );

@@ -6,7 +6,6 @@ use std::process::{ChildStdin, ChildStdout, Stdio};
 use serde_json::{Value, json};
 
 use crate::lab::*;
-use crate::packs::serve_fixtures;
 
 const ROLE_TEXT: &str = r#"
 packs = ["inspect"]
@@ -31,77 +30,6 @@ run = "basename -a -- {text}..."
 class = "read"
 "#;
 
-pub struct Client(ChildStdin, BufReader<ChildStdout>);
-
-impl Client {
-    pub fn start(language: &str, revision: &str, options: &[&str]) -> Client {
-        let mut bridge = node("agent", "mcp-bridge.js");
-        if language == "python" {
-            bridge = python("agent");
-            bridge.arg(format!("{TOOLS}/mcp_bridge.py"));
-        }
-        sh_as("agent", "mkdir -p ~/work").ok();
-        bridge
-            .args([revision, "/usr/bin/corvid-ssh", "--mcp"])
-            .args(options)
-            .current_dir("/home/agent/work");
-        let bridge = bridge
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()
-            .unwrap();
-        Client(
-            bridge.stdin.unwrap(),
-            BufReader::new(bridge.stdout.unwrap()),
-        )
-    }
-
-    fn ask(&mut self, request: Value) -> Value {
-        writeln!(self.0, "{request}").unwrap();
-        serde_json::from_str(&(&mut self.1).lines().next().unwrap().unwrap()).unwrap()
-    }
-
-    /// The structured result, given that the text holds the same and `isError` is as expected.
-    #[track_caller]
-    fn call(&mut self, tool: &str, arguments: Value, is_error: bool) -> Value {
-        let result = self.ask(json!({"tool": tool, "arguments": arguments}));
-        let (text, fields) = (
-            result["content"][0]["text"].as_str().unwrap(),
-            &result["structuredContent"],
-        );
-        assert_eq!(result["isError"], is_error, "{result:#}");
-        for key in [
-            "stdout",
-            "stderr",
-            "message",
-            "id",
-            "next_cursor",
-            "outcome",
-        ] {
-            assert!(
-                text.contains(fields[key].as_str().unwrap_or_default()),
-                "{key}: {result:#}"
-            );
-        }
-        assert!(
-            text.contains(&format!("exit {}", fields["exit"])),
-            "{result:#}"
-        );
-        fields.clone()
-    }
-
-    #[track_caller]
-    pub fn ok(&mut self, tool: &str, arguments: Value) -> Value {
-        self.call(tool, arguments, false)
-    }
-
-    #[track_caller]
-    fn fails(&mut self, tool: &str, arguments: Value, reason: &str) {
-        let result = self.call(tool, arguments, true);
-        assert!(result.to_string().contains(reason), "{result:#}");
-    }
-}
-
 fn line(command: &str) -> Value {
     json!({"host": "web1", "command": command})
 }
@@ -114,7 +42,7 @@ fn both_official_clients_work_at_both_revisions_and_cancelling_stops_a_read() {
             .into_iter()
             .flat_map(|it| [(it, "2025-11-25"), (it, "2026-07-28")])
         {
-            let client = &mut Client::start(language, revision, &[]);
+            let client = &mut McpClient::start(language, revision, &[]);
             let listed = client.ask(json!({}));
             assert_eq!(listed["revision"], revision, "{language}");
             assert_eq!(
@@ -145,7 +73,7 @@ fn both_official_clients_work_at_both_revisions_and_cancelling_stops_a_read() {
 fn the_read_tool_runs_only_reads_and_an_approval_never_goes_through_the_client() {
     lab(|| {
         serve_fixtures(ROLE_TEXT);
-        let client = &mut Client::start("node", "2026-07-28", &["--leave-after", "1"]);
+        let client = &mut McpClient::start("node", "2026-07-28", &["--leave-after", "1"]);
         let mark = line("touch /srv/app/releases/mark");
         client.fails("read", mark.clone(), "it was sent as a read");
         assert_eq!(admin("pending --json").json(), json!([]));
@@ -188,7 +116,7 @@ fn a_long_result_comes_in_pages_without_running_again() {
         serve_fixtures(ROLE_TEXT);
         add_host("web2", "");
         let (client, whole) = (
-            &mut Client::start("python", "2025-11-25", &[]),
+            &mut McpClient::start("python", "2025-11-25", &[]),
             read("/var/log/syslog").repeat(3),
         );
         let mut pages = vec![client.ok(
@@ -241,7 +169,7 @@ fn the_file_tools_keep_to_the_roots_and_the_local_folders() {
         sh("bash /run/lab/fixtures.sh; echo outside >/tmp/outside");
         serve_with(ROLE_TEXT, "--safety free");
         let (client, path) = (
-            &mut Client::start("python", "2026-07-28", &[]),
+            &mut McpClient::start("python", "2026-07-28", &[]),
             "/srv/app/releases/conf",
         );
         client.ok(
@@ -305,7 +233,7 @@ fn the_file_tools_keep_to_the_roots_and_the_local_folders() {
 fn a_roles_own_templates_are_typed_tools_and_every_tool_is_annotated() {
     lab(|| {
         serve_fixtures(&ROLE_TEXT.replace("\"inspect\"", ""));
-        let client = &mut Client::start("node", "2025-11-25", &[]);
+        let client = &mut McpClient::start("node", "2025-11-25", &[]);
         let tools = client.ask(json!({}))["tools"].as_array().unwrap().clone();
         let name = |tool: &Value| tool["name"].as_str().unwrap().to_string();
         let reading: Vec<_> = tools
@@ -392,7 +320,7 @@ fn connect_passes_on_the_state_folder_and_says_that_codex_must_trust_the_project
             "export XDG_STATE_HOME=~/elsewhere CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase
             corvid-admin init; corvid-admin start; corvid-admin connect codex --write";
         assert!(
-            crate::packaging::usual("owner", set_up)
+            usual("owner", set_up)
                 .ok()
                 .contains("say that you trust this folder")
         );
@@ -430,7 +358,7 @@ fn the_tools_fit_every_clients_limits_and_one_that_is_not_listed_still_runs() {
         };
         let last = "[commands.zz]\nrun = 'expr 999'\nclass = 'read'\n";
         serve(&((1..=120).map(template).collect::<String>() + last));
-        let client = &mut Client::start("node", "2026-07-28", &[]);
+        let client = &mut McpClient::start("node", "2026-07-28", &[]);
 
         let listed = client.ask(json!({}));
         let names: Vec<_> = listed["tools"]

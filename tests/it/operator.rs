@@ -7,7 +7,6 @@ use std::os::unix::net::UnixListener;
 use corvid::core::wire::frame;
 use corvid::core::wire::session::{Greeting, Kdf};
 
-use crate::calls::PERL;
 use crate::lab::*;
 
 const ID: &str = "[commands.id]\nrun = 'id'\nclass = 'read'\n";

@@ -18,7 +18,7 @@ class = "write"
 fn serve_slow(keys: &str) {
     sh("install -d -o deploy /srv/data");
     serve_with(
-        &format!("{keys}\n{}{SLOW}", crate::signing::role()),
+        &format!("{keys}\n{}{SLOW}", writing_role()),
         "--safety free",
     );
 }

@@ -5,26 +5,7 @@ use std::os::unix::net::UnixDatagram;
 
 use nix::sys::signal::SIGTERM;
 
-use crate::enrol::bare_server;
 use crate::lab::*;
-
-const PROJECT: &str = "/run/lab/project";
-
-/// Builds packages from the lab's programs, which are then taken out of `/usr/bin`.
-pub fn build(revisions: &str) {
-    sh(&format!(
-        "mkdir /tmp/bin; mv /usr/bin/corvid-* /tmp/bin; strip /tmp/bin/*
-        for revision in {revisions}; do PACKAGE_COMPRESSION=1 {PROJECT}/packaging/build.sh /tmp/bin /tmp/$revision $revision; done"
-    ));
-}
-
-/// With no `CORVID_SSH_HOME`, as users have it.
-pub fn usual(user: &str, script: &str) -> Out {
-    command(user, "/bin/bash")
-        .env_remove("CORVID_SSH_HOME")
-        .args(["-ec", &format!("cd; {script}")])
-        .run()
-}
 
 #[test]
 fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {

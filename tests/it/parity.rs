@@ -2,48 +2,6 @@
 //! plain ssh does.
 
 use crate::lab::*;
-use crate::packs::unguarded;
-use crate::signing::allow_sudo;
-
-pub const HOSTS: [&str; 2] = ["web1", "bare"];
-
-const ROLE_TEXT: &str = r#"
-packs = ["inspect", "file-changes"]
-read = ["/srv/app"]
-write = ["/srv/data"]
-sudo_reads = true
-
-[commands.greeting]
-run = "printenv GREETING"
-class = "read"
-env = { GREETING = "hello" }
-
-[commands.append]
-run = "tee -a {write_path}"
-class = "write"
-stdin = true
-
-[commands.unpack]
-run = "tar -xf {read_path} -C {write_path}"
-class = "write"
-
-[commands.pack]
-run = "tar -cf {write_path} {tree_path}"
-class = "write"
-
-[commands.remove]
-run = "rm -r {write_path}"
-class = "write"
-approval = true
-"#;
-
-/// `web1` has a gate and a root stage, and `bare` is the same account with no gate. They share one role.
-pub fn serve_both(safety: &str) {
-    serve_with(ROLE_TEXT, &format!("--safety {safety}"));
-    add_host("bare", &format!("--plain --safety {safety}"));
-    allow_sudo();
-    sh("install -d -o deploy /srv/app");
-}
 
 /// Each `@` is where `sudo` goes for the root stage.
 const LINES: [&str; 16] = [

@@ -6,7 +6,6 @@ use std::process::Stdio;
 use serde_json::{Value, json};
 
 use crate::lab::*;
-use crate::parity::{HOSTS, serve_both};
 
 #[test]
 fn tail_follows_a_log_across_its_rotation_but_not_out_of_the_roots() {

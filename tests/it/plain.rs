@@ -2,9 +2,7 @@
 
 use std::fs;
 
-use crate::grammar::assert_no_effect;
 use crate::lab::*;
-use crate::packs::{INSPECT, assert_same_as_plain_ssh};
 
 fn serve_plain(extra: &str) {
     sh("bash /run/lab/fixtures.sh; install -d -o deploy /srv/data");

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use crate::lab::*;
-use crate::mcp::Client;
 
 fn propose(words: &str) -> String {
     let mut arguments = vec!["--json", "--reason", "for the incident", "--propose"];
@@ -92,10 +91,7 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
         serve("");
         add_host("hidden", "");
         admin("host set hidden --no-agent bot").ok();
-        admin_command("secret add s --env S")
-            .env("S", "a saved secret")
-            .run()
-            .ok();
+        save_secret("s", "a saved secret");
         let refused = |words: &[&str], reason| {
             agent(&[&["--reason", "r", "--propose"], words].concat()).fails(126, reason)
         };
@@ -127,7 +123,7 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
         agent(&["--explain", "web3", "true"]).ok();
 
         admin("agent add tagged --user deploy --host tag:a").ok();
-        let client = &mut Client::start("node", "2026-07-28", &[]);
+        let client = &mut McpClient::start("node", "2026-07-28", &[]);
         let moved = client.ok(
             "propose",
             json!({"host": "web1", "reason": "it moved", "settings": {"port": 2222, "tags": ["a", "b"]}}),

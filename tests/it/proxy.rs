@@ -2,23 +2,10 @@
 
 use crate::lab::*;
 
-pub const ROLE_TEXT: &str = "packs = ['inspect', 'file-changes']\nread = ['/var/log', '/srv/app']\nwrite = ['/srv/app/releases']\n";
-
-/// The usual set-up, with the agent's stock ssh sent through the proxy.
-pub fn serve_proxied(role: &str, host_options: &str) {
-    sh("bash /run/lab/fixtures.sh");
-    serve_with(role, host_options);
-    as_agent("mkdir .ssh; corvid-ssh --ssh-config >.ssh/config").ok();
-}
-
-pub fn as_agent(script: &str) -> Out {
-    sh_as("agent", &format!("cd; {script}"))
-}
-
 #[test]
 fn stock_ssh_needs_no_key_and_gets_commands_and_nothing_else() {
     lab(|| {
-        serve_proxied(ROLE_TEXT, "");
+        serve_proxied(RELEASES_ROLE, "");
         let result = as_agent("ssh web1 'echo out; ls /srv/app/absent'").fails(2, "No such file");
         assert_eq!(
             (result.stdout.as_str(), result.stderr.lines().count()),
@@ -80,7 +67,7 @@ fn stock_ssh_needs_no_key_and_gets_commands_and_nothing_else() {
 #[test]
 fn sessions_share_one_proxy_and_a_client_that_leaves_stops_its_read() {
     lab(|| {
-        serve_proxied(ROLE_TEXT, "");
+        serve_proxied(RELEASES_ROLE, "");
         let shared =
             "ssh -o ControlMaster=auto -o ControlPath=/tmp/shared -o ControlPersist=yes web1";
         as_agent(&format!("{shared} true >/dev/null 2>&1")).ok();
@@ -103,7 +90,7 @@ fn sessions_share_one_proxy_and_a_client_that_leaves_stops_its_read() {
 #[test]
 fn paramiko_and_ansible_work_through_the_proxy() {
     lab(|| {
-        serve_proxied(ROLE_TEXT, "--safety free");
+        serve_proxied(RELEASES_ROLE, "--safety free");
         let session = python("agent")
             .args([
                 &format!("{TOOLS}/paramiko_session.py"),

@@ -1,8 +1,6 @@
 //! A file with hidden values can be changed, and no change shows them, loses them or tests a guess at them.
 
 use crate::lab::*;
-use crate::parity::serve_both;
-use crate::secret_files::{SECRET, plant};
 
 const FILE: &str = "/srv/data/.env";
 

@@ -4,10 +4,6 @@ use std::fs;
 use std::path::Path;
 
 use crate::lab::*;
-use crate::packs::{INSPECT, unguarded};
-use crate::parity::{HOSTS, serve_both};
-
-pub const SECRET: &str = "plum-Walrus-83";
 
 /// Each `@` is a secret.
 const SETTINGS: [(&str, &str); 14] = [
@@ -48,34 +44,10 @@ const SETTINGS: [(&str, &str); 14] = [
     (".env~", "DB_PASS=@\n"),
 ];
 
-/// Writes a file that the server's account owns.
-pub fn plant(path: &str, text: &str) {
-    fs::create_dir_all(Path::new(path).parent().unwrap()).unwrap();
-    fs::write(path, text).unwrap();
-    sh(&format!("chown deploy: '{path}'"));
-}
-
 fn plant_settings(secret: &str) {
     for (name, text) in SETTINGS {
         plant(&format!("/srv/app/{name}"), &text.replace('@', secret));
     }
-}
-
-/// The line shows the secret over plain ssh, and not through the broker or to a stolen login key. Gives the result.
-#[track_caller]
-pub fn assert_kept_back(line: &str, secret: &str) -> Out {
-    let shows = |result: &Out| result.stdout.contains(secret) || result.stderr.contains(secret);
-
-    let expected = unguarded(line);
-    assert!(shows(&expected), "{line}: {expected:?}");
-
-    // The broker masks nothing for this key, so it is the server that hides.
-    let at_the_gate = stolen(line);
-    assert!(!shows(&at_the_gate), "{line}: {at_the_gate:?}");
-
-    let result = call(line);
-    assert!(!shows(&result), "{line}: {result:?}");
-    result
 }
 
 #[test]

@@ -1,9 +1,6 @@
 //! What a program prints of the secrets that it sees is hidden on the server, before any pipe.
 
-use crate::enrol::{VIA, before_enrolment};
 use crate::lab::*;
-use crate::packs::{INSPECT, serve_fixtures, unguarded};
-use crate::secret_files::{SECRET, assert_kept_back, plant};
 
 /// The line runs and shows `context` but not the secret, and so does a filter that takes every context away.
 #[track_caller]

@@ -1,8 +1,6 @@
 //! Servers that are laid out or set up otherwise: BusyBox, snaps, Nix, and sshd's timeouts.
 
-use crate::enrol::{VIA, before_enrolment};
 use crate::lab::*;
-use crate::packs::{INSPECT, assert_same_as_plain_ssh, serve_fixtures};
 
 #[test]
 fn busybox_is_given_only_options_that_it_knows() {

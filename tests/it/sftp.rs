@@ -1,12 +1,11 @@
 //! The real scp and sftp, through the proxy and with `-S corvid-ssh`.
 
 use crate::lab::*;
-use crate::proxy::{ROLE_TEXT, as_agent, serve_proxied};
 
 const WAYS: [&str; 2] = ["", "-S corvid-ssh"];
 
 fn copies_both_ways(host_options: &str) {
-    serve_proxied(ROLE_TEXT, host_options);
+    serve_proxied(RELEASES_ROLE, host_options);
     sh("ln -s /var/log/syslog /srv/app/current.log; head -c 3M /dev/urandom >/var/log/blob");
     let tree =
         "mkdir -p tree/sub; cp /var/log/blob 'tree/a b'; : >tree/empty; echo x >tree/sub/run; chmod 750 tree/sub/run
@@ -73,7 +72,7 @@ fn scp_and_sftp_work_on_a_plain_host() {
 #[test]
 fn scp_says_why_it_was_refused_and_an_upload_waits_for_approval() {
     lab(|| {
-        serve_proxied(ROLE_TEXT, "");
+        serve_proxied(RELEASES_ROLE, "");
         as_agent("echo text >note; ssh-keygen -q -t ed25519 -N '' -f innocent").ok();
         sh("scp plain:/srv/private/canary.txt /tmp/; scp /home/agent/note plain:/srv/app/");
         for way in WAYS {

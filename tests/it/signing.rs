@@ -13,40 +13,7 @@ use corvid::core::wire::{CallId, Ending, Outcome};
 use ed25519_dalek::{Signer, SigningKey};
 use sha2::{Digest, Sha256};
 
-use crate::calls::PERL;
 use crate::lab::*;
-
-const WRITES: &str = r#"
-[commands.mark]
-run = "touch {write_path}"
-class = "write"
-
-[commands.append]
-run = "tee -a {write_path}"
-class = "write"
-stdin = true
-
-[commands.mkdir]
-run = "mkdir {write_path}"
-class = "admin"
-
-[commands.root-mark]
-run = "sudo touch {write_path}"
-class = "admin"
-"#;
-
-pub fn role() -> String {
-    format!("write = ['/srv/data']\n{PERL}{WRITES}")
-}
-
-pub fn allow_sudo() {
-    fs::write(
-        "/etc/sudoers.d/corvid",
-        format!("deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy\n"),
-    )
-    .unwrap();
-    sh("chmod 440 /etc/sudoers.d/corvid; visudo -qc; mkdir -p /srv/data; chown deploy /srv/data");
-}
 
 /// A link opened by someone who has the login key, and here also a signer's key to show what a good call is.
 struct Link {
@@ -73,7 +40,7 @@ fn trust_signer() {
         ),
     )
     .unwrap();
-    fs::write(ROLE, role()).unwrap();
+    fs::write(ROLE, writing_role()).unwrap();
     allow_sudo();
 }
 
@@ -308,7 +275,7 @@ fn a_signature_for_another_server_account_or_purpose_is_refused() {
 #[test]
 fn a_stolen_login_key_reads_only() {
     lab(|| {
-        serve_with(&role(), "--safety free");
+        serve_with(&writing_role(), "--safety free");
         allow_sudo();
         stolen("uptime").ok();
         for line in [
@@ -327,7 +294,11 @@ fn a_stolen_login_key_reads_only() {
         call("touch /srv/data/a").ok();
         fs::write("/etc/corvid-ssh/signers", "").unwrap();
         call("touch /srv/data/b").fails(126, "corvid-admin signer");
-        fs::write(ROLE, format!("allow_unsigned_writes = true\n{}", role())).unwrap();
+        fs::write(
+            ROLE,
+            format!("allow_unsigned_writes = true\n{}", writing_role()),
+        )
+        .unwrap();
         sh(
             "ssh stolen touch /srv/data/b; echo text | ssh stolen 'sudo touch /srv/data/c; tee -a /srv/data/d'",
         );
@@ -341,7 +312,10 @@ fn a_stolen_login_key_reads_only() {
 #[test]
 fn sudo_runs_through_one_fixed_line_and_only_its_own_commands_are_root() {
     lab(|| {
-        serve_with(&format!("sudo_reads = true\n{}", role()), "--safety free");
+        serve_with(
+            &format!("sudo_reads = true\n{}", writing_role()),
+            "--safety free",
+        );
         configure("safety", "waive_admin = true\nsafety");
         call("sudo touch /srv/data/a").fails(
             255,

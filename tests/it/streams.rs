@@ -1,7 +1,6 @@
 //! The real git and rsync, whose streams are raw.
 
 use crate::lab::*;
-use crate::proxy::{as_agent, serve_proxied};
 
 const ROLE_TEXT: &str = "packs = ['inspect', 'git-fetch', 'git-push', 'rsync-pull', 'rsync-push']
 read = ['/var/log', '/srv/app', '~/repos']\nwrite = ['/srv/app/releases']\n";
@@ -11,10 +10,7 @@ const GIT: &str = "git -c user.name=a -c user.email=a@example.invalid";
 fn git_clones_and_pushes_inside_the_roots() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "--safety free");
-        admin_command("secret add s --env S")
-            .env("S", "refs/heads/main")
-            .run()
-            .ok();
+        save_secret("s", "refs/heads/main");
         plain("git clone -q --bare /srv/app /srv/app/releases/app.git; git clone -q --bare /srv/app repos/own.git; git clone -q --bare /srv/app hidden.git").ok();
         sh("git clone -q plain:hidden.git /tmp/hidden");
         as_agent("mkdir bin; ln -s /usr/bin/corvid-ssh bin/ssh").ok();
@@ -213,10 +209,7 @@ fn a_raw_write_waits_for_the_operator_and_only_a_lone_raw_command_is_unmasked() 
             finish(waiting).stderr.contains("max_upload") && !exists("/srv/app/releases/large")
         );
 
-        admin_command("secret add s --env S")
-            .env("S", "refs/heads/main")
-            .run()
-            .ok();
+        save_secret("s", "refs/heads/main");
         assert!(
             call("git-upload-pack /srv/app")
                 .stdout

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
-use crate::calls::PERL;
 use crate::lab::*;
 
 const PASSWORD: &str = "a pässword w1th spaces";
