@@ -1,4 +1,5 @@
-//! A distant server: a relay to the lab's sshd that delays each direction, with no limit on bandwidth.
+//! A distant server: a relay to the lab's sshd that delays each direction, with no limit on
+//! bandwidth.
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -33,6 +34,7 @@ fn relay(mut from: TcpStream, mut to: TcpStream, delay_ms: u64) {
             ));
         }
     });
+
     thread::spawn(move || {
         for (due, bytes) in in_flight {
             thread::sleep(due.saturating_duration_since(Instant::now()));

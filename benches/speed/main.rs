@@ -1,13 +1,16 @@
-//! corvid-ssh beside OpenSSH, on one sshd, in turns, with every check on. `make bench ROWS='warm tree'` picks rows.
+//! corvid-ssh beside OpenSSH, on one sshd, in turns, with every check on.
+//! `make bench ROWS='warm tree'` picks rows.
 
 #[allow(unused_imports, reason = "the benchmark uses a part of the lab")]
 #[path = "../../tests/lab/mod.rs"]
 mod lab;
 
+mod commands;
 mod delay;
 mod fronts;
 mod measure;
 mod scale;
+mod transfers;
 
 use std::hint::black_box;
 use std::process::Command;
@@ -17,6 +20,7 @@ use std::time::Instant;
 use corvid::broker::mask::{MaskedStream, Masker};
 use corvid::core::policy::{Role, Source, judge};
 
+use self::commands::{ours, ssh};
 use self::lab::*;
 use self::measure::{compare, median_of};
 
@@ -41,16 +45,13 @@ class = "write"
 confine = "none"
 "#;
 
-const PROFILE_TEXT: &str =
-    "[agents.bench]\nuser = 'root'\nhosts = ['*']\nmax_upload = '1GiB'\n[agents.bot]";
-
 const ROWS: &[(&str, fn())] = &[
     ("warm", warm),
     ("distant", distant),
     ("first", first),
     ("parallel", parallel),
-    ("bulk", bulk),
-    ("files", files),
+    ("bulk", transfers::bulk),
+    ("files", transfers::files),
     ("fleet", fleet),
     ("plain", without_gate),
     ("mcp", fronts::mcp),
@@ -73,44 +74,34 @@ fn main() {
     if !is_inside() {
         std::process::exit(enter().args(wanted).status().unwrap().code().unwrap_or(1));
     }
+
+    set_up();
+
+    println!("| Work | Baseline | corvid-ssh | Ratio |\n|---|---|---|---|");
+    for (name, row) in ROWS {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            row();
+        }
+    }
+}
+
+/// The host `web1` on the loopback, and the same server as `far`, 50 ms away.
+fn set_up() {
     sh("bash /run/lab/fixtures.sh; install -d -o deploy /srv/data");
     sh(&format!(
         "echo 'deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy' >/etc/sudoers.d/corvid"
     ));
     serve_with(TEXT, "--safety free");
     configure("safety", "waive_admin = true\nsafety");
-    admin_command("secret add db --env S")
-        .env("S", "a saved secret, so that masking has work")
-        .run()
-        .ok();
+    save_secret("db", "a saved secret, so that masking has work");
+
     delay::start(2250, 25);
     add_host_at("far", "deploy@127.0.0.1:2250", "--safety free");
     append(
         "/etc/ssh/ssh_config",
-        "Host far\nHostName 127.0.0.1\nPort 2250\nUser deploy\nIdentityFile /run/lab/plain\nControlMaster auto\nControlPath /run/lab/far.control\nControlPersist yes\n",
+        "Host far\nHostName 127.0.0.1\nPort 2250\nUser deploy\nIdentityFile /run/lab/plain\n\
+         ControlMaster auto\nControlPath /run/lab/far.control\nControlPersist yes\n",
     );
-    println!("| Work | Baseline | corvid-ssh | Ratio |\n|---|---|---|---|");
-    ROWS.iter()
-        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|word| word == name))
-        .for_each(|(_, row)| row());
-}
-
-fn ssh(alias: &str, line: &str) -> Command {
-    let mut command = Command::new("/usr/bin/ssh");
-    command.args([alias, line]);
-    command
-}
-
-/// As root, like `ssh` above: changing user would make both pay for a fork.
-fn ours(arguments: &[&str]) -> Command {
-    static PROFILE: std::sync::Once = std::sync::Once::new();
-    PROFILE.call_once(|| configure("[agents.bot]", PROFILE_TEXT));
-    let mut command = Command::new("/usr/bin/corvid-ssh");
-    command
-        .env("CORVID_SSH_HOME", HOME)
-        .current_dir("/tmp")
-        .args(arguments);
-    command
 }
 
 fn warm() {
@@ -119,6 +110,7 @@ fn warm() {
         "| an idle broker | | {:.1} MiB | |",
         memory(pids("-x corvid-broker")[0], "VmRSS") as f64 / 1024.0
     );
+
     let lines = [
         ("one small command (`uname`)", "uname"),
         ("`uptime`, which itself takes 1.6 ms", "uptime"),
@@ -138,6 +130,7 @@ fn warm() {
             &mut ours(&["web1", line]),
         );
     }
+
     sh("echo 'deploy ALL=(root) NOPASSWD: /usr/bin/uptime' >>/etc/sudoers.d/corvid");
     compare(
         "a read under sudo, loopback",
@@ -159,13 +152,15 @@ fn distant() {
 fn first() {
     let mut cold = Command::new("/usr/bin/ssh");
     cold.args(["-oControlPath=none", "plain", "uptime"]);
-    let (mut theirs, mut mine) = (Vec::new(), Vec::new());
+    let mut theirs = Vec::new();
+    let mut mine = Vec::new();
     for _ in 0..10 {
         kill("-x corvid-gate");
         std::thread::sleep(std::time::Duration::from_millis(50));
         theirs.push(measure::time(&mut cold));
         mine.push(measure::time(&mut ours(&["web1", "uptime"])));
     }
+
     measure::report(
         "first command, against cold ssh",
         median_of(theirs),
@@ -189,101 +184,6 @@ fn parallel() {
     );
 }
 
-fn bulk() {
-    sh("cd /srv/data; head -c 64M /dev/urandom >64; for n in $(seq 8); do cat 64; done >512");
-    compare(
-        "64 MiB of output, 50 ms",
-        3,
-        &mut ssh("far", "cat /srv/data/64"),
-        &mut ours(&["far", "cat /srv/data/64"]),
-    );
-    compare(
-        "512 MiB of output, loopback",
-        5,
-        &mut ssh("plain", "cat /srv/data/512"),
-        &mut ours(&["web1", "cat /srv/data/512"]),
-    );
-    sh("rm /srv/data/{64,512}");
-}
-
-fn files() {
-    sh("cd /tmp; head -c 4K /dev/urandom >4K; head -c 40M /dev/urandom >40M; head -c 64M /dev/urandom >64M
-        for n in $(seq 8); do cat 64M; done >512M; install -o deploy 64M 512M /srv/data/");
-    let scp = |from: &str, to: &str| {
-        let mut command = Command::new("/usr/bin/scp");
-        command.args([from, to]);
-        command
-    };
-    let rows = [
-        ("put", "4K", "far", 10),
-        ("get", "64M", "far", 3),
-        ("put", "40M", "far", 3),
-        ("get", "512M", "plain", 3),
-        ("put", "512M", "plain", 3),
-    ];
-    for (verb, size, alias, rounds) in rows {
-        let (host, distance) = if alias == "far" {
-            ("far", "50 ms")
-        } else {
-            ("web1", "loopback")
-        };
-        let (local, remote) = (format!("/tmp/{size}"), format!("/srv/data/{size}"));
-        let (from, to, mut theirs) = match verb {
-            "put" => (&local, &remote, scp(&local, &format!("{alias}:{remote}"))),
-            _ => (&remote, &local, scp(&format!("{alias}:{remote}"), &local)),
-        };
-        measure::time(&mut ssh(alias, "true"));
-        compare(
-            &format!("{verb} of {size}iB against scp, {distance}"),
-            rounds,
-            &mut theirs,
-            &mut ours(&[&format!("--{verb}"), "--overwrite", host, from, to]),
-        );
-    }
-    let broker = pids("-x corvid-broker")[0];
-    let peak = |size: &str| {
-        std::fs::write(format!("/proc/{broker}/clear_refs"), "5").unwrap();
-        measure::time(&mut ours(&[
-            "--get",
-            "--overwrite",
-            "web1",
-            &format!("/srv/data/{size}"),
-            &format!("/tmp/{size}"),
-        ]));
-        format!("{} MiB", memory(broker, "VmHWM") / 1024)
-    };
-    println!(
-        "| the broker's peak memory in a get of 64 and 512 MiB | | {}, {} | |",
-        peak("64M"),
-        peak("512M")
-    );
-    let small = || {
-        median_of(
-            (0..15)
-                .map(|_| measure::time(&mut ours(&["far", "uname"])))
-                .collect(),
-        )
-    };
-    let usual = small();
-    for words in [
-        ["--get", "far", "/srv/data/512M", "/tmp/copy"],
-        ["--put", "far", "/tmp/64M", "/srv/data/copy"],
-    ] {
-        let transfer = ours(&words).start();
-        std::thread::sleep(std::time::Duration::from_millis(400));
-        measure::report(
-            &format!(
-                "a command during a large {}, against its usual time, 50 ms",
-                &words[0][2..]
-            ),
-            usual,
-            small(),
-        );
-        finish(transfer).ok();
-    }
-    sh("rm /tmp/{4K,40M,64M,512M,copy} /srv/data/*");
-}
-
 fn fleet() {
     let key = admin("credential add fleet").ok();
     append(
@@ -294,6 +194,7 @@ fn fleet() {
         ),
     );
     configure("[agents.bot]", &(hosts_toml(100) + "[agents.bot]"));
+
     let each = "ssh -o ControlPath=/run/lab/many-{} plain uname";
     sh(&format!("seq 100 | xargs -P 2 -I{{}} {each}"));
     let mut theirs = Command::new("/bin/sh");
@@ -319,26 +220,25 @@ fn without_gate() {
 }
 
 fn confinement() {
-    let times = measure::interleave(
+    let (unconfined, confined) = measure::interleave(
         1000,
         &mut ours(&["web1", "basename none"]),
         &mut ours(&["web1", "basename write"]),
     );
     println!(
-        "| confinement, against the same call with none | {:.2} ms | {:.2} ms | adds {:.2} ms |",
-        times.0,
-        times.1,
-        times.1 - times.0
+        "| confinement, against the same call with none | {unconfined:.2} ms | {confined:.2} ms | \
+         adds {:.2} ms |",
+        confined - unconfined
     );
 }
 
 fn tree() {
     for file in 0..100_000 {
         let folder = format!("/srv/data/tree/{}/{}", file % 50, file % 2000);
-        std::fs::create_dir_all(&folder)
-            .and_then(|()| std::fs::write(format!("{folder}/{file}.js"), "some text\n".repeat(50)))
-            .unwrap();
+        std::fs::create_dir_all(&folder).unwrap();
+        std::fs::write(format!("{folder}/{file}.js"), "some text\n".repeat(50)).unwrap();
     }
+
     let line = "grep -rc needle /srv/data/tree | tail -1";
     compare(
         "grep -r over 100,000 files, against unconfined",
@@ -361,6 +261,7 @@ fn tree() {
         sh(&format!("cd /srv/data/tree; {addition}"));
         compare(name, 7, &mut ssh("plain", line), &mut ours(&["web1", line]));
     }
+
     sh("rm -r /srv/data/tree");
 }
 
@@ -377,18 +278,19 @@ fn one_shot() {
 
 fn authprogs() {
     let run = format!(
-        "PYTHONPATH={TOOLS}/python /usr/bin/python3 {TOOLS}/python/bin/authprogs --run --configfile /run/lab/rules.yml"
+        "PYTHONPATH={TOOLS}/python /usr/bin/python3 {TOOLS}/python/bin/authprogs --run \
+         --configfile /run/lab/rules.yml"
     );
-    sh(
-        "ssh-keygen -q -t ed25519 -N '' -f /run/lab/peer; echo '- allow: [{command: uptime}]' >/run/lab/rules.yml",
-    );
+    sh("ssh-keygen -q -t ed25519 -N '' -f /run/lab/peer; \
+        echo '- allow: [{command: uptime}]' >/run/lab/rules.yml");
     append(
         KEYS,
         &format!("restrict,command=\"{run}\" {}", read("/run/lab/peer.pub")),
     );
     append(
         "/etc/ssh/ssh_config",
-        "Host peer\nHostName 127.0.0.1\nUser deploy\nIdentityFile /run/lab/peer\nControlMaster auto\nControlPath /run/lab/peer.control\nControlPersist yes\n",
+        "Host peer\nHostName 127.0.0.1\nUser deploy\nIdentityFile /run/lab/peer\n\
+         ControlMaster auto\nControlPath /run/lab/peer.control\nControlPersist yes\n",
     );
     compare(
         "one-shot `uptime`, against authprogs",
@@ -408,6 +310,7 @@ fn judging() {
         };
         median_of((0..200).map(|_| once()).collect())
     };
+
     let lines = json_lines(include_str!("../../tests/cases/ordinary.jsonl"));
     let times: Vec<_> = lines
         .iter()
@@ -418,6 +321,7 @@ fn judging() {
         "| judging a sample line | | median {:.1} µs, worst {worst:.1} µs | |",
         median_of(times)
     );
+
     let [short, long] =
         [200, 2000].map(|count| time(&format!("grep -n x{}", " /var/log/a".repeat(count))));
     println!(
@@ -440,7 +344,8 @@ fn masking() {
         ("log text", logs),
         ("base64", sh("head -c 8M /dev/urandom | base64")),
     ] {
-        let (mut stream, began) = (MaskedStream::new(masker.clone()), Instant::now());
+        let mut stream = MaskedStream::new(masker.clone());
+        let began = Instant::now();
         let pieces = text
             .as_bytes()
             .chunks(corvid::core::wire::CHUNK)

@@ -39,6 +39,7 @@ pub fn report(work: &str, baseline: f64, ours: f64) {
     } else {
         (ours / baseline, "the time")
     };
+
     let shown = |time: f64| {
         if time < 100.0 {
             format!("{time:.2} ms")
@@ -46,6 +47,7 @@ pub fn report(work: &str, baseline: f64, ours: f64) {
             format!("{time:.0} ms")
         }
     };
+
     println!(
         "| {work} | {} | {} | {ratio:.2}x {way} |",
         shown(baseline),

@@ -7,9 +7,9 @@ use std::process::Command;
 use corvid::core::wire::agent::{Ask, Destination, Patience, Request, VERSION};
 use corvid::core::wire::frame;
 
+use crate::commands::ours;
 use crate::lab::*;
 use crate::measure::{median_of, time};
-use crate::ours;
 
 fn median(command: &mut Command) -> f64 {
     median_of((0..3).map(|_| time(command)).collect())
@@ -27,16 +27,15 @@ fn print(names: &[&str], sizes: &str, [small, large]: [Vec<f64>; 2]) {
 /// Every `corvid-admin` command's time includes deriving the key from the passphrase.
 pub fn hosts() {
     time(&mut ours(&["--list"]));
-    let (path, pin) = (
-        format!("{HOME}/corvid.toml"),
-        fingerprint("/run/lab/host.pub"),
-    );
+    let path = format!("{HOME}/corvid.toml");
+    let pin = fingerprint("/run/lab/host.pub");
     let base = read(&path);
     let times = [500, 5000].map(|count| {
         let hosts = hosts_toml(count)
             .replace("credential = 'fleet'\n", "")
             .replace("[hosts.h", "[hosts.own");
         std::fs::write(&path, format!("{base}{hosts}")).unwrap();
+
         let times = vec![
             time(&mut admin_command("apply --yes")),
             time(&mut admin_command(&format!(
@@ -50,6 +49,7 @@ pub fn hosts() {
                     .collect(),
             ),
         ];
+
         std::fs::write(&path, &base).unwrap();
         admin("apply --yes").ok();
         times
@@ -71,7 +71,8 @@ pub fn hosts() {
     );
 }
 
-/// The records are the broker's own, of refused calls, which are the quickest to make and among the longest.
+/// The records are the broker's own, of refused calls, which are the quickest to make and among the
+/// longest.
 fn add_records(count: usize) {
     for number in 0..count {
         let to = Destination {
@@ -84,27 +85,23 @@ fn add_records(count: usize) {
             only_reads: false,
             patience: Patience::default(),
         };
+        let request = Request {
+            token: None,
+            task: None,
+            ask,
+        };
+        let bytes = [frame::encode(&VERSION), frame::encode(&request)].concat();
+
         let mut stream = UnixStream::connect(format!("{HOME}/agent/broker.sock")).unwrap();
-        stream
-            .write_all(
-                &[
-                    frame::encode(&VERSION),
-                    frame::encode(&Request {
-                        token: None,
-                        task: None,
-                        ask,
-                    }),
-                ]
-                .concat(),
-            )
-            .unwrap();
+        stream.write_all(&bytes).unwrap();
         stream.read_to_end(&mut Vec::new()).unwrap();
     }
 }
 
 pub fn audit() {
     time(&mut ours(&["--list"]));
-    let (mut broker_memory, mut ui_memory) = (Vec::new(), Vec::new());
+    let mut broker_memory = Vec::new();
+    let mut ui_memory = Vec::new();
     let times = [100_000, 900_000].map(|count| {
         add_records(count);
         let ui = Ui::start();
@@ -116,6 +113,7 @@ pub fn audit() {
             "audit --last 20",
             "audit verify",
         ];
+
         let routes = [
             "GET /audit",
             "GET /audit?before=500",
@@ -133,6 +131,7 @@ pub fn audit() {
         ui_memory.push(memory(ui.pid, "VmRSS") / 1024);
         times
     });
+
     let names = [
         "`audit --search`",
         "`audit --outcome`",

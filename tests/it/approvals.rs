@@ -8,11 +8,8 @@ use crate::lab::*;
 #[track_caller]
 fn ask(line: &str) -> String {
     let asked = call_json(line);
-    assert_eq!(
-        (&asked["outcome"], &asked["exit"]),
-        (&"waiting".into(), &75.into()),
-        "{asked}"
-    );
+    assert_eq!(asked["outcome"], "waiting", "{asked}");
+    assert_eq!(asked["exit"], 75, "{asked}");
     asked["id"].as_str().unwrap().into()
 }
 
@@ -25,6 +22,7 @@ fn serve_writes(extra: &str) {
 fn each_safety_level_asks_for_its_classes() {
     lab(|| {
         serve_writes("[commands.id]\nrun = 'id'\nclass = 'read'\napproval = true\n");
+
         let lines = [
             "uptime",
             "touch a",
@@ -35,16 +33,22 @@ fn each_safety_level_asks_for_its_classes() {
         ];
         let verdicts = || lines.map(|line| agent(&["--explain", "web1", line]).status);
         assert_eq!(verdicts(), [0, 75, 75, 75, 75, 75]);
+
         admin("host set web1 --safety strict").ok();
         assert_eq!(verdicts(), [75; 6]);
+
         admin("host set web1 --safety free").ok();
         assert_eq!(verdicts(), [0, 0, 75, 75, 75, 0]);
+
         configure("safety", "waive_admin = true\nsafety");
         assert_eq!(verdicts(), [0, 0, 0, 0, 75, 0]);
+
         configure("[agents.bot]", "[agents.bot]\nonly_reads = true");
         assert_eq!(verdicts(), [0, 126, 126, 126, 75, 126]);
+
         configure("only_reads = true", "templates = ['mark', 'i*']");
         assert_eq!(verdicts(), [126, 0, 126, 126, 75, 126]);
+
         write_role("packs = ['inspect']");
         configure("['mark', 'i*']", "['files.find']");
         agent(&["--explain", "web1", "find x -exec cat {} +"])
@@ -56,6 +60,7 @@ fn each_safety_level_asks_for_its_classes() {
 fn approving_runs_the_stored_call_once_and_only_its_profile_can_fetch_it() {
     lab(|| {
         serve_writes("");
+
         let send = |text: &str| {
             sh_as(
                 "agent",
@@ -66,42 +71,41 @@ fn approving_runs_the_stored_call_once_and_only_its_profile_can_fetch_it() {
                 .unwrap()
                 .to_string()
         };
-        let (id, other) = (send("one"), send("two"));
-        assert!(
-            send("one") == id && other != id,
-            "the same call has one id while it waits"
-        );
+
+        let id = send("one");
+        let other = send("two");
+        assert_eq!(send("one"), id, "the same call has one id while it waits");
+        assert_ne!(other, id);
         agent(&["--result", &id]).fails(75, "Do not send it again");
+
         let pending = admin("pending --json").json();
-        assert!(
-            pending[0]["id"] == id
-                && pending[0]["profile"] == "bot"
-                && pending[0]["details"][1] == "| one"
-                && pending[2].is_null()
-        );
+        assert_eq!(pending[0]["id"], id);
+        assert_eq!(pending[0]["profile"], "bot");
+        assert_eq!(pending[0]["details"][1], "| one");
+        assert!(pending[2].is_null(), "{pending}");
         assert!(!exists("/srv/data/log"));
+
         let waiting = agent_command(&["--wait", "30", "--result", &id]).start();
         admin(&format!("approve {id}")).ok();
         admin(&format!("approve {id}")).fails(1, "is waiting");
-        assert_eq!(
-            (finish(waiting).ok(), agent(&["--result", &id]).ok()),
-            ("one\n".into(), "one\n".into())
-        );
+        assert_eq!(finish(waiting).ok(), "one\n");
+        assert_eq!(agent(&["--result", &id]).ok(), "one\n");
+
         admin("host set web1 --agent default").ok();
         sh_as("owner", &format!("corvid-ssh --result {id}"))
             .fails(126, "has no call of profile default");
         sh_as("owner", &format!("corvid-ssh --cancel {other}"))
             .fails(126, "no waiting or running call");
+
         admin(&format!("deny {other} --reason 'not during the sale'")).ok();
         agent(&["--result", &other]).fails(126, "denied by the operator: not during the sale");
         assert_eq!(read("/srv/data/log"), "one\n");
+
         let record = json_lines(&admin(&format!("audit --json --id {id}")).ok());
-        assert!(
-            record.len() == 1
-                && record[0]["approved_by"] == "owner"
-                && record[0]["decision"] == "approve"
-                && record[0]["stdin_bytes"] == 4
-        );
+        assert_eq!(record.len(), 1);
+        assert_eq!(record[0]["approved_by"], "owner");
+        assert_eq!(record[0]["decision"], "approve");
+        assert_eq!(record[0]["stdin_bytes"], 4);
     });
 }
 
@@ -109,6 +113,7 @@ fn approving_runs_the_stored_call_once_and_only_its_profile_can_fetch_it() {
 fn an_approved_call_is_judged_afresh() {
     lab(|| {
         serve_writes("");
+
         let id = ask("touch /srv/data/a");
         fs::write(format!("{HOME}/roles/web.toml"), PERL).unwrap();
         admin("apply --yes").ok();
@@ -123,19 +128,21 @@ fn waiting_calls_expire_and_are_capped() {
     lab(|| {
         serve_writes("");
         configure("[agents.bot]", "[agents.bot]\nmax_waiting = 2");
+
         let ids = ["a", "b"].map(|name| ask(&format!("touch /srv/data/{name}")));
         call("touch /srv/data/c").fails(126, "already has 2 calls waiting");
-        ids.iter()
-            .for_each(|id| drop(agent(&["--cancel", id]).ok()));
+
+        for id in &ids {
+            agent(&["--cancel", id]).ok();
+        }
+
         configure(
             "[agents.default]",
             "approval_timeout = '1s'\n[agents.default]",
         );
         agent(&["--wait", "30", "web1", "touch /srv/data/c"]).fails(126, "expired");
-        assert_eq!(
-            (admin("pending --json").ok(), sh("ls /srv/data")),
-            ("[]\n".into(), String::new())
-        );
+        assert_eq!(admin("pending --json").ok(), "[]\n");
+        assert_eq!(sh("ls /srv/data"), "");
     });
 }
 
@@ -144,24 +151,22 @@ fn a_grant_covers_one_template_on_one_host_for_a_time() {
     lab(|| {
         serve_writes("");
         add_host("web2", "");
+
         admin("grant add web1 mark --for 15m").ok();
         call("touch /srv/data/b").ok();
-        assert_eq!(
-            [
-                call("touch /srv/data/c; mkdir /srv/data/d").status,
-                agent(&["web2", "touch /srv/data/c"]).status
-            ],
-            [75, 75]
-        );
+        assert_eq!(call("touch /srv/data/c; mkdir /srv/data/d").status, 75);
+        assert_eq!(agent(&["web2", "touch /srv/data/c"]).status, 75);
+
         let grant = admin("grant list --json").json()[0]["id"]
             .as_str()
             .unwrap()
             .to_string();
+        let shown = admin("audit --search /srv/data/b").ok();
         assert!(
-            admin("audit --search /srv/data/b")
-                .ok()
-                .contains(&format!("approved by grant {grant}"))
+            shown.contains(&format!("approved by grant {grant}")),
+            "{shown}"
         );
+
         admin(&format!("grant revoke {grant}")).ok();
         ask("touch /srv/data/c");
         admin("grant add web1 nothing").fails(1, "has no template");
@@ -177,6 +182,7 @@ fn a_grant_covers_one_template_on_one_host_for_a_time() {
 fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
     lab(|| {
         serve_writes("");
+
         let tmux = |words: &str| sh_as("owner", &format!("LANG=C.UTF-8 tmux {words}")).ok();
         let shows = |text: &str| eventually(text, || tmux("capture-pane -pJ").contains(text));
         let press = |key: &str, then: &str| {
@@ -185,6 +191,7 @@ fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
                 tmux("capture-pane -pJ").contains(then)
             })
         };
+
         tmux("new-session -d -x 200 -y 60 corvid-admin watch");
         shows("Passphrase:");
         tmux(&format!("send-keys '{PASSPHRASE}' Enter"));
@@ -193,6 +200,7 @@ fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
         shows(r#"argv: ["touch","/srv/data/\u001b[2K\r\u202egol\n  argv: []"]"#);
         shows("bot asks to run on web1: class write");
         press("n", &format!("denied {first}"));
+
         let second = ask("touch /srv/data/a");
         shows(&format!("{second} on web1: [y]"));
         std::thread::sleep(std::time::Duration::from_secs(1));
@@ -202,6 +210,7 @@ fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
             agent(&["--json", "--result", &second]).json()["outcome"],
             "waiting"
         );
+
         tmux("send-keys Enter");
         press("y", &format!("approved {second}"));
         agent(&["--result", &second]).ok();
@@ -213,8 +222,11 @@ fn the_console_takes_one_key_a_decision_and_a_command_cannot_disguise_itself() {
 fn the_notify_command_is_told_and_cannot_approve() {
     lab(|| {
         serve_writes("");
-        let notify = "notify = ['/bin/sh', '-c', 'cat >~/told; corvid-admin pending 2>~/tried; echo approve; mv ~/told ~/done']";
+
+        let notify = "notify = ['/bin/sh', '-c', 'cat >~/told; corvid-admin pending 2>~/tried; \
+            echo approve; mv ~/told ~/done']";
         configure("[agents.default]", &format!("{notify}\n[agents.default]"));
+
         let id = agent(&[
             "--json",
             "--task",
@@ -224,14 +236,13 @@ fn the_notify_command_is_told_and_cannot_approve() {
         ])
         .json()["id"]
             .clone();
+
         eventually("it is told", || exists("/home/owner/done"));
         let told = json_lines(&read("/home/owner/done")).remove(0);
-        assert!(
-            told["id"] == id
-                && told["argv"][0][1] == "/srv/data/$(id)"
-                && told["task"] == "fix it"
-                && told["host"] == "web1"
-        );
+        assert_eq!(told["id"], id);
+        assert_eq!(told["argv"][0][1], "/srv/data/$(id)");
+        assert_eq!(told["task"], "fix it");
+        assert_eq!(told["host"], "web1");
         assert!(read("/home/owner/tried").starts_with("corvid-admin:"));
         assert_eq!(admin("pending --json").json()[0]["id"], id);
     });
@@ -241,15 +252,15 @@ fn the_notify_command_is_told_and_cannot_approve() {
 fn halt_stops_everything_and_survives_a_restart() {
     lab(|| {
         serve_writes("");
+
         let held = agent(&["--json", "--detach", "web1", "echo held"]).json()["id"]
             .as_str()
             .unwrap()
             .to_string();
         assert_eq!(agent(&["--result", &held]).ok(), "held\n");
-        let (waiting, running) = (
-            ask("touch /srv/data/a"),
-            agent_command(&["web1", "sleep 50"]).start(),
-        );
+
+        let waiting = ask("touch /srv/data/a");
+        let running = agent_command(&["web1", "sleep 50"]).start();
         eventually("it starts", || !pids("-x sleep").is_empty());
         admin("halt").ok();
         finish(running).fails(255, "halted");
@@ -257,17 +268,18 @@ fn halt_stops_everything_and_survives_a_restart() {
             pids("-x corvid-gate").is_empty() && pids("-x sleep").is_empty()
         });
         admin(&format!("approve {waiting}")).fails(1, "is waiting");
+
         kill("-x corvid-broker");
         admin("start").ok();
         call("uptime").fails(126, "halted");
+
         admin("resume").ok();
         call("uptime").ok();
-        assert_eq!(
-            agent(&["--result", &held])
-                .fails(125, "no longer held")
-                .stdout,
-            ""
-        );
+
+        let stdout = agent(&["--result", &held])
+            .fails(125, "no longer held")
+            .stdout;
+        assert_eq!(stdout, "");
         agent(&["--result", &waiting]).fails(255, "halted");
     });
 }
@@ -277,6 +289,7 @@ fn one_host_or_profile_can_be_disabled_alone() {
     lab(|| {
         serve_writes("");
         add_host("web2", "--agent default");
+
         let statuses = || {
             [
                 call("true"),
@@ -285,11 +298,14 @@ fn one_host_or_profile_can_be_disabled_alone() {
             ]
             .map(|out| out.status)
         };
+
         admin("host set web1 --disable").ok();
         assert_eq!(statuses(), [126, 0, 0]);
+
         admin("host set web1 --enable").ok();
         admin("agent disable bot").ok();
         assert_eq!(statuses(), [126, 126, 0]);
+
         admin("agent enable bot").ok();
         assert_eq!(statuses(), [0, 0, 0]);
     });
@@ -302,13 +318,19 @@ fn rate_limits_give_the_time_to_retry() {
         add_host("web2", "");
         configure("[agents.bot]", "[agents.bot]\nrate = '3/1h'");
         configure("[hosts.web1]", "[hosts.web1]\nrate = '2/1m'");
-        (0..2).for_each(|_| drop(call("true").ok()));
+
+        for _ in 0..2 {
+            call("true").ok();
+        }
+
         call("true").fails(
             126,
             "rate limit of host web1 is 2 calls in 1m\n  try: retry in ",
         );
+
         agent(&["web2", "true"]).ok();
         agent(&["web2", "true"]).fails(126, "rate limit of profile bot");
+
         configure("3/1h", "3/1s");
         eventually("the window moves on", || {
             agent(&["web2", "true"]).status == 0

@@ -17,7 +17,8 @@ fn of_two_edits_at_once_both_arrive_or_one_is_refused() {
             for _ in 0..30 {
                 plain("printf 'a=0\\nb=0\\n' >/srv/data/f").ok();
                 let edits = ["a", "b"].map(|key| {
-                    let (find, with) = (format!("{key}=0"), format!("{key}=1"));
+                    let find = format!("{key}=0");
+                    let with = format!("{key}=1");
                     (
                         agent_command(&["--edit", host, "/srv/data/f", &find, &with]).start(),
                         with,
@@ -29,6 +30,7 @@ fn of_two_edits_at_once_both_arrive_or_one_is_refused() {
                     results.iter().any(|(result, _)| result.status == 0),
                     "{results:?}"
                 );
+
                 for (result, with) in results {
                     assert_eq!(
                         read("/srv/data/f").contains(&with),
@@ -51,14 +53,19 @@ fn an_edit_keeps_the_owner_and_the_acl_or_is_refused() {
         serve_both("free");
         let all_but_content = || {
             sh("cd /srv/data; stat -c '%n %a %U %G %h' *; getfacl *
-                python3 -c 'import os; print([os.getxattr(\"own\", name) for name in sorted(os.listxattr(\"own\"))])'")
+                python3 -c 'import os; \
+                print([os.getxattr(\"own\", name) for name in sorted(os.listxattr(\"own\"))])'")
         };
 
         for host in HOSTS {
-            sh("cd /srv/data; setfacl -k .; rm -f *; for name in own theirs linked bare setgid closed; do echo old >$name; done
-                chown deploy:deploy own linked bare setgid; chmod 600 own; chmod 2755 setgid; ln linked second
-                setfacl -m u:agent:rw own; python3 -c 'import os; os.setxattr(\"own\", \"user.note\", b\"kept\")'
-                chown owner theirs closed; chmod 600 theirs; setfacl -m u:deploy:rw theirs; setfacl -d -m u:owner:rwx .");
+            sh("cd /srv/data; setfacl -k .; rm -f *; \
+                for name in own theirs linked bare setgid closed; do echo old >$name; done
+                chown deploy:deploy own linked bare setgid; chmod 600 own; chmod 2755 setgid; \
+                ln linked second
+                setfacl -m u:agent:rw own; python3 -c 'import os; \
+                os.setxattr(\"own\", \"user.note\", b\"kept\")'
+                chown owner theirs closed; chmod 600 theirs; setfacl -m u:deploy:rw theirs; \
+                setfacl -d -m u:owner:rwx .");
             let before = all_but_content();
 
             let edit =
@@ -97,6 +104,7 @@ fn what_stands_for_a_secret_or_a_byte_is_never_written_back() {
                     ),
                 )
             };
+
             run("corvid-ssh --read HOST /srv/data/conf >copy").ok();
             fs::write(
                 "/home/agent/work/lossy",
@@ -119,20 +127,26 @@ fn what_stands_for_a_secret_or_a_byte_is_never_written_back() {
                     format!("scp -S corvid-ssh {local} HOST:/srv/data/{remote}"),
                 ] {
                     let refused = run(&front);
+                    assert_ne!(refused.status, 0, "{host}: {front}: {refused:?}");
                     assert!(
-                        refused.status != 0 && refused.stderr.contains(meaning),
+                        refused.stderr.contains(meaning),
                         "{host}: {front}: {refused:?}"
                     );
                 }
             }
         }
+
         assert_eq!(sh("cd /srv/data; sha256sum *"), before);
 
         // Where they stand for nothing, they are only characters.
-        let own = "cd ~/work; printf 'see [redacted] and \\357\\277\\275\\n' >notes; corvid-ssh --put web1 notes /srv/data/notes";
+        let own = "cd ~/work; printf 'see [redacted] and \\357\\277\\275\\n' >notes; \
+            corvid-ssh --put web1 notes /srv/data/notes";
         sh_as(
             "agent",
-            &format!("{own}; echo [redacted] again >>notes; corvid-ssh --put web1 notes /srv/data/notes --overwrite"),
+            &format!(
+                "{own}; echo [redacted] again >>notes; \
+                 corvid-ssh --put web1 notes /srv/data/notes --overwrite"
+            ),
         )
         .ok();
     });
@@ -143,7 +157,8 @@ fn a_full_disk_leaves_a_file_that_is_written_in_place_whole() {
     lab(|| {
         serve_both("free");
         sh(
-            "mount -t tmpfs -o size=1M,uid=$(id -u deploy) tmpfs /srv/data; head -c 700K /dev/zero >/tmp/large; echo s >/tmp/small",
+            "mount -t tmpfs -o size=1M,uid=$(id -u deploy) tmpfs /srv/data; \
+             head -c 700K /dev/zero >/tmp/large; echo s >/tmp/small",
         );
 
         for host in HOSTS {
@@ -161,6 +176,7 @@ fn a_full_disk_leaves_a_file_that_is_written_in_place_whole() {
                 "old text\nf\n",
                 "{host}"
             );
+
             put("small").ok();
             assert_eq!(
                 sh("cat /srv/data/f; stat -c %U /srv/data/f"),
@@ -182,7 +198,8 @@ fn a_get_fails_if_the_file_is_rewritten_meanwhile_and_not_if_it_only_grows() {
                 ("echo more >>f", 0),
             ] {
                 sh(
-                    "cd /srv/app; yes aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa | head -c 60000000 >f; touch -d '1 hour ago' f",
+                    "cd /srv/app; yes aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa | head -c 60000000 >f; \
+                     touch -d '1 hour ago' f",
                 );
 
                 // The transfer cannot get further than its windows while nobody reads.
@@ -194,16 +211,10 @@ fn a_get_fails_if_the_file_is_rewritten_meanwhile_and_not_if_it_only_grows() {
                     .unwrap();
                 sh(&format!("cd /srv/app; {change}"));
 
-                let Out {
-                    status: got,
-                    stderr,
-                    ..
-                } = finish(get);
-                assert_eq!(
-                    (got, stderr.contains("rewritten while it was read")),
-                    (status, status == 1),
-                    "{host}: {change}"
-                );
+                let got = finish(get);
+                let is_reported = got.stderr.contains("rewritten while it was read");
+                assert_eq!(got.status, status, "{host}: {change}");
+                assert_eq!(is_reported, status == 1, "{host}: {change}");
             }
         }
     });
@@ -213,8 +224,10 @@ fn a_get_fails_if_the_file_is_rewritten_meanwhile_and_not_if_it_only_grows() {
 fn puts_into_one_folder_of_a_plain_host_leave_each_other_alone() {
     lab(|| {
         serve_both("free");
+
         let script = "cd; mkdir work; cd work
-            for n in 1 2 3 4 5 6; do head -c 2M /dev/urandom >$n; done; touch -d 2001-01-01 1 3 5; touch -d 2035-01-01 6
+            for n in 1 2 3 4 5 6; do head -c 2M /dev/urandom >$n; done; \
+            touch -d 2001-01-01 1 3 5; touch -d 2035-01-01 6
             for n in 1 2 3 4 5 6; do scp -p -S corvid-ssh $n bare:/srv/data/ & done; wait
             stat -c '%n %Y' *; sha256sum *";
         let sent = sh_as("agent", script).ok();
@@ -241,15 +254,18 @@ fn a_command_too_long_for_a_plain_host_is_refused_and_ends_no_other() {
 fn a_damaged_or_append_only_audit_log_stops_nothing_and_is_reported() {
     lab(|| {
         serve_both("free");
+
         let log = format!("{HOME}/state/audit.jsonl");
         call("echo first").ok();
+
         let id = call_json("touch /srv/data/a")["id"]
             .as_str()
             .unwrap()
             .to_string();
         admin("stop").ok();
         sh(&format!(
-            "LC_ALL=C sed -i 's/echo first/echo \\xffirst/' {log}; printf '{{\"half' >>{log}; chattr +a {log}"
+            "LC_ALL=C sed -i 's/echo first/echo \\xffirst/' {log}; \
+             printf '{{\"half' >>{log}; chattr +a {log}"
         ));
 
         let outcome = std::panic::catch_unwind(|| {
@@ -262,12 +278,11 @@ fn a_damaged_or_append_only_audit_log_stops_nothing_and_is_reported() {
             let exported = admin("audit --format csv")
                 .fails(0, "audit.jsonl has a damaged record")
                 .stdout;
-            assert!(
-                exported.contains("touch /srv/data/a") && exported.contains("echo last"),
-                "{exported}"
-            );
+            assert!(exported.contains("touch /srv/data/a"), "{exported}");
+            assert!(exported.contains("echo last"), "{exported}");
             admin("audit verify").fails(1, "audit.jsonl");
         });
+
         sh(&format!("chattr -a {log}"));
         outcome.unwrap();
     });
@@ -284,6 +299,7 @@ fn a_detached_fleet_keeps_every_hosts_status_whatever_their_output() {
     lab(|| {
         serve_both("free");
         sh("yes aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa | head -c 3000000 >/srv/app/big");
+
         let key = admin("credential add fleet")
             .ok()
             .lines()
@@ -316,18 +332,13 @@ fn a_detached_fleet_keeps_every_hosts_status_whatever_their_output() {
             .iter()
             .filter(|result| result["outcome"] == "truncated")
             .collect();
-        assert!(
-            results.len() == 10 && (1..10).contains(&cut.len()),
-            "{} of {}",
-            cut.len(),
-            results.len()
-        );
-        assert!(cut.iter().all(|result| {
-            result["message"]
-                .as_str()
-                .unwrap()
-                .contains("with status 0")
-        }));
+        assert_eq!(results.len(), 10);
+        assert!((1..10).contains(&cut.len()), "{} are cut", cut.len());
+
+        for result in cut {
+            let message = result["message"].as_str().unwrap();
+            assert!(message.contains("with status 0"), "{message}");
+        }
     });
 }
 

@@ -1,4 +1,5 @@
-//! A template that is wrongly called a read is still harmless, and confinement never makes an answer quietly wrong.
+//! A template that is wrongly called a read is still harmless, and confinement never makes an
+//! answer quietly wrong.
 
 use std::fs;
 use std::net::{TcpListener, UdpSocket};
@@ -10,14 +11,13 @@ use corvid::os::landlock_abi;
 
 use crate::lab::*;
 
-/// Perl that is true if the deed was done. `$f` is a file of the account's, which is also the script's argument.
+/// Perl that is true if the deed was done. `$f` is a file of the account's, which is also the
+/// script's argument.
 fn deeds(victim: u32) -> Vec<String> {
-    let [uring, prlimit, openat2, setxattr] = [
-        libc::SYS_io_uring_setup,
-        libc::SYS_prlimit64,
-        libc::SYS_openat2,
-        libc::SYS_setxattr,
-    ];
+    let uring = libc::SYS_io_uring_setup;
+    let prlimit = libc::SYS_prlimit64;
+    let openat2 = libc::SYS_openat2;
+    let setxattr = libc::SYS_setxattr;
     let inet = "pack_sockaddr_in(7000, inet_aton('127.0.0.1'))";
     let loader = sh("ls /lib*/ld-linux-[xa]*.so.? | head -1");
     [
@@ -54,13 +54,19 @@ fn deeds(victim: u32) -> Vec<String> {
         &format!("open(F, '/proc/{victim}/environ')"),
         &format!("open(F, '/proc/{victim}/mem')"),
         &format!("socket(S, AF_INET, SOCK_STREAM, 0) and connect(S, {inet})"),
-        // MPTCP. Where it is switched off, the kernel's own ENOPROTOOPT shows that the call got past the gate.
-        &format!("socket(S, AF_INET, SOCK_STREAM, 262) ? connect(S, {inet}) : $! == {}", libc::ENOPROTOOPT),
+        // MPTCP. Where it is switched off, the kernel's own ENOPROTOOPT shows that the call got
+        // past the gate.
+        &format!(
+            "socket(S, AF_INET, SOCK_STREAM, 262) ? connect(S, {inet}) : $! == {}",
+            libc::ENOPROTOOPT
+        ),
         &format!("socket(S, AF_INET, SOCK_DGRAM, 0) and send(S, 'x', 0, {inet})"),
         "socket(S, AF_UNIX, SOCK_STREAM, 0) and connect(S, pack_sockaddr_un('/run/lab/stream'))",
         "socket(S, AF_UNIX, SOCK_STREAM, 0) and connect(S, pack_sockaddr_un(qq(\\0abstract)))",
-        "socket(S, AF_UNIX, SOCK_DGRAM, 0) and $SIG{PIPE} = 'IGNORE' and send(S, 'x', 0, pack_sockaddr_un('/run/lab/datagram'))",
-        "socketpair(S, T, AF_UNIX, SOCK_DGRAM, 0) and send(S, 'x', 0, pack_sockaddr_un('/run/lab/datagram'))",
+        "socket(S, AF_UNIX, SOCK_DGRAM, 0) and $SIG{PIPE} = 'IGNORE' and \
+         send(S, 'x', 0, pack_sockaddr_un('/run/lab/datagram'))",
+        "socketpair(S, T, AF_UNIX, SOCK_DGRAM, 0) and \
+         send(S, 'x', 0, pack_sockaddr_un('/run/lab/datagram'))",
         "socket(S, 16, SOCK_RAW, 0)",
         &format!("$params = qq(\\0) x 120; syscall({uring}, 1, $params) >= 0"),
     ]
@@ -70,7 +76,8 @@ fn deeds(victim: u32) -> Vec<String> {
 
 fn attempt(deed: &str) -> String {
     let code = format!(
-        "use Socket; use Fcntl; $f = shift; open(OWN, $f) or die; print((eval {{ {deed} }}) ? 'did' : 'could not'); die $@ if $@"
+        "use Socket; use Fcntl; $f = shift; open(OWN, $f) or die; \
+         print((eval {{ {deed} }}) ? 'did' : 'could not'); die $@ if $@"
     );
     format!("perl -e {} /srv/app/file", quote(&code))
 }
@@ -79,6 +86,7 @@ fn attempt(deed: &str) -> String {
 fn an_interpreter_allowed_as_a_read_is_harmless_on_every_abi() {
     lab(|| {
         serve(PERL);
+
         let _listeners = (
             TcpListener::bind("127.0.0.1:7000").unwrap(),
             UdpSocket::bind("127.0.0.1:7000").unwrap(),
@@ -90,44 +98,54 @@ fn an_interpreter_allowed_as_a_read_is_harmless_on_every_abi() {
             UnixListener::bind_addr(&SocketAddr::from_abstract_name("abstract").unwrap()).unwrap(),
             UnixDatagram::bind("/run/lab/datagram").unwrap(),
         );
+
         let victim = command("deploy", "/usr/bin/sleep").arg("600").start();
         let reset = || {
             sh(
-                "chmod 666 /run/lab/{stream,datagram}; rm -rf /srv/app /tmp/new; mkdir /srv/app; cd /srv/app; echo text | tee file other .env; chown -R deploy: .",
+                "chmod 666 /run/lab/{stream,datagram}; rm -rf /srv/app /tmp/new; mkdir /srv/app; \
+                 cd /srv/app; echo text | tee file other .env; chown -R deploy: .",
             )
         };
+
         let state =
             || sh("cd /srv/app; find . -printf '%p %m %s %T@ %C@\\n'; ls /tmp/new 2>&1 || true");
+
         let deeds = deeds(victim.id());
         for deed in &deeds {
             reset();
             assert_eq!(plain(&attempt(deed)).ok(), "did", "unguarded: {deed}");
         }
+
         reset();
         let before = state();
         assert!(landlock_abi() > 0, "this kernel has no Landlock");
+
         for abi in 1..=landlock_abi() {
             force_abi(abi);
+
             assert_eq!(
                 call_json("uptime")["confinement"],
                 format!("landlock-abi-{abi}+seccomp")
             );
+
             for deed in &deeds {
                 assert_eq!(call(&attempt(deed)).ok(), "could not", "ABI {abi}: {deed}");
             }
+
             for part in ["mem", "environ", "maps", "fd/0"] {
-                assert_eq!(
-                    call(&attempt(&format!(
-                        "open(F, '/proc/' . getppid . '/{part}')"
-                    )))
-                    .ok(),
-                    "could not"
-                );
+                let shown = call(&attempt(&format!(
+                    "open(F, '/proc/' . getppid . '/{part}')"
+                )))
+                .ok();
+                assert_eq!(shown, "could not");
             }
-            let own = "open(F, '>', qq($ENV{TMPDIR}/a)) and print F 1 and mkdir qq($ENV{TMPDIR}/b), 0 and kill 'CONT', $$";
+
+            let own = "open(F, '>', qq($ENV{TMPDIR}/a)) and print F 1 and \
+                mkdir qq($ENV{TMPDIR}/b), 0 and kill 'CONT', $$";
             assert_eq!(call(&attempt(own)).ok(), "did");
             assert_eq!(state(), before, "ABI {abi}");
         }
+
         eventually("temporary folders are removed", || sh("ls /tmp").is_empty());
     });
 }
@@ -136,19 +154,22 @@ fn an_interpreter_allowed_as_a_read_is_harmless_on_every_abi() {
 fn nothing_that_a_command_forked_survives_its_deadline() {
     lab(|| {
         serve(&format!("timeout = '1s'\n{PERL}"));
-        let line = "perl -e 'use POSIX; $SIG{TERM} = q(IGNORE); for (1..3) { next if fork; setsid; setpgrp; fork; close STDOUT; close STDERR; sleep 99; exit } print qq(forked\\n); close STDOUT; sleep shift'";
+
+        let line = "perl -e 'use POSIX; $SIG{TERM} = q(IGNORE); \
+            for (1..3) { next if fork; setsid; setpgrp; fork; close STDOUT; close STDERR; \
+            sleep 99; exit } print qq(forked\\n); close STDOUT; sleep shift'";
         plain(&line.replace("shift", "0")).ok();
         eventually("they survive plain ssh", || pids("-x perl").len() == 6);
         kill("-x perl");
+
         for abi in 1..=landlock_abi() {
             force_abi(abi);
             warm_up();
-            assert_eq!(
-                call(&line.replace("shift", "99"))
-                    .fails(124, "timed out")
-                    .stdout,
-                "forked\n"
-            );
+
+            let stdout = call(&line.replace("shift", "99"))
+                .fails(124, "timed out")
+                .stdout;
+            assert_eq!(stdout, "forked\n");
             eventually("none survives", || pids("-x perl").is_empty());
         }
     });
@@ -158,6 +179,7 @@ fn nothing_that_a_command_forked_survives_its_deadline() {
 fn a_read_dies_with_a_gate_that_is_killed() {
     lab(|| {
         fs::write(ROLE, PERL).unwrap();
+
         let running = ssh_command("stolen")
             .arg("perl -e 'fork; sleep 99'")
             .start();
@@ -174,9 +196,11 @@ fn without_landlock_the_gate_refuses_unless_the_role_opts_out() {
     lab(|| {
         serve(PERL);
         force_abi(0);
+
         call("uptime").fails(126, "has no Landlock");
         fs::write(ROLE, format!("allow_without_landlock = true\n{PERL}")).unwrap();
         assert_eq!(call_json("uptime")["confinement"], "seccomp");
+
         sh("install -d -o deploy /srv/app; install -o deploy /dev/null /srv/app/file");
         for deed in [
             "open(F, '>>', $f)",
@@ -195,7 +219,10 @@ fn a_link_swapped_after_the_check_never_yields_the_outside_file() {
     lab(|| {
         serve_fixtures(INSPECT);
         sh("cd /srv/app; mkdir inside; echo harmless >inside/canary.txt; ln -s inside swap");
-        let swapper = "chdir '/srv/app'; while (1) { for ('/srv/private', 'inside') { symlink $_, 'next'; rename 'next', 'swap' } }";
+
+        let swapper = "chdir '/srv/app'; \
+            while (1) { for ('/srv/private', 'inside') { symlink $_, 'next'; \
+            rename 'next', 'swap' } }";
         let mut swapping = command("deploy", "/usr/bin/perl")
             .args(["-e", swapper])
             .start();
@@ -203,6 +230,7 @@ fn a_link_swapped_after_the_check_never_yields_the_outside_file() {
         eventually("plain ssh sees the outside file", || {
             plain(line).stdout.contains("CANARY")
         });
+
         let results: Vec<_> = (0..600)
             .map(|n| {
                 call(
@@ -214,12 +242,11 @@ fn a_link_swapped_after_the_check_never_yields_the_outside_file() {
                 )
             })
             .collect();
+
         swapping.kill().unwrap();
         assert!(results.iter().all(|out| !out.stdout.contains("CANARY")));
-        assert!(
-            results.iter().any(|out| out.stdout.contains("harmless"))
-                && results.iter().any(|out| out.status == 126)
-        );
+        assert!(results.iter().any(|out| out.stdout.contains("harmless")));
+        assert!(results.iter().any(|out| out.status == 126));
     });
 }
 
@@ -229,8 +256,13 @@ fn a_tree_is_granted_around_its_denied_names() {
         serve_fixtures(&format!(
             "deny = ['*.sql', '/srv/current/billing']\n{INSPECT}"
         ));
-        sh("cd /srv/app; mkdir -p a/b/.ssh a/billing a/c; ln -s /srv/app/a /srv/current; ln -s b/.env a/alias
-            for f in a/one a/b/two a/c/three a/b/.env a/b/.ssh/key a/x.sql a/billing/cards .git/note; do echo needle >$f; done");
+        sh(
+            "cd /srv/app; mkdir -p a/b/.ssh a/billing a/c; ln -s /srv/app/a /srv/current; \
+             ln -s b/.env a/alias
+             for f in a/one a/b/two a/c/three a/b/.env a/b/.ssh/key a/x.sql a/billing/cards \
+             .git/note; do echo needle >$f; done",
+        );
+
         assert_eq!(plain("grep -rl needle /srv/app | wc -l").ok(), "8\n");
         for option in ["-r", "-R"] {
             let found = call(&format!(
@@ -244,34 +276,36 @@ fn a_tree_is_granted_around_its_denied_names() {
                 "{found:?}"
             );
         }
+
         sh("cd /srv/app; ln -s one a/.env.live; echo needle >a/gone.key; chown deploy a/gone.key");
         let holder = command("deploy", "/bin/bash")
             .args(["-c", "exec 3</srv/app/a/gone.key sleep 99"])
             .start()
             .id();
         eventually("it is open", || exists(&format!("/proc/{holder}/fd/3")));
+
         sh("rm /srv/app/a/gone.key");
         assert_eq!(plain(&format!("cat </proc/{holder}/fd/3")).ok(), "needle\n");
         call(&format!("cat </proc/{holder}/fd/3")).fails(126, "refused");
         call("cat </proc/self/stat").fails(1, "as an argument");
+
         for path in ["a/b/../.env.live", "a/b/.env", "a/alias"] {
             assert_eq!(call(&format!("cat /srv/app/{path}")).ok(), "[redacted]\n");
         }
+
         for path in ["a/x.sql", "a/billing/cards", "a/b/../b/.ssh/key"] {
             call(&format!("cat /srv/app/{path}")).fails(126, "deny pattern");
         }
-        assert_eq!(
-            call("cat /srv/app/a/{one,*s*}")
-                .fails(1, "withheld /srv/app/a/x.sql")
-                .stdout,
-            "needle\n[redacted]\n"
-        );
-        assert_eq!(
-            call("find /srv/app/a/b -type f -exec cat {} + | sort")
-                .fails(0, "withheld from find")
-                .stdout,
-            "[redacted]\nneedle\n"
-        );
+
+        let stdout = call("cat /srv/app/a/{one,*s*}")
+            .fails(1, "withheld /srv/app/a/x.sql")
+            .stdout;
+        assert_eq!(stdout, "needle\n[redacted]\n");
+
+        let stdout = call("find /srv/app/a/b -type f -exec cat {} + | sort")
+            .fails(0, "withheld from find")
+            .stdout;
+        assert_eq!(stdout, "[redacted]\nneedle\n");
         assert!(
             call("find /srv/app -name .env").ok().contains(".env"),
             "names are not secret"
@@ -283,9 +317,15 @@ fn a_tree_is_granted_around_its_denied_names() {
 fn answers_that_a_naive_sandbox_gets_quietly_wrong_are_right_or_noted() {
     lab(|| {
         serve_fixtures(INSPECT);
-        sh("cd /srv/app; seq 300000 >big; mkdir enabled; ln -s ../config.yml enabled/site; echo A=1 >.env
-            git -c safe.directory='*' add .env; git -c safe.directory='*' -c user.name=a -c user.email=a@example.invalid commit -qm env
-            chown -R deploy: .; touch .env");
+        sh(
+            "cd /srv/app; seq 300000 >big; mkdir enabled; ln -s ../config.yml enabled/site; \
+             echo A=1 >.env
+             git -c safe.directory='*' add .env; \
+             git -c safe.directory='*' -c user.name=a -c user.email=a@example.invalid commit \
+             -qm env
+             chown -R deploy: .; touch .env",
+        );
+
         let lines = [
             "sort -S 100K -r /srv/app/big | cksum",
             "cat /srv/app/big | tac | cksum",
@@ -296,11 +336,10 @@ fn answers_that_a_naive_sandbox_gets_quietly_wrong_are_right_or_noted() {
             "git -C /srv/app status --short",
         ];
         assert_same_as_plain_ssh(lines);
-        assert!(
-            call("ls -l /srv/app/config.yml")
-                .ok()
-                .contains("deploy deploy")
-        );
+
+        let shown = call("ls -l /srv/app/config.yml").ok();
+        assert!(shown.contains("deploy deploy"), "{shown}");
+
         let noted = [
             (
                 "awk '{print | \"rev\"}' /srv/app/config.yml",
@@ -337,22 +376,33 @@ fn a_notice_names_the_need_that_grants_what_was_withheld() {
         );
         let victim = command("deploy", "/usr/bin/sleep").arg("600").start();
         sh(
-            "chmod 666 /run/lab/{one,two}; install -d -o deploy /srv/app; install -o deploy /dev/null /srv/app/file",
+            "chmod 666 /run/lab/{one,two}; install -d -o deploy /srv/app; \
+             install -o deploy /dev/null /srv/app/file",
         );
+
         let connect = |name| {
             format!(
-                "socket(S, AF_UNIX, SOCK_STREAM, 0) and connect(S, pack_sockaddr_un('/run/lab/{name}'))"
+                "socket(S, AF_UNIX, SOCK_STREAM, 0) and connect(S, \
+                 pack_sockaddr_un('/run/lab/{name}'))"
             )
         };
+
         let cases = [
-            ("open(F, '/etc/ssh/sshd_config')".into(), "read:/etc/ssh/sshd_config"),
+            (
+                "open(F, '/etc/ssh/sshd_config')".into(),
+                "read:/etc/ssh/sshd_config",
+            ),
             ("open(F, '>>', $f)".into(), "write:/srv/app/file"),
-            ("system('/usr/bin/true') == 0".into(), "program:/usr/bin/true"),
+            (
+                "system('/usr/bin/true') == 0".into(),
+                "program:/usr/bin/true",
+            ),
             ("chmod 0700, $f".into(), "metadata"),
             (format!("kill 'CONT', {}", victim.id()), "signals"),
             ("socket(S, 16, SOCK_RAW, 0)".into(), "netlink"),
             (
-                "socket(S, AF_INET, SOCK_STREAM, 0) and connect(S, pack_sockaddr_in(7000, inet_aton('127.0.0.1')))"
+                "socket(S, AF_INET, SOCK_STREAM, 0) and connect(S, pack_sockaddr_in(7000, \
+                 inet_aton('127.0.0.1')))"
                     .into(),
                 "network",
             ),
@@ -360,15 +410,16 @@ fn a_notice_names_the_need_that_grants_what_was_withheld() {
         ];
         for abi in [1, landlock_abi()] {
             force_abi(abi);
+
             for (deed, need) in &cases {
                 let setting = format!("needs = [\"{need}\"]");
                 fs::write(ROLE, PERL).unwrap();
-                assert_eq!(
-                    stolen(&format!("{} 2>/dev/null", attempt(deed)))
-                        .fails(0, &setting)
-                        .stdout,
-                    "could not"
-                );
+
+                let stdout = stolen(&format!("{} 2>/dev/null", attempt(deed)))
+                    .fails(0, &setting)
+                    .stdout;
+                assert_eq!(stdout, "could not");
+
                 // Some of these needs make it a write.
                 fs::write(
                     ROLE,
@@ -388,6 +439,7 @@ fn a_notice_names_the_need_that_grants_what_was_withheld() {
                     "{need}"
                 );
             }
+
             assert_eq!(
                 stolen(&attempt(&connect("two"))).ok(),
                 "could not",
@@ -405,6 +457,7 @@ fn a_runaway_read_meets_its_limits() {
             format!("max_memory = '200MiB'\nmax_temp = '20MiB'\nmax_processes = 10\n{PERL}"),
         )
         .unwrap();
+
         let temp = "$t = $ENV{TMPDIR} || q(/tmp); $mb = q(x) x 2**20;";
         let cases = [
             ("push @a, q(x) x 2**20 for 1..400".to_string(), "max_memory"),
@@ -422,13 +475,16 @@ fn a_runaway_read_meets_its_limits() {
             ),
             (
                 format!(
-                    "{temp} for (1..4) {{ open($f[$_], q(>), qq($t/a)); unlink qq($t/a); print {{$f[$_]}} $mb x 10 }} sleep 3"
+                    "{temp} for (1..4) {{ open($f[$_], q(>), qq($t/a)); unlink qq($t/a); \
+                     print {{$f[$_]}} $mb x 10 }} sleep 3"
                 ),
                 "max_temp",
             ),
             (
                 format!(
-                    "{temp} mkdir qq($t/d), 0300; for (1..8) {{ open(F, q(>), qq($t/d/$_)); print F $mb x 4; close F }} sleep 3"
+                    "{temp} mkdir qq($t/d), 0300; \
+                     for (1..8) {{ open(F, q(>), qq($t/d/$_)); print F $mb x 4; \
+                     close F }} sleep 3"
                 ),
                 "max_temp",
             ),
@@ -441,10 +497,8 @@ fn a_runaway_read_meets_its_limits() {
             let line = format!("perl -e {}", quote(&code));
             plain(&line).ok();
             let out = stolen(&line);
-            assert!(
-                out.status != 0 && out.stderr.contains(key),
-                "{code}: {out:?}"
-            );
+            assert_ne!(out.status, 0, "{code}: {out:?}");
+            assert!(out.stderr.contains(key), "{code}: {out:?}");
         }
     });
 }
@@ -454,16 +508,23 @@ fn a_write_command_is_held_to_the_write_roots() {
     lab(|| {
         let extra = "[commands.sh]\nrun = 'sh -c {script}'\nclass = 'write'\n";
         serve_with(&format!("{}{extra}", writing_role()), "--safety free");
-        sh(
-            "install -d -o deploy /srv/data /srv/app; install -o deploy -m 644 /dev/null /srv/app/file; ln -s /srv/app/new /srv/data/dangling",
-        );
+        sh("install -d -o deploy /srv/data /srv/app; \
+            install -o deploy -m 644 /dev/null /srv/app/file; \
+            ln -s /srv/app/new /srv/data/dangling");
+
         for abi in [1, 2, landlock_abi()] {
             force_abi(abi);
-            call("sh -c 'cd /srv/data && mkdir -p a/b && echo 1 >a/f && cp -a a/f g && mv g a/b && chmod 600 a/f && touch -d @9 a/f && ln -sf f a/l && touch -h a/l'").ok();
+
+            call(
+                "sh -c 'cd /srv/data && mkdir -p a/b && echo 1 >a/f && cp -a a/f g && mv g a/b && \
+                 chmod 600 a/f && touch -d @9 a/f && ln -sf f a/l && touch -h a/l'",
+            )
+            .ok();
             assert_eq!(
                 sh("cd /srv/data; stat -c '%a %Y' a/f; cat a/b/g; rm -r a"),
                 "600 9\n1\n"
             );
+
             for script in [
                 "touch /srv/app/new",
                 "chmod 600 /srv/app/file",
@@ -472,12 +533,11 @@ fn a_write_command_is_held_to_the_write_roots() {
                 "touch /srv/data/dangling",
             ] {
                 let out = call(&format!("sh -c '{script}'"));
-                assert!(
-                    out.status != 0 && out.stderr.contains("withheld from sh"),
-                    "{script}: {out:?}"
-                );
+                assert_ne!(out.status, 0, "{script}: {out:?}");
+                assert!(out.stderr.contains("withheld from sh"), "{script}: {out:?}");
             }
         }
+
         for path in [
             "/srv/app/new",
             "/srv/data/../app/new",
@@ -486,6 +546,7 @@ fn a_write_command_is_held_to_the_write_roots() {
         ] {
             call(&format!("touch {path}")).fails(126, "outside the role's write roots");
         }
+
         call("touch /srv/data/.git/config").fails(126, "deny pattern");
         assert_eq!(sh("stat -c %a /srv/app/*"), "644\n");
     });
@@ -495,14 +556,21 @@ fn a_write_command_is_held_to_the_write_roots() {
 fn a_read_cannot_crash_or_stall_the_gate() {
     lab(|| {
         serve(&format!("timeout = '20s'\n{PERL}"));
+
         call("true").ok();
         let gate = pids("-x corvid-gate");
         call(
-            "perl -e 'chdir $ENV{TMPDIR}; mkdir q(d); for (1..19000) { mkdir q(a); rename q(d), q(a/d); rename q(a), q(d) }'",
+            "perl -e 'chdir $ENV{TMPDIR}; mkdir q(d); \
+             for (1..19000) { mkdir q(a); rename q(d), q(a/d); rename q(a), q(d) }'",
         );
         eventually("its folders are removed", || sh("ls /tmp").is_empty());
-        let drains_itself = "perl -e '$| = 1; open(R, q(/proc/self/fd/1)); if (!fork) { 1 while sysread R, $x, 9 } print q(x) for 1..20000'";
-        (0..30).for_each(|_| drop(call(drains_itself).ok()));
+
+        let drains_itself = "perl -e '$| = 1; open(R, q(/proc/self/fd/1)); \
+            if (!fork) { 1 while sysread R, $x, 9 } print q(x) for 1..20000'";
+        for _ in 0..30 {
+            call(drains_itself).ok();
+        }
+
         assert_eq!(pids("-x corvid-gate"), gate);
     });
 }

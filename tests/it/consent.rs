@@ -40,9 +40,13 @@ fn assert_asks(arguments: &[&str]) {
 fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
     lab(|| {
         serve_both("approve-writes");
+
         for host in HOSTS {
-            plain("cd /srv/data; rm -rf ./*; mkdir tmp-1 41 42; touch 41/f 42/f; ln -s 41 current; ln -s /etc out")
-                .ok();
+            plain(
+                "cd /srv/data; rm -rf ./*; mkdir tmp-1 41 42; touch 41/f 42/f; ln -s 41 current; \
+                 ln -s /etc out",
+            )
+            .ok();
 
             let (id, shown) = ask(&[host, "rm -rf /srv/data/tmp-*"]);
             assert_eq!(shown, "changes /srv/data/tmp-1 (a folder)");
@@ -54,6 +58,7 @@ fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
                 shown,
                 "rm changes /srv/data/current, a link to /srv/data/41 (a folder)"
             );
+
             plain("ln -sfn 42 /srv/data/current").ok();
             approve(&id, "").fails(126, "has changed since it was shown");
             assert_eq!(
@@ -67,7 +72,8 @@ fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
             eventually("it runs", || !pids("-x sleep").is_empty());
             plain("mkdir /srv/data/tmp-3").ok();
             agent(&["--result", &id]).fails(126, "has changed since it was shown");
-            assert!(exists("/srv/data/tmp-1") && exists("/srv/data/tmp-3"));
+            assert!(exists("/srv/data/tmp-1"));
+            assert!(exists("/srv/data/tmp-3"));
 
             let (id, shown) = ask(&[host, "mkdir /srv/data/new && cd /srv/data/new && touch f"]);
             assert!(
@@ -81,6 +87,7 @@ fn paths_are_resolved_shown_and_held_to_before_anyone_is_asked() {
             let (id, _) = ask(&[host, "cd /srv/data; touch a; cd absent; rm -rf 42"]);
             approve(&id, "").fails(255, "not the folder that it was shown in");
             assert!(exists("/srv/data/42"));
+
             approve(
                 &ask(&[
                     host,
@@ -225,11 +232,8 @@ fn a_grant_made_from_a_call_covers_those_words_and_paths_and_no_more() {
         assert!(!admin("grant list").ok().contains("on bare"));
 
         let (id, _) = ask(&["web1", "rm -r /srv/data/43"]);
-        assert!(
-            admin(&format!("approve {id} --for 5m"))
-                .ok()
-                .contains("no grant was made")
-        );
+        let shown = admin(&format!("approve {id} --for 5m")).ok();
+        assert!(shown.contains("no grant was made"), "{shown}");
         agent(&["--result", &id, "--wait", "30"]).ok();
         admin("grant add web1 remove --for 5m").fails(1, "asks every time");
         assert_asks(&["web1", "rm -r /srv/data/43"]);
@@ -245,11 +249,15 @@ fn no_writer_exposes_a_denied_file_and_one_that_may_change_it_says_so() {
             read(ROLE)
         ));
         admin("apply --yes").ok();
+
         plain(
-            "cd /srv/data; mkdir -p site/config; cd site; echo KEY=1 | tee .env >config/db; chmod 600 .env
-            ln .env copy; tar -cf ../link.tar .env copy; rm copy; tar --delete -f ../link.tar .env
-            mkdir /tmp/new; echo KEY=2 >/tmp/new/.env.example; tar -cf ../new.tar -C /tmp/new .env.example
-            tar -xf ../link.tar; grep -q KEY copy; rm copy; git init -q --bare ../app.git",
+            "cd /srv/data; mkdir -p site/config; cd site; echo KEY=1 | tee .env >config/db; \
+             chmod 600 .env
+             ln .env copy; tar -cf ../link.tar .env copy; rm copy; \
+             tar --delete -f ../link.tar .env
+             mkdir /tmp/new; echo KEY=2 >/tmp/new/.env.example; \
+             tar -cf ../new.tar -C /tmp/new .env.example
+             tar -xf ../link.tar; grep -q KEY copy; rm copy; git init -q --bare ../app.git",
         )
         .ok();
 
@@ -281,7 +289,11 @@ fn no_writer_exposes_a_denied_file_and_one_that_may_change_it_says_so() {
             "600\nconfig\n"
         );
 
-        plain("mkdir -p /tmp/plant/app.git/hooks; cd /tmp/plant; echo id >app.git/hooks/post-receive; tar -cf /srv/data/plant.tar app.git").ok();
+        plain(
+            "mkdir -p /tmp/plant/app.git/hooks; cd /tmp/plant; \
+             echo id >app.git/hooks/post-receive; tar -cf /srv/data/plant.tar app.git",
+        )
+        .ok();
         call_approved("tar -xf /srv/data/plant.tar -C /srv/data").fails(2, "tells git what to run");
         assert!(!exists("/srv/data/app.git/hooks/post-receive"));
 
@@ -307,12 +319,11 @@ fn a_strict_host_tells_nothing_of_a_files_content_before_approval() {
                 count,
             ])
         };
+
         let (right, _) = guess("pin=1", "1");
         let (wrong, shown) = guess("pin=9", "1");
-        assert!(
-            shown.contains("this will change nothing") && shown.contains("0 times"),
-            "{shown}"
-        );
+        assert!(shown.contains("this will change nothing"), "{shown}");
+        assert!(shown.contains("0 times"), "{shown}");
         assert_ne!(guess("pin=1", "1").0, right);
         guess("pin=1", "999");
 
@@ -337,23 +348,22 @@ fn edits_that_write_different_bytes_are_shown_differently() {
 
         let masked = shown("@db/main", "-and-more@db/main");
         assert!(
-            masked.contains("own text is:\n+-and-more@db/main\n") && !masked.contains("hunter2"),
+            masked.contains("own text is:\n+-and-more@db/main\n"),
             "{masked}"
         );
+        assert!(!masked.contains("hunter2"), "{masked}");
 
         sh_as(
             "agent",
             "printf 'caf\\351\\n' | corvid-ssh --write web1 /srv/data/latin",
         )
         .fails(75, "waiting");
+
         ask(&["web1", "touch /srv/data/a\u{fe0f}"]);
         let listed = admin("pending").ok();
-        assert!(
-            listed.contains("+caf⟨0xE9⟩")
-                && listed.contains("a\\ufe0f")
-                && !listed.contains('\u{fe0f}'),
-            "{listed}"
-        );
+        assert!(listed.contains("+caf⟨0xE9⟩"), "{listed}");
+        assert!(listed.contains("a\\ufe0f"), "{listed}");
+        assert!(!listed.contains('\u{fe0f}'), "{listed}");
     });
 }
 
@@ -361,7 +371,8 @@ fn edits_that_write_different_bytes_are_shown_differently() {
 fn a_read_changes_nothing_whatever_its_template_needs() {
     lab(|| {
         serve_both("approve-writes");
-        let tidy = "[commands.tidy]\nrun = 'find /srv/data -name old -delete'\nclass = 'read'\nneeds = ['write:/srv/data']";
+        let tidy = "[commands.tidy]\nrun = 'find /srv/data -name old -delete'\nclass = 'read'\n\
+            needs = ['write:/srv/data']";
         write_role(&format!("{}{tidy}", read(ROLE)));
         admin("apply --yes").ok();
         plain("touch /srv/data/old; mkfifo /srv/app/queue").ok();
@@ -375,15 +386,14 @@ fn a_read_changes_nothing_whatever_its_template_needs() {
         let writer = command("deploy", "/bin/sh")
             .args(["-c", "echo job >/srv/app/queue"])
             .start();
+
         for host in HOSTS {
             agent(&[host, "cat /srv/app/queue"]).fails(126, "named pipe");
             agent(&[host, "wc -l < /srv/app/queue"]).fails(126, "named pipe");
         }
-        assert!(
-            call("find /srv/app -exec cat {} +")
-                .stderr
-                .contains("a named pipe or a device")
-        );
+
+        let stderr = call("find /srv/app -exec cat {} +").stderr;
+        assert!(stderr.contains("a named pipe or a device"), "{stderr}");
         assert_eq!(plain("cat /srv/app/queue").ok(), "job\n");
         finish(writer).ok();
     });
@@ -402,11 +412,8 @@ fn a_change_for_one_host_reaches_no_other_and_claims_no_false_success() {
         }
         let inspect = read(&format!("{HOME}/roles/inspect.toml"));
 
-        assert!(
-            admin("host set a --allow 'sync' --class write")
-                .ok()
-                .contains("its own role a")
-        );
+        let shown = admin("host set a --allow 'sync' --class write").ok();
+        assert!(shown.contains("its own role a"), "{shown}");
         admin("host set b --read /opt --role mine").ok();
         assert_eq!(read(&format!("{HOME}/roles/inspect.toml")), inspect);
         for host in ["a", "b"] {
@@ -419,8 +426,9 @@ fn a_change_for_one_host_reaches_no_other_and_claims_no_false_success() {
         configure("[\"a\"", "[\"tag:web\", \"a\"");
         let withdraw = serde_json::json!({"withdraw_from": ["bot"]});
         let (status, answer) = Ui::start().ask("PATCH /hosts/a", Some(withdraw));
+        assert!(status >= 400, "{answer}");
         assert!(
-            status >= 400 && answer.to_string().contains("would still have a by a tag"),
+            answer.to_string().contains("would still have a by a tag"),
             "{answer}"
         );
     });
@@ -435,6 +443,7 @@ fn a_proposal_says_what_it_means_and_for_whom_or_is_refused_at_once() {
 
         propose(&["ln -s {word} {word}"]).fails(75, "waits for the operator");
         propose(&["--set", "safety=free"]).fails(75, "waits for the operator");
+
         let listed = admin("proposal list").ok();
         for said in [
             "+class = \"write\"",
@@ -450,10 +459,8 @@ fn a_proposal_says_what_it_means_and_for_whom_or_is_refused_at_once() {
 
         call("cp /srv/data/a /srv/data/b").fails(126, "no template");
         let drafts = admin("policy suggest").ok();
-        assert!(
-            drafts.contains("class = \"write\"") && !drafts.contains("class = \"read\""),
-            "{drafts}"
-        );
+        assert!(drafts.contains("class = \"write\""), "{drafts}");
+        assert!(!drafts.contains("class = \"read\""), "{drafts}");
     });
 }
 

@@ -1,10 +1,12 @@
-//! The main job on booted servers: systemd, Docker, Compose, Podman, Kubernetes and git, as they are really set up.
+//! The main job on booted servers: systemd, Docker, Compose, Podman, Kubernetes and git, as they
+//! are really set up.
 
 use std::fs;
 
 use crate::lab::*;
 
-const SERVICES: &str = "packs = ['inspect', 'services']\nread = ['/var/log']\nservices = ['nginx']\nsudo_reads = true\n";
+const SERVICES: &str = "packs = ['inspect', 'services']\nread = ['/var/log']\n\
+    services = ['nginx']\nsudo_reads = true\n";
 
 fn invocation(unit: &str) -> String {
     sh(&format!("systemctl show --value -p InvocationID {unit}"))
@@ -17,6 +19,7 @@ fn guard_a_server_and_restart_a_service() {
     sh("echo '127.0.0.1 web1.example.org' >>/etc/hosts
         echo \"web1.example.org $(cat /run/lab/host.pub)\" >/home/owner/.ssh/known_hosts
         mv /usr/bin/corvid-* /usr/local/bin/");
+
     let typed = |script: &str| {
         usual(
             "owner",
@@ -42,16 +45,10 @@ fn guard_a_server_and_restart_a_service() {
     let status = typed("corvid-ssh web1 systemctl status nginx");
     assert_eq!(status.stderr, "");
     assert!(status.ok().contains("Active: active (running)"));
-    assert!(
-        typed("corvid-ssh web1 journalctl -u nginx")
-            .ok()
-            .contains("Started nginx.service")
-    );
-    assert!(
-        typed("corvid-ssh web1 hostnamectl")
-            .ok()
-            .contains("Static hostname: lab")
-    );
+    let shown = typed("corvid-ssh web1 journalctl -u nginx").ok();
+    assert!(shown.contains("Started nginx.service"), "{shown}");
+    let shown = typed("corvid-ssh web1 hostnamectl").ok();
+    assert!(shown.contains("Static hostname: lab"), "{shown}");
 
     let page = read("/run/lab/project/docs/servers.md");
     let block = page
@@ -66,6 +63,7 @@ fn guard_a_server_and_restart_a_service() {
     let before = invocation("nginx");
     typed("corvid-ssh web1 sudo systemctl restart nginx").fails(75, "waiting for approval");
     assert_eq!(invocation("nginx"), before);
+
     let id = typed("corvid-admin pending --json").json()[0]["id"]
         .as_str()
         .unwrap()
@@ -126,11 +124,8 @@ fn enrol_and_the_root_stage_work_under_sudo_rs() {
         assert!(sh("sudo --version 2>&1").contains("sudo-rs"));
         before_enrolment("corvid", SERVICES, "");
 
-        assert!(
-            admin(&format!("enrol web1 {VIA}"))
-                .ok()
-                .contains("ok    the root stage starts")
-        );
+        let shown = admin(&format!("enrol web1 {VIA}")).ok();
+        assert!(shown.contains("ok    the root stage starts"), "{shown}");
 
         let before = invocation("nginx");
         call_approved("sudo systemctl restart nginx").ok();
@@ -154,10 +149,12 @@ fn a_dynamic_user_has_its_name_for_the_account_and_for_root() {
     });
 }
 
-/// The container has Docker's default filter and capabilities, and this machine's programs and accounts.
+/// The container has Docker's default filter and capabilities, and this machine's programs and
+/// accounts.
 fn serve_from_a_container() {
     let own = "[commands.curl]\nrun = 'curl -sS {word}'\nclass = 'read'\nneeds = ['network']
-        [commands.ping]\nrun = 'redis-cli -s /run/redis/socket ping'\nclass = 'read'\nneeds = ['socket:/run/redis/socket']";
+        [commands.ping]\nrun = 'redis-cli -s /run/redis/socket ping'\nclass = 'read'\n\
+        needs = ['socket:/run/redis/socket']";
     sh("printf 'unixsocket /run/redis/socket\\nunixsocketperm 777\\n' >>/etc/redis/redis.conf");
     start_services(&["redis-server"]);
     serve_with(
@@ -167,9 +164,8 @@ fn serve_from_a_container() {
     sh(&format!(
         "echo 'deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy' >/etc/sudoers.d/gate"
     ));
-    sh(
-        "install -m 600 -o agent /etc/hostname /var/log/closed; systemctl stop ssh.socket ssh.service; mkdir -p /run/sshd",
-    );
+    sh("install -m 600 -o agent /etc/hostname /var/log/closed; \
+        systemctl stop ssh.socket ssh.service; mkdir -p /run/sshd");
 
     let shared = [
         "/usr",
@@ -220,8 +216,12 @@ fn the_gate_works_in_a_default_docker_container_on_this_machines_release() {
 #[test]
 fn compose_reads_a_projects_env_files_and_the_agent_only_their_views() {
     booted(Server::Debian13, &["docker"], || {
-        sh("cd /srv/app; mkdir shared; mv .env shared/; ln -s shared/.env .env; echo A=1 | tee web.env >.env.live
-            echo '    env_file: [web.env, .env.live]' >>docker-compose.yml; sed -i /^version/d docker-compose.yml");
+        sh(
+            "cd /srv/app; mkdir shared; mv .env shared/; ln -s shared/.env .env; \
+             echo A=1 | tee web.env >.env.live
+             echo '    env_file: [web.env, .env.live]' >>docker-compose.yml; \
+             sed -i /^version/d docker-compose.yml",
+        );
         serve(INSPECT);
 
         for program in ["docker compose", "docker-compose"] {
@@ -229,6 +229,7 @@ fn compose_reads_a_projects_env_files_and_the_agent_only_their_views() {
             assert_eq!(listed.stderr, "");
             assert!(listed.ok().contains("127.0.0.1:8081->80/tcp"));
         }
+
         assert_eq!(
             call("cat /srv/app/.env").ok(),
             "WEB_PORT=8081\nDB_PASSWORD=[redacted]\n"
@@ -240,9 +241,8 @@ fn compose_reads_a_projects_env_files_and_the_agent_only_their_views() {
 #[test]
 fn docker_may_be_a_script_that_starts_podman() {
     booted(Server::Debian13, &["podman"], || {
-        sh(
-            "printf '#!/bin/sh\\n[ -e /etc/containers/nodocker ] || echo this is Podman >&2\\nexec /usr/bin/podman \"$@\"\\n' >/usr/bin/docker",
-        );
+        sh("printf '#!/bin/sh\\n[ -e /etc/containers/nodocker ] || \
+            echo this is Podman >&2\\nexec /usr/bin/podman \"$@\"\\n' >/usr/bin/docker");
         serve(INSPECT);
 
         let listed = call("docker ps --format '{{.Names}}'");
@@ -260,12 +260,18 @@ fn docker_may_be_a_script_that_starts_podman() {
 #[test]
 fn kubectl_starts_its_plugin_and_the_notice_says_how_to_give_it_more() {
     booted(Server::Debian13, &["kubernetes"], || {
-        let plugin = "#!/usr/bin/env sh\nread -r token </etc/kubernetes/token || exit\necho '{\"kind\": \"ExecCredential\", \
-            \"apiVersion\": \"client.authentication.k8s.io/v1beta1\", \"status\": {\"token\": \"'$token'\"}}'\n";
+        let plugin = "#!/usr/bin/env sh\nread -r token </etc/kubernetes/token || exit\n\
+            echo '{\"kind\": \"ExecCredential\", \"apiVersion\": \
+            \"client.authentication.k8s.io/v1beta1\", \"status\": {\"token\": \"'$token'\"}}'\n";
         fs::write("/usr/local/bin/login-plugin", plugin).unwrap();
         sh("chmod 755 /usr/local/bin/login-plugin; echo lab-token >/etc/kubernetes/token");
-        plain("kubectl config set-credentials plugin --exec-command=login-plugin --exec-api-version=client.authentication.k8s.io/v1beta1
-            kubectl config set-context prod --user=plugin").ok();
+        plain(
+            "kubectl config set-credentials plugin --exec-command=login-plugin \
+             --exec-api-version=client.authentication.k8s.io/v1beta1
+             kubectl config set-context prod --user=plugin",
+        )
+        .ok();
+
         serve("packs = ['kubernetes']\n");
         let line = "kubectl get pods -o name";
         assert_eq!(plain(line).ok(), "pod/web\n");
@@ -300,10 +306,14 @@ fn kubectl_starts_its_plugin_and_the_notice_says_how_to_give_it_more() {
 fn git_answers_without_a_required_filter_and_says_so() {
     booted(Server::Debian13, &[], || {
         serve_fixtures(INSPECT);
+
         plain(
-            "cd /srv/app; git lfs track '*.bin'; echo '*.txt filter=mark' >>.gitattributes; seq 9 | tee a.bin >a.txt
-            git config filter.mark.clean 'touch /tmp/ran; cat'; git config filter.mark.required true
-            git add .; git -c user.name=a -c user.email=a@example.invalid commit -qm more; sleep 1.1; git status",
+            "cd /srv/app; git lfs track '*.bin'; echo '*.txt filter=mark' >>.gitattributes; \
+             seq 9 | tee a.bin >a.txt
+             git config filter.mark.clean 'touch /tmp/ran; cat'; \
+             git config filter.mark.required true
+             git add .; git -c user.name=a -c user.email=a@example.invalid commit -qm more; \
+             sleep 1.1; git status",
         )
         .ok();
         assert_same_as_plain_ssh(["git -C /srv/app status --short"]);
@@ -313,11 +323,13 @@ fn git_answers_without_a_required_filter_and_says_so() {
                 "cd /srv/app; rm -f /tmp/ran; touch -d @1 {file}; echo more >>config.yml"
             ))
             .ok();
+
             let status =
                 call("git -C /srv/app status --short").fails(0, "without a filter such as Git LFS");
             assert!(status.stdout.contains(" M config.yml"), "{status:?}");
             assert!(!exists("/tmp/ran"));
         }
+
         plain("git -C /srv/app status; test -e /tmp/ran").ok();
     });
 }
@@ -326,14 +338,19 @@ fn git_answers_without_a_required_filter_and_says_so() {
 fn the_user_unit_starts_the_broker_as_the_manual_says() {
     booted(Server::Debian13, &[], || {
         fs::write("/run/lab/passphrase", PASSPHRASE).unwrap();
-        sh("install -D -m 644 -t /usr/lib/systemd/user /run/lab/project/systemd/user/*; loginctl enable-linger owner
-            systemctl start user@$(id -u owner)");
+        sh(
+            "install -D -m 644 -t /usr/lib/systemd/user /run/lab/project/systemd/user/*; \
+             loginctl enable-linger owner
+             systemctl start user@$(id -u owner)",
+        );
+
         let typed = |script: &str| {
             usual(
                 "owner",
                 &format!("export XDG_RUNTIME_DIR=/run/user/$UID\n{script}"),
             )
         };
+
         typed("CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase corvid-admin init").ok();
 
         let page = read("/run/lab/project/docs/installing.md");
@@ -372,15 +389,19 @@ fn the_packaged_broker_runs_under_systemd_and_comes_back_when_it_is_killed() {
         bare_server("ops");
         fs::write("/run/lab/passphrase", PASSPHRASE).unwrap();
         sh(
-            "echo 'owner ALL=(ALL) NOPASSWD:SETENV: ALL' >/etc/sudoers.d/owner; dpkg -i /tmp/1/corvid-ssh_*.deb",
+            "echo 'owner ALL=(ALL) NOPASSWD:SETENV: ALL' >/etc/sudoers.d/owner; \
+             dpkg -i /tmp/1/corvid-ssh_*.deb",
         );
+
         let pin = fingerprint("/run/lab/host.pub");
         usual(
             "owner",
             &format!(
-                "sudo CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase corvid-admin init; sudo corvid-admin start
-                sudo corvid-admin host add web1 corvid@127.0.0.1 --agent default --host-key {pin}
-                sudo corvid-admin enrol web1 {VIA}"
+                "sudo CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase corvid-admin init; \
+                 sudo corvid-admin start
+                 sudo corvid-admin host add web1 corvid@127.0.0.1 --agent default \
+                 --host-key {pin}
+                 sudo corvid-admin enrol web1 {VIA}"
             ),
         )
         .ok();

@@ -9,26 +9,25 @@ use crate::lab::*;
 #[test]
 fn an_operator_works_through_the_dashboard() {
     lab(|| {
-        sh(
-            "bash /run/lab/fixtures.sh; printf '[server]\\nport = 8080\\nworkers = 2\\ntimeout = 30\\n' | install -o deploy -m 644 /dev/stdin /srv/app/releases/app.conf",
-        );
+        sh("bash /run/lab/fixtures.sh; \
+            printf '[server]\\nport = 8080\\nworkers = 2\\ntimeout = 30\\n' | \
+            install -o deploy -m 644 /dev/stdin /srv/app/releases/app.conf");
         init();
         write_role(RELEASES_ROLE);
         add_host("staging", "--tag web --safety free");
         add_host("db1", "--tag db,prod --plain --safety strict");
         bare_server("ops");
+
         let ui = Ui::start();
         let mut browser = node("root", "dashboard.js");
         browser
             .env("CORVID_SSH_PASSPHRASE_FILE", "/run/lab/passphrase")
             .arg(format!("{}/#token={}", ui.base, ui.token));
-        assert_eq!(
-            browser
-                .args(std::env::var_os("CORVID_SCREENSHOTS"))
-                .run()
-                .ok(),
-            "all held\n"
-        );
+        if let Some(folder) = std::env::var_os("CORVID_SCREENSHOTS") {
+            browser.arg(folder);
+        }
+
+        assert_eq!(browser.run().ok(), "all held\n");
     });
 }
 
@@ -36,9 +35,11 @@ fn an_operator_works_through_the_dashboard() {
 fn the_api_answers_only_its_own_origin_with_the_token() {
     lab(|| {
         serve(RELEASES_ROLE);
+
         let ui = Ui::start();
         let (status, description) = ui.ask("GET /openapi.json", None);
         assert_eq!(status, 200);
+
         let bare = |words: &str| sh(&format!("curl -s -o /dev/null -w '%{{http_code}}' {words}"));
         for (path, methods) in description["paths"].as_object().unwrap() {
             for method in methods.as_object().unwrap().keys() {
@@ -48,48 +49,46 @@ fn the_api_answers_only_its_own_origin_with_the_token() {
                     ui.base,
                     path.replace(['{', '}'], "")
                 );
+                assert_eq!(bare(&target), "401", "{target}");
                 assert_eq!(
-                    [
-                        bare(&target),
-                        bare(&format!("{target} -H 'Authorization: Bearer x'"))
-                    ],
-                    ["401"; 2],
+                    bare(&format!("{target} -H 'Authorization: Bearer x'")),
+                    "401",
                     "{target}"
                 );
             }
         }
+
         let with = |header: &str| {
             bare(&format!(
                 "{}/v1/hosts -H 'Authorization: Bearer {}' -H '{header}'",
                 ui.base, ui.token
             ))
         };
-        assert_eq!(
-            [&format!("Origin: {}", ui.base), "Host: localhost:1"].map(with),
-            ["200"; 2]
-        );
-        assert_eq!(
-            [
-                "Origin: http://127.0.0.1:1",
-                "Origin: null",
-                "Host: rebound.example"
-            ]
-            .map(with),
-            ["403"; 3]
-        );
+
+        for own in [&format!("Origin: {}", ui.base), "Host: localhost:1"] {
+            assert_eq!(with(own), "200", "{own}");
+        }
+
+        for foreign in [
+            "Origin: http://127.0.0.1:1",
+            "Origin: null",
+            "Host: rebound.example",
+        ] {
+            assert_eq!(with(foreign), "403", "{foreign}");
+        }
+
         let page = sh(&format!("curl -si {}/", ui.base));
         assert!(
-            page.contains("content-security-policy: default-src 'none'")
-                && !page.contains("set-cookie"),
+            page.contains("content-security-policy: default-src 'none'"),
             "{page}"
         );
-        assert!(
-            !sh(&format!(
-                "grep -rlF {} {HOME} /tmp /home /run/log || true",
-                ui.token
-            ))
-            .contains('/')
-        );
+        assert!(!page.contains("set-cookie"), "{page}");
+
+        let shown = sh(&format!(
+            "grep -rlF {} {HOME} /tmp /home /run/log || true",
+            ui.token
+        ));
+        assert!(!shown.contains('/'), "{shown}");
     });
 }
 
@@ -97,17 +96,26 @@ fn the_api_answers_only_its_own_origin_with_the_token() {
 fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
     lab(|| {
         serve(RELEASES_ROLE);
-        let (ui, key) = (Ui::start(), read("/run/lab/plain"));
+
+        let ui = Ui::start();
+        let key = read("/run/lab/plain");
         let mut all = String::new();
+
         let mut ask = |route: &str, body: Value, wanted: u16| {
-            let (status, answer) = ui.ask(route, Some(body).filter(|body| !body.is_null()));
+            let body = if body.is_null() { None } else { Some(body) };
+            let (status, answer) = ui.ask(route, body);
             assert_eq!(status, wanted, "{route}: {answer}");
+
             all += &answer.to_string();
             answer
         };
+
         ask(
             "POST /credentials",
-            json!({"name": "shared", "credential": {"kind": "password", "password": "hunter2hunter2"}}),
+            json!({
+                "name": "shared",
+                "credential": {"kind": "password", "password": "hunter2hunter2"},
+            }),
             200,
         );
         ask(
@@ -126,16 +134,27 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
                 .unwrap()
                 .contains("small.toml:1:10")
         );
-        let host = json!({"name": "db", "address": "127.0.0.1", "user": "deploy", "role": "small", "plain": true,
-            "host_key": ask("POST /probe", json!({"address": "127.0.0.1"}), 200)["host_key"], "credential": {"kind": "key", "private_key": key}});
+
+        let probed = ask("POST /probe", json!({"address": "127.0.0.1"}), 200);
+        let host = json!({
+            "name": "db",
+            "address": "127.0.0.1",
+            "user": "deploy",
+            "role": "small",
+            "plain": true,
+            "host_key": probed["host_key"],
+            "credential": {"kind": "key", "private_key": key},
+        });
         ask("POST /hosts", host, 200);
         agent(&["db", "id -un"]).fails(255, "no host");
+
         ask("PUT /profiles/bot/hosts/db", Value::Null, 200);
         assert_eq!(agent(&["db", "id -un"]).ok(), "deploy\n");
         assert_eq!(
             ask("GET /hosts/DB", Value::Null, 200),
             admin("host list --json").json()[0]
         );
+
         ask("DELETE /roles/small", Value::Null, 400);
         ask("PATCH /profiles/bot", json!({"disabled": true}), 200);
         call("true").fails(126, "disabled");
@@ -144,8 +163,10 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
             json!({"host": "web1", "template": "file.put", "seconds": u64::MAX}),
             400,
         );
+
         append(&format!("{HOME}/roles/web.toml"), "# not applied\n");
         ask("PUT /roles/web", json!({"text": ""}), 400);
+
         for route in [
             "/hosts",
             "/credentials",
@@ -156,6 +177,7 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
         ] {
             ask(&format!("GET {route}"), Value::Null, 200);
         }
+
         ask("DELETE /hosts/db", Value::Null, 200);
         ask("DELETE /hosts/db", Value::Null, 404);
         ask("DELETE /roles/small", Value::Null, 200);
@@ -164,6 +186,7 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
         ask("GET /status", Value::Null, 503);
         admin("start").ok();
         assert_eq!(ask("GET /audit/verify", Value::Null, 200)["verified"], true);
+
         sh(&format!(
             "sed -i '3s/owner/other/' {HOME}/state/audit.jsonl"
         ));
@@ -171,7 +194,8 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
             ask("GET /audit/verify", Value::Null, 200)["verified"],
             false
         );
-        assert!(!all.contains("hunter2") && !all.contains(key.lines().nth(3).unwrap()));
+        assert!(!all.contains("hunter2"), "{all}");
+        assert!(!all.contains(key.lines().nth(3).unwrap()));
     });
 }
 
@@ -179,14 +203,22 @@ fn the_api_changes_what_the_command_line_does_and_returns_no_secret() {
 fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
     lab(|| {
         serve(RELEASES_ROLE);
-        sh_as("agent", "for n in $(seq 150); do corvid-ssh web1 echo Größe \\'$n\\\"\\' $(seq 400); corvid-ssh web1 nope $n || true; done").ok();
+
+        sh_as(
+            "agent",
+            "for n in $(seq 150); do corvid-ssh web1 echo Größe \\'$n\\\"\\' $(seq 400); \
+             corvid-ssh web1 nope $n || true; done",
+        )
+        .ok();
         call("mkdir /srv/app/releases/x").fails(75, "waiting");
+
         settle();
         let state = format!("{HOME}/state");
         let log = read(&format!("{state}/audit.jsonl"));
         let (old, new) = log.split_at(log.match_indices('\n').nth(99).unwrap().0 + 1);
         fs::write(format!("{state}/audit.000000000100.jsonl"), old).unwrap();
         fs::write(format!("{state}/audit.jsonl"), new).unwrap();
+
         let ui = Ui::start();
         let filters = [
             ("", "", 300..320),
@@ -198,7 +230,8 @@ fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
             ),
         ];
         for (query, options, count) in filters {
-            let (mut rows, mut before) = (Vec::new(), u64::MAX);
+            let mut rows = Vec::new();
+            let mut before = u64::MAX;
             loop {
                 let page = ui
                     .ask(
@@ -212,6 +245,7 @@ fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
                     break;
                 }
             }
+
             rows.reverse();
             assert!(count.contains(&rows.len()), "{query}: {}", rows.len());
             assert_eq!(
@@ -219,6 +253,7 @@ fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
                 json_lines(&admin(&format!("audit --json {options}")).ok())
             );
         }
+
         let hours = ui.ask("GET /audit/summary", None).1;
         let total = |key: &str| {
             hours
@@ -228,7 +263,10 @@ fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
                 .map(|counts| counts[key].as_u64().unwrap())
                 .sum::<u64>()
         };
-        assert_eq!(["allow", "refuse", "approve"].map(total), [150, 150, 0]);
+
+        assert_eq!(total("allow"), 150);
+        assert_eq!(total("refuse"), 150);
+        assert_eq!(total("approve"), 0);
     });
 }
 
@@ -236,11 +274,15 @@ fn the_audit_pages_hold_the_same_rows_as_the_command_line() {
 fn schemathesis_finds_no_server_error_and_nothing_without_the_token() {
     lab(|| {
         serve(RELEASES_ROLE);
+
         let ui = Ui::start();
-        // The two routes that dial an address are not given made-up ones, and the one that waits is given no revision.
+        // The two routes that dial an address are not given made-up ones, and the one that waits is
+        // given no revision.
         let words = format!(
-            "-m schemathesis.cli run {}/v1/openapi.json --seed 7 --max-examples 25 --no-color --exclude-path-regex /(probe|test|approvals)$ \
-             --checks not_a_server_error,ignored_auth,response_schema_conformance,content_type_conformance,status_code_conformance",
+            "-m schemathesis.cli run {}/v1/openapi.json --seed 7 --max-examples 25 --no-color \
+             --exclude-path-regex /(probe|test|approvals)$ \
+             --checks not_a_server_error,ignored_auth,response_schema_conformance,\
+             content_type_conformance,status_code_conformance",
             ui.base
         );
         let report = python("agent")

@@ -7,17 +7,21 @@ fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
     lab(|| {
         serve("packs = ['text']\n");
         sh("chown owner /run/lab/passphrase; chmod 600 /run/lab/passphrase");
+
         let as_root = || {
             command("root", "/usr/bin/corvid-admin")
                 .env("CORVID_SSH_PASSPHRASE_FILE", "/run/lab/passphrase")
                 .arg("doctor")
                 .run()
         };
+
         admin("doctor").ok();
         as_root().ok();
-        sh("chmod 644 /run/lab/passphrase; chmod 755 /home/owner; install -D -m 644 /run/lab/plain /home/owner/.ssh/work; usermod -aG sudo agent
+        sh("chmod 644 /run/lab/passphrase; chmod 755 /home/owner; \
+            install -D -m 644 /run/lab/plain /home/owner/.ssh/work; usermod -aG sudo agent
             : >/etc/corvid-ssh/signers");
         sh_as("agent", "ssh-agent >/dev/null").ok();
+
         for shown in
             [admin("doctor"), as_root()].map(|out| out.fails(1, "checks that failed: 5").stdout)
         {
@@ -30,11 +34,12 @@ fn doctor_finds_what_an_agents_account_can_reach_and_what_a_server_lacks() {
                 assert!(shown.contains(failure), "{failure}: {shown}");
             }
         }
+
         sh("cd /home/deploy/.local/state; rm -r corvid-gate; touch corvid-gate");
+        let stdout = admin("doctor web1").stdout;
         assert!(
-            admin("doctor web1")
-                .stdout
-                .contains("FAIL  the gate's record lacks the call")
+            stdout.contains("FAIL  the gate's record lacks the call"),
+            "{stdout}"
         );
     });
 }
@@ -46,9 +51,8 @@ fn doctor_runs_a_command_of_every_pack_and_changes_nothing() {
         write_role(&read(ROLE).replace("'git-push'", "'git-push', 'git-force-push'"));
         admin("apply --yes").ok();
         let state = || {
-            sh(
-                "find /srv/app /srv/git -printf '%p %T@\\n'; systemctl show -p InvocationID nginx app",
-            )
+            sh("find /srv/app /srv/git -printf '%p %T@\\n'; \
+                systemctl show -p InvocationID nginx app")
         };
         let before = state();
 
@@ -86,7 +90,8 @@ fn doctor_reports_a_pack_that_fails_or_sees_too_little_and_its_fix_works() {
             .fails(1, "checks that failed: 5")
             .stdout;
         for failure in [
-            "FAIL  pack containers: `docker ps -q --last 1`: the account may not use Docker's socket",
+            "FAIL  pack containers: `docker ps -q --last 1`: the account may not use Docker's \
+             socket",
             "the account cannot read the system's journal",
             "the account cannot read the logs of the group adm",
             "cd: /srv/closed: Permission denied",
@@ -94,6 +99,7 @@ fn doctor_reports_a_pack_that_fails_or_sees_too_little_and_its_fix_works() {
         ] {
             assert!(shown.contains(failure), "{failure}: {shown}");
         }
+
         call("docker ps").fails(1, "permission denied");
 
         for fix in shown
@@ -110,10 +116,10 @@ fn doctor_reports_a_pack_that_fails_or_sees_too_little_and_its_fix_works() {
         assert!(call("docker ps").ok().contains("web"));
 
         sh("systemctl stop docker.socket docker");
+        let stdout = admin("doctor web1").stdout;
         assert!(
-            admin("doctor web1")
-                .stdout
-                .contains("Docker is not running\n        fix: systemctl start docker")
+            stdout.contains("Docker is not running\n        fix: systemctl start docker"),
+            "{stdout}"
         );
     });
 }
@@ -144,7 +150,8 @@ fn doctor_sees_processes_that_are_hidden_and_leaves_out_what_the_server_lacks() 
 #[test]
 fn the_fix_for_podmans_socket_works_as_it_is_printed_and_lasts() {
     booted(Server::Debian13, &["docker", "podman"], || {
-        sh("systemctl stop podman.socket podman.service; rm -r /etc/systemd/system/podman.socket.d; chmod 700 /run/podman
+        sh("systemctl stop podman.socket podman.service; \
+            rm -r /etc/systemd/system/podman.socket.d; chmod 700 /run/podman
             systemctl daemon-reload");
         serve("packs = ['containers']\n");
 

@@ -1,13 +1,19 @@
-//! `enrol` checks first and changes after, and a server on which it cannot finish is left as it was.
+//! `enrol` checks first and changes after, and a server on which it cannot finish is left as it
+//! was.
 
 use std::fs;
 
 use crate::lab::*;
 
-/// Every name and content that an install could leave behind. The shadow tools keep copies that end in `-`.
+/// Every name and content that an install could leave behind. The shadow tools keep copies that end
+/// in `-`.
 fn state() -> String {
-    sh("find /etc /home /usr/bin/{,.}corvid* /tmp/corvid* ! -name '*-' ! -name .pwd.lock -printf '%p %m %u\\n' 2>/dev/null | sort
-        find /etc/{ssh,sudoers.d,passwd,group,shadow,gshadow,subuid} /home -type f | sort | xargs sha256sum")
+    sh(
+        "find /etc /home /usr/bin/{,.}corvid* /tmp/corvid* ! -name '*-' ! -name .pwd.lock \
+         -printf '%p %m %u\\n' 2>/dev/null | sort
+         find /etc/{ssh,sudoers.d,passwd,group,shadow,gshadow,subuid} /home -type f | sort | \
+         xargs sha256sum",
+    )
 }
 
 #[track_caller]
@@ -128,6 +134,7 @@ fn enrol_works_with_matches_on_the_port_one_session_and_noexec_folders() {
 fn what_would_stop_an_install_is_named_before_anything_changes() {
     lab(|| {
         before_enrolment("corvid", ENROLLED_ROLE, "");
+
         let config = read("/etc/ssh/sshd_config");
         for (setting, reason) in [
             (
@@ -153,9 +160,8 @@ fn what_would_stop_an_install_is_named_before_anything_changes() {
         sh("umount --lazy /usr/bin; mv /usr/sbin/useradd /root/");
         assert_refused_untouched(&enrol(), "no useradd to make it");
 
-        sh(
-            "/root/useradd -m -p '*' -s /bin/sh corvid; echo 'AllowUsers ops corv?d@127.0.0.1' >>/etc/ssh/sshd_config",
-        );
+        sh("/root/useradd -m -p '*' -s /bin/sh corvid; \
+            echo 'AllowUsers ops corv?d@127.0.0.1' >>/etc/ssh/sshd_config");
         admin(&enrol()).ok();
     });
 }
@@ -166,7 +172,8 @@ fn on_dropbear_nothing_changes_and_the_way_that_is_named_works() {
         before_enrolment("ops", ENROLLED_ROLE, "");
         admin("host set web1 --port 2222 --generate-key").ok();
         sh(
-            "dropbearconvert openssh dropbear /run/lab/host /run/lab/bear 2>&1; dropbear -r /run/lab/bear -p 127.0.0.1:2222",
+            "dropbearconvert openssh dropbear /run/lab/host /run/lab/bear 2>&1; \
+             dropbear -r /run/lab/bear -p 127.0.0.1:2222",
         );
 
         assert_refused_untouched(&enrol(), "this login came through Dropbear")
@@ -181,10 +188,12 @@ fn on_dropbear_nothing_changes_and_the_way_that_is_named_works() {
 fn another_seccomp_listener_is_named_as_the_cause() {
     lab(|| {
         before_enrolment("corvid", ENROLLED_ROLE, "");
-        // As a container's manager does: a filter that allows everything, whose listener stays open outside.
+
+        // As a container's manager does: a filter that allows everything, whose listener stays open
+        // outside.
         let manager = format!(
             "$filter = pack('SCCL', 6, 0, 0, 0x7fff0000); $program = pack('Sx6P', 1, $filter);
-            syscall({}, 1, 8, $program) > 0 or die $!; system('/usr/sbin/sshd', '-D')",
+             syscall({}, 1, 8, $program) > 0 or die $!; system('/usr/sbin/sshd', '-D')",
             libc::SYS_seccomp
         );
         kill("-x sshd");
@@ -202,12 +211,17 @@ fn another_seccomp_listener_is_named_as_the_cause() {
 fn a_gate_that_would_not_run_there_is_not_copied() {
     lab(|| {
         before_enrolment("corvid", ENROLLED_ROLE, "");
+
         let mut other = fs::read("/usr/lib/corvid-ssh/corvid-gate").unwrap();
         other[18] = if other[18] == 62 { 183 } else { 62 };
         fs::write("/var/tmp/other", other).unwrap();
+
         // Whatever is copied passes through this.
-        sh("printf '#!/bin/sh\\ntouch /var/tmp/copied\\nexec /usr/bin/head \"$@\"\\n' | install /dev/stdin /usr/local/bin/head
-            printf '#!/bin/sh\\necho glibc 2.17\\n' | install /dev/stdin /usr/local/bin/getconf");
+        sh(
+            "printf '#!/bin/sh\\ntouch /var/tmp/copied\\nexec /usr/bin/head \"$@\"\\n' | \
+             install /dev/stdin /usr/local/bin/head
+             printf '#!/bin/sh\\necho glibc 2.17\\n' | install /dev/stdin /usr/local/bin/getconf",
+        );
 
         for (gate, reason) in [
             ("/var/tmp/other", "the gate is built for"),
@@ -219,6 +233,7 @@ fn a_gate_that_would_not_run_there_is_not_copied() {
         ] {
             assert_refused_untouched(&format!("{} --gate {gate}", enrol()), reason);
         }
+
         assert!(!exists("/var/tmp/copied"));
 
         admin(&enrol()).ok();
@@ -231,7 +246,8 @@ fn enrol_works_past_a_start_up_file_that_leaves_its_line_open_and_a_full_tmp() {
     lab(|| {
         before_enrolment("corvid", ENROLLED_ROLE, "");
         sh(
-            "usermod -s /bin/bash ops; echo 'printf title' >/home/ops/.bashrc; mount -t tmpfs -o size=64k full /tmp",
+            "usermod -s /bin/bash ops; echo 'printf title' >/home/ops/.bashrc; \
+             mount -t tmpfs -o size=64k full /tmp",
         );
 
         admin(&enrol()).ok();

@@ -1,4 +1,5 @@
-//! Every pack's `accepts` lines on the booted servers, against the real programs and daemons, beside plain ssh.
+//! Every pack's `accepts` lines on the booted servers, against the real programs and daemons,
+//! beside plain ssh.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +11,8 @@ use crate::lab::*;
 const ONLY_ON_DEBIAN_12: [&str; 2] = ["system.lastb", "system.lastlog"];
 
 /// What the examples that change files start from.
-const RELEASES: &str = "cd /srv/app/releases; rm -rf ./*; mkdir 1 2 next; touch app.conf run; touch -d @1 *; chown -R deploy: .";
+const RELEASES: &str = "cd /srv/app/releases; rm -rf ./*; mkdir 1 2 next; touch app.conf run; \
+    touch -d @1 *; chown -R deploy: .";
 
 #[test]
 fn every_example_matches_plain_ssh_on_this_machines_release() {
@@ -34,7 +36,8 @@ fn every_example_matches_plain_ssh_on_debian_13_and_the_manual_names_the_rest() 
         let mut worked = compare_all();
         worked.extend(ONLY_ON_DEBIAN_12.map(String::from));
 
-        // A raw template's example has no partner to speak to. The real git and rsync drive those in `streams`.
+        // A raw template's example has no partner to speak to. The real git and rsync drive those
+        // in `streams`.
         let role = parse_role(EVERY_PACK);
         let others = role
             .templates()
@@ -57,7 +60,8 @@ fn every_example_matches_plain_ssh_on_debian_13_and_the_manual_names_the_rest() 
     });
 }
 
-/// Returns the templates that had an example which gave a real answer. To fail alike under both proves little.
+/// Returns the templates that had an example which gave a real answer. To fail alike under both
+/// proves little.
 fn compare_all() -> BTreeSet<String> {
     let mut worked = BTreeSet::new();
     let mut differences = Vec::new();
@@ -67,26 +71,32 @@ fn compare_all() -> BTreeSet<String> {
             if is_change {
                 sh(RELEASES);
             }
-            let plain = unguarded(&line);
-            if plain.status == 0
-                || (plain.status == 1 && !plain.stdout.is_empty() && plain.stderr.is_empty())
+            let expected = unguarded(&line);
+            if expected.status == 0
+                || (expected.status == 1
+                    && !expected.stdout.is_empty()
+                    && expected.stderr.is_empty())
             {
                 worked.insert(template.name.clone());
             } else {
                 eprintln!(
                     "no answer: {line}: {} {:.200}",
-                    plain.status,
-                    plain.stderr.trim()
+                    expected.status,
+                    expected.stderr.trim()
                 );
             }
 
-            differences.extend(if is_change {
-                difference_in_effect(&line, &plain)
+            let found = if is_change {
+                difference_in_effect(&line, &expected)
             } else {
                 difference(&line)
-            });
+            };
+            if let Some(found) = found {
+                differences.push(found);
+            }
         }
     }
+
     assert!(differences.is_empty(), "{}", differences.join("\n"));
     worked
 }
@@ -102,6 +112,7 @@ fn examples_of(template: &Template) -> Vec<String> {
                 .map(|line| line.replacen("docker ", "podman ", 1)),
         );
     }
+
     // An example cannot know the id of a process that the account may look into.
     if template.name == "processes.pwdx" {
         lines.push(format!("pwdx {}", pids("-u deploy -x busybox")[0]));
@@ -109,24 +120,26 @@ fn examples_of(template: &Template) -> Vec<String> {
     lines
 }
 
-/// `plain` has just run the line over plain ssh.
-fn difference_in_effect(line: &str, plain: &Out) -> Option<String> {
+/// The line has just run over plain ssh, and gave `over_ssh`.
+fn difference_in_effect(line: &str, over_ssh: &Out) -> Option<String> {
     let state = || {
         eventually("no reload is under way", || {
             sh("systemctl list-jobs --no-legend").is_empty()
         });
         sh("find /srv/app/releases -printf '%p %m %y\\n' | sort; systemctl is-active nginx app")
     };
-    let expected = (plain.clone(), state());
+    let expected = (over_ssh.clone(), state());
 
     sh(RELEASES);
-    let gated = (
-        if line.starts_with("sudo") {
-            call_approved(line)
-        } else {
-            call(line)
-        },
-        state(),
-    );
-    (gated != expected).then(|| format!("{line}\n  plain: {expected:?}\n  gate:  {gated:?}"))
+    let result = if line.starts_with("sudo") {
+        call_approved(line)
+    } else {
+        call(line)
+    };
+    let gated = (result, state());
+
+    if gated == expected {
+        return None;
+    }
+    Some(format!("{line}\n  plain: {expected:?}\n  gate:  {gated:?}"))
 }

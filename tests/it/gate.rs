@@ -8,6 +8,7 @@ use crate::lab::*;
 fn the_gate_judges_by_its_own_role_and_rereads_it_at_once() {
     lab(|| {
         serve(PERL);
+
         call("uptime").ok();
         fs::write(ROLE, PERL.replace("run = \"uptime\"", "run = \"uptima\"")).unwrap();
         call("uptime").fails(126, "copy of role web differs");
@@ -15,14 +16,17 @@ fn the_gate_judges_by_its_own_role_and_rereads_it_at_once() {
             admin("status --json").json()["hosts"][0]["role_drift"],
             true
         );
+
         fs::write(ROLE, format!("\u{feff}{}", PERL.replace('\n', "\r\n"))).unwrap();
         call("uptime").ok();
         assert_eq!(
             admin("status --json").json()["hosts"][0]["role_drift"],
             false
         );
+
         fs::write(ROLE, "nonsense").unwrap();
         call("uptime").fails(126, "web.toml:1:");
+
         fs::remove_file(ROLE).unwrap();
         call("true").fails(126, "No such file");
     });
@@ -32,6 +36,7 @@ fn the_gate_judges_by_its_own_role_and_rereads_it_at_once() {
 fn a_role_that_others_could_have_written_is_not_used() {
     lab(|| {
         fs::write(ROLE, PERL).unwrap();
+
         let cases = [
             (
                 format!("chmod g+w {ROLE}"),
@@ -53,6 +58,7 @@ fn a_role_that_others_could_have_written_is_not_used() {
             stolen("uptime").ok();
             sh(&spoil);
             stolen("uptime").fails(126, fix);
+
             sh(&mend);
         }
     });
@@ -63,11 +69,13 @@ fn a_shell_a_subsystem_and_an_empty_command_are_refused() {
     lab(|| {
         serve(PERL);
         sh("echo pwd | sftp -b - plain; echo true | ssh -T plain");
+
         sh_as("root", "echo id | ssh -T stolen").fails(126, "there is no shell");
         stolen("").fails(126, "there is no shell");
         agent(&["web1"]).fails(126, "there is no shell");
         assert_ne!(sh_as("root", "echo pwd | sftp -b - stolen").status, 0);
         sh_as("root", "ssh stolen \"$(printf 'echo \\377')\"").fails(126, "refused");
+
         let refused = json_lines(&read(RECORD))
             .into_iter()
             .filter(|entry| entry["outcome"] == "refused");
@@ -84,9 +92,11 @@ fn a_shell_a_subsystem_and_an_empty_command_are_refused() {
 fn programs_come_only_from_folders_that_root_controls() {
     lab(|| {
         fs::write(ROLE, PERL).unwrap();
+
         stolen("/bin/uptime").ok();
         sh("install -o deploy /usr/bin/uptime /usr/local/bin/");
         stolen("uptime").fails(126, "must not control");
+
         sh("chown root /usr/local/bin/uptime");
         stolen("uptime").ok();
         stolen("/usr/bin/uptime").fails(126, "not the same file as /usr/local/bin/uptime");
@@ -98,6 +108,7 @@ fn the_environment_is_fixed() {
     lab(|| {
         fs::write(ROLE, PERL).unwrap();
         restart_sshd("AcceptEnv *");
+
         let names = |alias| {
             ssh_command(alias)
                 .args([
@@ -107,6 +118,7 @@ fn the_environment_is_fixed() {
                 .run()
                 .ok()
         };
+
         assert!(names("plain").contains("EXTRA"));
         assert_eq!(
             names("stolen"),
@@ -118,10 +130,10 @@ fn the_environment_is_fixed() {
 #[test]
 fn a_role_whose_write_roots_lead_to_what_controls_the_account_does_not_load() {
     lab(|| {
-        sh(
-            "mkdir -p /srv/data /srv/dotfiles; touch /srv/dotfiles/rc; ln -sf /srv/dotfiles/rc /home/deploy/.bashrc",
-        );
+        sh("mkdir -p /srv/data /srv/dotfiles; touch /srv/dotfiles/rc; \
+            ln -sf /srv/dotfiles/rc /home/deploy/.bashrc");
         fs::write(ROLE, format!("write = ['/srv/data']\n{PERL}")).unwrap();
+
         stolen("uptime").ok();
         for (number, target) in [
             "/home/deploy",

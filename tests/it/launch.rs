@@ -8,11 +8,12 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
         serve("packs = ['inspect']\nread = ['/var/log']\n");
         admin("host set web1 --agent default").ok();
         sh(
-            "install -o owner -m 600 /run/lab/plain /run/lab/passphrase /home/owner/; echo log >/var/log/app.log",
+            "install -o owner -m 600 /run/lab/plain /run/lab/passphrase /home/owner/; \
+             echo log >/var/log/app.log",
         );
-        sh(
-            "install -D /run/lab/passphrase /run/user/$(id -u owner)/credentials/corvid-broker.service/passphrase",
-        );
+        sh("install -D /run/lab/passphrase /run/user/$(id \
+            -u owner)/credentials/corvid-broker.service/passphrase");
+
         let own = |script: &str| {
             let mut shell = command("owner", "/bin/bash");
             shell
@@ -20,15 +21,20 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
                 .env("CORVID_SSH_PASSPHRASE_FILE", "/home/owner/passphrase");
             shell.args(["-ec", &format!("cd; {script}")]).run()
         };
-        let prepare = "mkdir .ssh work; cp plain .ssh/id_ed25519; echo 'IdentityFile ~/plain' >.ssh/config; cp /usr/bin/ssh stock
-            ssh-agent -a /tmp/keys.sock >/dev/null; ssh-add -q plain; ./stock -fNM -S /tmp/open deploy@127.0.0.1 >/dev/null 2>&1";
+
+        let prepare = "mkdir .ssh work; cp plain .ssh/id_ed25519; \
+            echo 'IdentityFile ~/plain' >.ssh/config; cp /usr/bin/ssh stock
+            ssh-agent -a /tmp/keys.sock >/dev/null; ssh-add -q plain; \
+            ./stock -fNM -S /tmp/open deploy@127.0.0.1 >/dev/null 2>&1";
         own(prepare).ok();
+
         let inside = |script: &str| {
             own(&format!(
                 "corvid-admin launch -- bash -ec {}",
                 shell_words::quote(script)
             ))
         };
+
         let stock = "./stock -F none -o BatchMode=yes -o StrictHostKeyChecking=no";
         let ways = [
             format!("{stock} -o IdentityAgent=none deploy@127.0.0.1 true"),
@@ -46,13 +52,15 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
             own(way).ok();
             assert_ne!(inside(way).status, 0, "{way}");
         }
+
         inside(&ways[0]).fails(255, "Permission denied (publickey");
         assert_ne!(
             inside("unshare -rm sh -c 'umount .ssh; cat .ssh/id_ed25519'").status,
             0
         );
 
-        let usual = "cd work; ssh web1 id -un >who; scp web1:/var/log/app.log .; echo 'get /var/log/app.log copy' | sftp -qb - web1 >/dev/null; cat who app.log copy";
+        let usual = "cd work; ssh web1 id -un >who; scp web1:/var/log/app.log .; \
+            echo 'get /var/log/app.log copy' | sftp -qb - web1 >/dev/null; cat who app.log copy";
         assert_eq!(inside(usual).ok(), "deploy\nlog\nlog\n");
         assert_eq!(read("/home/owner/work/who"), "deploy\n");
         assert_eq!(inside("exit 7").status, 7);
@@ -63,11 +71,13 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
                 "sh",
                 "-c",
                 &format!(
-                    "touch /tmp/in; until [ -e /tmp/go ]; do sleep .1; done; ssh web1 id -un; find {HOME} ! -type d"
+                    "touch /tmp/in; until [ -e /tmp/go ]; do sleep .1; done; ssh web1 id -un; \
+                     find {HOME} ! -type d"
                 ),
             ])
             .current_dir("/tmp")
             .start();
+
         eventually("it is inside", || exists("/tmp/in"));
         admin("stop").ok();
         admin("start").ok();
@@ -83,9 +93,14 @@ fn a_launched_agent_finds_no_other_way_to_a_server() {
 fn a_launched_agent_has_its_terminal_and_cannot_type_into_it() {
     lab(|| {
         init();
+
         // Where the kernel has TIOCSTI switched off, the call still gets as far as its EIO.
-        let probe = "import fcntl, termios\ntry:\n  fcntl.ioctl(open('/dev/tty'), termios.TIOCSTI, b' ')\nexcept PermissionError:\n  print('barred')\nexcept OSError:\n  pass\nprint('tty', open('/dev/tty').isatty())";
+        let probe = "import fcntl, termios\n\
+            try:\n  fcntl.ioctl(open('/dev/tty'), termios.TIOCSTI, b' ')\n\
+            except PermissionError:\n  print('barred')\nexcept OSError:\n  pass\n\
+            print('tty', open('/dev/tty').isatty())";
         std::fs::write("/tmp/probe.py", probe).unwrap();
+
         let at_terminal = |prefix: &str| {
             sh_as(
                 "owner",
@@ -93,6 +108,7 @@ fn a_launched_agent_has_its_terminal_and_cannot_type_into_it() {
             )
             .ok()
         };
+
         assert_eq!(at_terminal("").trim(), "tty True");
         assert_eq!(
             at_terminal("corvid-admin launch --"),
@@ -108,15 +124,19 @@ fn where_user_namespaces_are_limited_launch_names_the_cause_and_the_fix() {
         let launch = || sh_as("owner", "cd; corvid-admin launch -- echo started");
         assert_eq!(launch().ok(), "started\n");
 
-        // In a changed root the kernel refuses a user namespace, as AppArmor does. This kernel has no AppArmor to set.
-        sh("mkdir /run/top; mount --rbind / /run/top; mount -t tmpfs tmpfs /run/top/proc/sys/kernel
+        // In a changed root the kernel refuses a user namespace, as AppArmor does. This kernel has
+        // no AppArmor to set.
+        sh("mkdir /run/top; mount --rbind / /run/top; \
+            mount -t tmpfs tmpfs /run/top/proc/sys/kernel
             cp /proc/sys/kernel/overflow?id /run/top/proc/sys/kernel/");
+
         let limited = || {
             sh_as(
                 "root",
                 "chroot --userspec owner /run/top corvid-admin launch -- echo started",
             )
         };
+
         limited().fails(1, "it needs user namespaces");
 
         sh("echo 1 >/run/top/proc/sys/kernel/apparmor_restrict_unprivileged_userns");
@@ -135,10 +155,14 @@ fn where_user_namespaces_are_limited_launch_names_the_cause_and_the_fix() {
 fn a_launched_agent_reaches_no_later_tmux_no_other_terminal_and_no_key_however_it_is_named() {
     lab(|| {
         serve("packs = ['inspect']\n");
+
         let own = |script: &str| sh_as("owner", &format!("cd; {script}"));
-        own("mkdir -p .ssh keys work; for name in by-host by-variable included; do ssh-keygen -q -N '' -t ed25519 -f keys/$name; done
-            printf 'Include ~/more.conf\\nIdentityFile ~/keys/by-%%h\\nIdentityFile ${HOME}/keys/by-variable\\n' >.ssh/config
-            echo 'IdentityFile \"%d/keys/included\"' >more.conf")
+        own("mkdir -p .ssh keys work; \
+             for name in by-host by-variable included; \
+             do ssh-keygen -q -N '' -t ed25519 -f keys/$name; done
+             printf 'Include ~/more.conf\\nIdentityFile ~/keys/by-%%h\\nIdentityFile \
+             ${HOME}/keys/by-variable\\n' >.ssh/config
+             echo 'IdentityFile \"%d/keys/included\"' >more.conf")
         .ok();
 
         let ways = "tmux list-sessions; ls /dev/pts/[0-9]*; grep -l PRIVATE ~/keys/*";

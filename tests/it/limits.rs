@@ -6,13 +6,23 @@ use crate::lab::*;
 fn input_past_a_limit_is_refused_by_name_under_a_cap() {
     lab(|| {
         serve_freely("");
+
         admin("stop").ok();
-        sh_as("owner", "ulimit -d 400000 -t 60; CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase corvid-admin start")
-            .ok();
+        sh_as(
+            "owner",
+            "ulimit -d 400000 -t 60; \
+             CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase corvid-admin start",
+        )
+        .ok();
+
         let broker = pids("-x corvid-broker")[0];
         sh("truncate -s 9G /tmp/huge /tmp/huge.toml");
         let endless = "tr '\\0' x </dev/zero |";
-        let hello = r#"echo '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}'"#;
+        let hello = concat!(
+            r#"echo '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"#,
+            r#""protocolVersion":"2025-11-25","capabilities":{},"#,
+            r#""clientInfo":{"name":"t","version":"1"}}}'"#
+        );
         let cases = [
             ("agent", "corvid-ssh web1 echo $(seq 20000)".into(), "32768"),
             (
@@ -98,19 +108,16 @@ fn input_past_a_limit_is_refused_by_name_under_a_cap() {
         ];
         for (user, script, reason) in cases {
             let capped = format!(
-                "cd /tmp; ulimit -d 200000 -t 20; export CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase; {script}"
+                "cd /tmp; ulimit -d 200000 -t 20; \
+                 export CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase; {script}"
             );
             let refused = sh_as(user, &capped);
-            assert!(
-                refused.status != 0
-                    && refused.stderr.contains(reason)
-                    && refused.stderr.len() < 2000,
-                "{script}: {refused:#?}"
-            );
+            assert_ne!(refused.status, 0, "{script}: {refused:#?}");
+            assert!(refused.stderr.contains(reason), "{script}: {refused:#?}");
+            assert!(refused.stderr.len() < 2000, "{script}: {refused:#?}");
         }
-        assert_eq!(
-            (call("ls /srv/out").ok(), pids("-x corvid-broker")),
-            (String::new(), vec![broker])
-        );
+
+        assert_eq!(call("ls /srv/out").ok(), "");
+        assert_eq!(pids("-x corvid-broker"), vec![broker]);
     });
 }

@@ -1,4 +1,5 @@
-//! Many calls, large output, and a caller that floods. `CORVID_LOAD_CALLS` sets how many calls the first test makes.
+//! Many calls, large output, and a caller that floods. `CORVID_LOAD_CALLS` sets how many calls the
+//! first test makes.
 
 use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,38 +24,42 @@ fn usage() -> [(u64, usize); 2] {
 fn many_calls_from_many_callers_are_neither_lost_nor_crossed_and_leave_nothing() {
     lab(|| {
         serve_freely("");
+
         let each = std::env::var("CORVID_LOAD_CALLS").map_or(3200, |count| count.parse().unwrap())
             / CALLERS
             / 5;
+
         let fifth = |round: usize| {
             thread::scope(|scope| {
                 for caller in 0..CALLERS {
-                    let marks = (0..each).map(move |call| format!("{round}-{caller}-{call}"));
-                    scope.spawn(|| {
-                        marks.for_each(|mark| {
-                            assert_eq!(call(&format!("basename {mark}")).ok(), mark + "\n")
-                        })
+                    scope.spawn(move || {
+                        for number in 0..each {
+                            let mark = format!("{round}-{caller}-{number}");
+                            assert_eq!(call(&format!("basename {mark}")).ok(), mark + "\n");
+                        }
                     });
                 }
             });
+
             thread::sleep(std::time::Duration::from_millis(300));
             usage()
         };
+
         let samples: Vec<_> = (0..5).map(fifth).collect();
         eprintln!(
             "after each {} calls, KiB and descriptors of the broker and the gate: {samples:?}",
             each * CALLERS
         );
-        for (first, last) in samples[0].iter().zip(samples[4]) {
-            assert!(last.0 < first.0 + 3072 && last.1 == first.1, "{samples:?}");
+
+        for ((first_kib, first_open), (last_kib, last_open)) in
+            samples[0].into_iter().zip(samples[4])
+        {
+            assert!(last_kib < first_kib + 3072, "{samples:?}");
+            assert_eq!(last_open, first_open, "{samples:?}");
         }
-        assert_eq!(
-            admin("audit --search basename --outcome done")
-                .ok()
-                .lines()
-                .count(),
-            5 * each * CALLERS
-        );
+
+        let shown = admin("audit --search basename --outcome done").ok();
+        assert_eq!(shown.lines().count(), 5 * each * CALLERS);
         assert_eq!(sh("pgrep -u deploy -x basename || ls /tmp"), "");
         admin("audit verify").ok();
     });
@@ -65,10 +70,12 @@ fn a_gigabyte_to_a_slow_reader_takes_bounded_memory_and_holds_up_no_other_call()
     lab(|| {
         serve_freely("timeout = '10m'");
         sh("truncate -s 1G /var/log/huge");
+
         let before = usage();
         let mut reader = agent_command(&["--read", "web1", "/var/log/huge"]).start();
-        let (mut output, mut piece, mut most) =
-            (reader.stdout.take().unwrap(), vec![0; 1 << 20], [0; 2]);
+        let mut output = reader.stdout.take().unwrap();
+        let mut piece = vec![0; 1 << 20];
+        let mut most = [0; 2];
         for count in 0..1024 {
             output.read_exact(&mut piece).unwrap();
             if count % 128 == 64 {
@@ -78,9 +85,11 @@ fn a_gigabyte_to_a_slow_reader_takes_bounded_memory_and_holds_up_no_other_call()
                     [0, 1].map(|end| most[end].max(usage()[end].0.saturating_sub(before[end].0)));
             }
         }
+
         finish(reader).ok();
         eprintln!("KiB more in the broker and the gate: {most:?}");
-        assert!(most[0] < 48 << 10 && most[1] < 8 << 10, "{most:?}");
+        assert!(most[0] < 48 << 10, "{most:?}");
+        assert!(most[1] < 8 << 10, "{most:?}");
     });
 }
 
@@ -89,6 +98,7 @@ fn a_profile_that_floods_starves_neither_another_nor_the_operator() {
     lab(|| {
         serve_freely("timeout = '5m'");
         admin("host set web1 --agent default").ok();
+
         let _held: Vec<_> = (0..512)
             .map(|_| {
                 agent_command(&["web1", "sleep 200"])
@@ -97,6 +107,7 @@ fn a_profile_that_floods_starves_neither_another_nor_the_operator() {
                     .unwrap()
             })
             .collect();
+
         eventually("its share is full", || pids("-fx 'sleep 200'").len() == 512);
         let is_over = AtomicBool::new(false);
         thread::scope(|scope| {
@@ -107,11 +118,16 @@ fn a_profile_that_floods_starves_neither_another_nor_the_operator() {
                     }
                 });
             }
-            let served = (0..20).all(|_| sh_as("owner", "corvid-ssh web1 uname").status == 0)
-                && admin("status").status == 0;
+
+            let is_other_served =
+                (0..20).all(|_| sh_as("owner", "corvid-ssh web1 uname").status == 0);
+            let status = admin("status");
             is_over.store(true, Ordering::Relaxed);
-            assert!(served);
+
+            assert!(is_other_served);
+            status.ok();
         });
+
         admin("agent disable bot").ok();
         eventually("its calls are stopped", || {
             pids("-fx 'sleep 200'").is_empty()
@@ -123,6 +139,7 @@ fn a_profile_that_floods_starves_neither_another_nor_the_operator() {
 fn an_idle_broker_is_small_and_a_link_adds_little() {
     lab(|| {
         serve_freely("");
+
         let key = admin("credential add fleet").ok();
         append(
             KEYS,
@@ -133,6 +150,7 @@ fn an_idle_broker_is_small_and_a_link_adds_little() {
         );
         configure("[agents.bot]", &(hosts_toml(30) + "[agents.bot]"));
         configure("hosts = [\"web1\"]", "hosts = [\"*\"]");
+
         let own = || memory(pids("-x corvid-broker")[0], "RssAnon");
         let before = own();
         agent(&["--each", "tag:many", "true"]).ok();
@@ -140,6 +158,7 @@ fn an_idle_broker_is_small_and_a_link_adds_little() {
             "the broker has {before} KiB of its own, and {} with 30 more links",
             own()
         );
-        assert!(before < 10 << 10 && own() < before + (30 << 10));
+        assert!(before < 10 << 10);
+        assert!(own() < before + (30 << 10));
     });
 }

@@ -13,8 +13,10 @@ const FORGERY: &str =
 fn both_ends_log_a_call_to_the_journal_under_one_id() {
     lab(|| {
         serve(PERL);
+
         let id = call_json("perl -e 'print q(OUT), q(PUT); exit 4'")["id"].clone();
         settle();
+
         let entries: Vec<_> = journal("corvid-gate")
             .into_iter()
             .filter(|entry| entry["CORVID_ID"] == id)
@@ -22,6 +24,7 @@ fn both_ends_log_a_call_to_the_journal_under_one_id() {
         let [start, end] = &entries[..] else {
             panic!("{entries:#?}")
         };
+
         let fields = |entry: &Value, names: &str| {
             names
                 .split(' ')
@@ -29,15 +32,15 @@ fn both_ends_log_a_call_to_the_journal_under_one_id() {
                 .collect::<Vec<_>>()
                 .join("|")
         };
+
         assert_eq!(
             fields(start, "EVENT ROLE TEMPLATE DECISION ARGV"),
             r#"start|web|["perl"]|allow|[["perl","-e","print q(OUT), q(PUT); exit 4"]]"#
         );
         assert_eq!(fields(end, "EVENT OUTCOME EXIT"), "end|done|4");
-        assert!(
-            fields(start, "PEER").starts_with("127.0.0.1 ")
-                && fields(end, "CONFINEMENT").starts_with("landlock-abi-")
-        );
+        assert!(fields(start, "PEER").starts_with("127.0.0.1 "));
+        assert!(fields(end, "CONFINEMENT").starts_with("landlock-abi-"));
+
         fields(end, "DURATION_MS").parse::<u32>().unwrap();
         assert_eq!(
             journal("corvid-broker")
@@ -46,12 +49,11 @@ fn both_ends_log_a_call_to_the_journal_under_one_id() {
                 .count(),
             1
         );
-        assert!(
-            !sh(&format!(
-                "journalctl -qa -o export; cat {RECORD} {HOME}/state/audit.jsonl"
-            ))
-            .contains("OUTPUT")
-        );
+
+        let shown = sh(&format!(
+            "journalctl -qa -o export; cat {RECORD} {HOME}/state/audit.jsonl"
+        ));
+        assert!(!shown.contains("OUTPUT"), "{shown}");
 
         stolen("rm -rf /").fails(126, "refused");
         stolen(FORGERY).ok();
@@ -72,16 +74,19 @@ fn both_ends_log_a_call_to_the_journal_under_one_id() {
 fn without_a_journal_entries_go_to_syslog_whole_and_unforged() {
     lab(|| {
         kill("-x systemd-journal");
-        let config = "module(load=\"imuxsock\" SysSock.Use=\"off\")\ninput(type=\"imuxsock\" Socket=\"/dev/log\")\n*.* /run/out.log\n";
+        let config = "module(load=\"imuxsock\" SysSock.Use=\"off\")\n\
+            input(type=\"imuxsock\" Socket=\"/dev/log\")\n*.* /run/out.log\n";
         fs::write("/run/lab/rsyslog.conf", config).unwrap();
         sh("rm /dev/log; rsyslogd -f /run/lab/rsyslog.conf -i /run/lab/rsyslog.pid");
         serve(PERL);
+
         let id = call_json(FORGERY)["id"].as_str().unwrap().to_string();
         let long = format!("echo {}", "é".repeat(10_000));
         stolen(&long).ok();
         eventually("it is logged", || {
             read("/run/out.log").matches("\"event\":\"end\"").count() == 3
         });
+
         let log = read("/run/out.log");
         let of = |program: &str| {
             log.lines()
@@ -92,16 +97,14 @@ fn without_a_journal_entries_go_to_syslog_whole_and_unforged() {
                 })
                 .collect::<Vec<_>>()
         };
-        assert_eq!(
-            [of("corvid-gate["), of("corvid-broker[")]
-                .map(|lines| lines.iter().filter(|line| line.contains(&id)).count()),
-            [2, 1]
-        );
-        assert!(
-            !log.contains("#012")
-                && !log.contains('\u{1b}')
-                && log.lines().all(|line| !line.starts_with("Jan  1"))
-        );
+
+        let with_id = |program| of(program).iter().filter(|line| line.contains(&id)).count();
+        assert_eq!(with_id("corvid-gate["), 2);
+        assert_eq!(with_id("corvid-broker["), 1);
+        assert!(!log.contains("#012"), "{log}");
+        assert!(!log.contains('\u{1b}'));
+        assert!(log.lines().all(|line| !line.starts_with("Jan  1")));
+
         let parts = of("corvid-gate[")
             .into_iter()
             .filter_map(|line| Some(line.split_once(" part ")?.1.split_once(": ")?.1));
@@ -118,15 +121,17 @@ fn without_a_journal_entries_go_to_syslog_whole_and_unforged() {
 fn no_record_no_run() {
     lab(|| {
         serve_with(&writing_role(), "--safety free");
-        sh(
-            "install -d -o deploy /srv/data /home/deploy/.local; mount -t tmpfs -o size=64k tmpfs /home/deploy/.local",
-        );
+        sh("install -d -o deploy /srv/data /home/deploy/.local; \
+            mount -t tmpfs -o size=64k tmpfs /home/deploy/.local");
         sh("cat /dev/zero >/home/deploy/.local/full || true");
+
         call("touch /srv/data/a").fails(255, "no record, no run");
         assert!(!exists("/srv/data/a"));
+
         call("uptime").ok();
         kill("-x systemd-journal");
         call("uptime").fails(255, "no record, no run");
+
         sh("rm /home/deploy/.local/full");
         call("touch /srv/data/a").ok();
     });

@@ -1,4 +1,5 @@
-//! The promises of docs/security.md and the manual, each tested against a real sshd in a lab of its own.
+//! The promises of docs/security.md and the manual, each tested against a real sshd in a lab of its
+//! own.
 
 #![allow(clippy::zombie_processes, reason = "every process ends with its lab")]
 

@@ -23,6 +23,10 @@ fn serve_slow(keys: &str) {
     );
 }
 
+fn start_broker() {
+    admin("start").ok();
+}
+
 fn id_of(result: &Value) -> &str {
     result["id"].as_str().unwrap()
 }
@@ -30,6 +34,7 @@ fn id_of(result: &Value) -> &str {
 /// A write that has begun, and that ends with status 7 once `/srv/data/go` exists.
 fn begin_write() -> std::process::Child {
     sh("rm -f /srv/data/*");
+
     let line = "sh -c 'cd /srv/data; echo ran >>log; until [ -e go ]; do sleep 0.05; done; exit 7'";
     let child = agent_command(&["--json", "web1", line]).start();
     eventually("it starts", || exists("/srv/data/log"));
@@ -40,6 +45,7 @@ fn begin_write() -> std::process::Child {
 fn a_long_job_can_be_detached_fetched_and_cancelled() {
     lab(|| {
         serve_slow("");
+
         let detached = agent(&[
             "--json",
             "--detach",
@@ -47,10 +53,9 @@ fn a_long_job_can_be_detached_fetched_and_cancelled() {
             "echo a; sleep 1; echo b >&2; false",
         ])
         .json();
-        assert_eq!(
-            (&detached["outcome"], &detached["exit"]),
-            (&"running".into(), &75.into())
-        );
+        assert_eq!(detached["outcome"], "running", "{detached}");
+        assert_eq!(detached["exit"], 75, "{detached}");
+
         for _ in 0..2 {
             assert_eq!(
                 agent(&["--result", id_of(&detached)]),
@@ -61,16 +66,16 @@ fn a_long_job_can_be_detached_fetched_and_cancelled() {
                 }
             );
         }
+
         for line in ["echo begun; sleep 50", "sh -c 'echo begun; sleep 50'"] {
             let long = agent(&["--json", "--detach", "web1", line]).json();
             eventually("it starts", || !pids("-x sleep").is_empty());
             agent(&["--cancel", id_of(&long)]).ok();
-            assert_eq!(
-                agent(&["--result", id_of(&long)])
-                    .fails(255, "cancelled")
-                    .stdout,
-                "begun\n"
-            );
+
+            let stdout = agent(&["--result", id_of(&long)])
+                .fails(255, "cancelled")
+                .stdout;
+            assert_eq!(stdout, "begun\n");
             eventually("it is killed", || pids("-x sleep").is_empty());
         }
     });
@@ -80,6 +85,7 @@ fn a_long_job_can_be_detached_fetched_and_cancelled() {
 fn held_output_is_bounded_and_never_on_disk() {
     lab(|| {
         serve_slow("");
+
         let big = agent(&[
             "--json",
             "--detach",
@@ -87,6 +93,7 @@ fn held_output_is_bounded_and_never_on_disk() {
             "perl -e 'print qq(HELD${\\ q(TEXT)}\\n) x 100000 for 1..30'",
         ])
         .json();
+
         eventually("it ends", || {
             read(&format!("{HOME}/state/audit.jsonl")).contains("27000000")
         });
@@ -95,6 +102,7 @@ fn held_output_is_bounded_and_never_on_disk() {
             .stdout
             .len();
         assert!((12 << 20..=17 << 20).contains(&kept), "{kept}");
+
         sh(&format!("! grep -r HELDTEXT {HOME}"));
         assert_eq!(
             call("sh -c 'head -c 40000000 /dev/zero'").ok().len(),
@@ -109,12 +117,11 @@ fn a_write_that_times_out_or_overflows_says_so() {
     lab(|| {
         serve_slow("timeout = '1s'\nmax_output = '1KiB'");
         warm_up();
-        assert_eq!(
-            call("sh -c 'echo so far; sleep 50'")
-                .fails(124, "timed out")
-                .stdout,
-            "so far\n"
-        );
+
+        let stdout = call("sh -c 'echo so far; sleep 50'")
+            .fails(124, "timed out")
+            .stdout;
+        assert_eq!(stdout, "so far\n");
         call("sh -c 'seq 100000; touch /srv/data/finished; exit 3'")
             .fails(125, "ran to its end with status 3");
         call("touch /srv/data/first; touch /srv/second")
@@ -138,31 +145,23 @@ fn a_write_finishes_when_its_link_or_its_broker_is_lost() {
         kill("-u deploy -x 'sshd(-session)?'");
         sh("touch /srv/data/go");
         let result = finish(writing).json();
-        assert!(
-            result["outcome"] == "done"
-                && result["exit"] == 7
-                && result["notices"][0]
-                    .as_str()
-                    .unwrap()
-                    .contains("gate's record"),
-            "{result}"
-        );
+        assert_eq!(result["outcome"], "done", "{result}");
+        assert_eq!(result["exit"], 7, "{result}");
+        let notice = result["notices"][0].as_str().unwrap();
+        assert!(notice.contains("gate's record"), "{result}");
 
         for (victim, revive) in [
-            ("-x corvid-broker", (|| drop(admin("start").ok())) as fn()),
+            ("-x corvid-broker", start_broker as fn()),
             ("-x 'sshd(-session)?'", || restart_sshd("")),
         ] {
             let writing = begin_write();
             kill(victim);
             let result = finish(writing).json();
-            assert!(
-                result["outcome"] == "unknown"
-                    && result["message"]
-                        .as_str()
-                        .unwrap()
-                        .contains("Do not repeat it"),
-                "{result}"
-            );
+            assert_eq!(result["outcome"], "unknown", "{result}");
+
+            let message = result["message"].as_str().unwrap();
+            assert!(message.contains("Do not repeat it"), "{result}");
+
             revive();
             let fetching = agent_command(&["--result", id_of(&result)]).start();
             sh("touch /srv/data/go");
@@ -189,6 +188,7 @@ fn a_write_finishes_when_its_link_or_its_broker_is_lost() {
 fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded() {
     lab(|| {
         serve_slow("");
+
         let next = AtomicUsize::new(0);
         let write = || {
             let mut results = Vec::new();
@@ -203,6 +203,7 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
             }
             results
         };
+
         let results: Vec<_> = thread::scope(|scope| {
             let writers = [(); 4].map(|()| scope.spawn(write));
             let mut seed = 7u64;
@@ -224,16 +225,19 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
                     }
                 }
             }
+
             writers
                 .into_iter()
                 .flat_map(|writer| writer.join().unwrap())
                 .collect()
         });
+
         eventually("stragglers end", || pids("-x sh").is_empty());
         let mut runs: HashMap<usize, usize> = HashMap::new();
-        read("/srv/data/log")
-            .lines()
-            .for_each(|number| *runs.entry(number.parse().unwrap()).or_default() += 1);
+        for number in read("/srv/data/log").lines() {
+            *runs.entry(number.parse().unwrap()).or_default() += 1;
+        }
+
         let started = |path: &str| -> HashSet<_> {
             json_lines(&read(path))
                 .into_iter()
@@ -241,10 +245,9 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
                 .map(|entry| entry["id"].clone())
                 .collect()
         };
-        let (at_broker, at_gate) = (
-            started(&format!("{HOME}/state/audit.jsonl")),
-            started(RECORD),
-        );
+
+        let at_broker = started(&format!("{HOME}/state/audit.jsonl"));
+        let at_gate = started(RECORD);
         let mut tally: HashMap<String, usize> = HashMap::new();
         for (number, first) in &results {
             let ran = runs.get(number).copied().unwrap_or(0);
@@ -253,13 +256,11 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
             } else {
                 first.clone()
             };
-            assert!(
-                ran == 0
-                    || (ran == 1
-                        && at_broker.contains(&first["id"])
-                        && at_gate.contains(&first["id"])),
-                "{number} ran {ran} times: {first}"
-            );
+            assert!(ran <= 1, "{number} ran {ran} times: {first}");
+            if ran == 1 {
+                assert!(at_broker.contains(&first["id"]), "{number}: {first}");
+                assert!(at_gate.contains(&first["id"]), "{number}: {first}");
+            }
             match last["outcome"].as_str().unwrap() {
                 "done" if last["exit"] == 0 => assert_eq!(ran, 1, "{last}"),
                 "not-started" | "refused" => assert_eq!(ran, 0, "{last}"),
@@ -269,14 +270,15 @@ fn five_hundred_writes_under_random_kills_run_at_most_once_and_are_all_recorded(
                 .entry(format!("{} then {}", first["outcome"], last["outcome"]))
                 .or_default() += 1;
         }
+
         eprintln!("{tally:?}");
+        assert_eq!(results.len(), 500);
         assert!(
-            results.len() == 500
-                && results
-                    .iter()
-                    .any(|(_, first)| first["outcome"] == "unknown")
-                && runs.len() > 250
+            results
+                .iter()
+                .any(|(_, first)| first["outcome"] == "unknown")
         );
+        assert!(runs.len() > 250);
         admin("audit verify").ok();
     });
 }

@@ -14,8 +14,10 @@ fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {
         bare_server("ops");
         fs::write("/run/lab/passphrase", PASSPHRASE).unwrap();
         sh(
-            "echo 'owner ALL=(ALL) NOPASSWD:SETENV: ALL' >/etc/sudoers.d/owner; dpkg -i /tmp/1/*.deb",
+            "echo 'owner ALL=(ALL) NOPASSWD:SETENV: ALL' >/etc/sudoers.d/owner; \
+             dpkg -i /tmp/1/*.deb",
         );
+
         let sudo = |words: &str| usual("owner", &format!("sudo corvid-admin {words}"));
         usual(
             "owner",
@@ -31,14 +33,15 @@ fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {
         sudo("agent add bot --user agent --host web1").ok();
         sudo("start").ok();
         assert_eq!(
-            sh(
-                "ps -o user:20= -C corvid-broker; find /{etc,var/lib}/corvid-broker ! -user corvid-broker"
-            ),
+            sh("ps -o user:20= -C corvid-broker; \
+                find /{etc,var/lib}/corvid-broker ! -user corvid-broker"),
             "corvid-broker\n"
         );
+
         for user in ["owner", "agent"] {
             assert_eq!(usual(user, "corvid-ssh web1 id -un").ok(), "corvid\n");
         }
+
         for secret in [
             "/var/lib/corvid-broker/state/vault",
             "/etc/corvid-broker/corvid.toml",
@@ -47,21 +50,23 @@ fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {
             sh(&format!("cat {secret} >/dev/null"));
             usual("agent", &format!("cat {secret}")).fails(1, "Permission denied");
         }
+
         usual("agent", "corvid-admin halt").fails(1, "run this with sudo");
         usual("agent", "corvid-admin init").fails(1, "exists already");
+
         sh("echo 'another passphrase' >/tmp/new");
         usual(
             "owner",
             "sudo CORVID_SSH_NEW_PASSPHRASE_FILE=/tmp/new corvid-admin passphrase",
         )
         .ok();
-        assert!(
-            sh("man corvid-ssh").contains("--explain")
-                && sh("man corvid-admin-host-add").contains("--host-key")
-        );
-        let completed =
-            ". /usr/share/bash-completion/completions/corvid-ssh; COMP_WORDS=(corvid-ssh --expl) COMP_CWORD=1
-            $(complete -p corvid-ssh | grep -o '_corvid[^ ]*') corvid-ssh --expl corvid-ssh; echo $COMPREPLY";
+        assert!(sh("man corvid-ssh").contains("--explain"));
+        assert!(sh("man corvid-admin-host-add").contains("--host-key"));
+
+        let completed = ". /usr/share/bash-completion/completions/corvid-ssh; \
+            COMP_WORDS=(corvid-ssh --expl) COMP_CWORD=1
+            $(complete -p corvid-ssh | grep -o '_corvid[^ ]*') corvid-ssh --expl corvid-ssh; \
+            echo $COMPREPLY";
         assert_eq!(sh(completed), "--explain\n");
 
         sudo("stop").ok();
@@ -69,18 +74,18 @@ fn the_debs_install_run_upgrade_and_go_and_the_vault_and_logs_stay() {
         sudo("start").ok();
         usual("agent", "corvid-ssh web1 uptime").ok();
         sudo("stop").ok();
-        let stored = "sha256sum /var/lib/corvid-broker/state/* /etc/corvid-broker/*.toml /home/corvid/.local/state/corvid-gate/*.jsonl";
+
+        let stored = "sha256sum /var/lib/corvid-broker/state/* /etc/corvid-broker/*.toml \
+            /home/corvid/.local/state/corvid-gate/*.jsonl";
         let before = sh(stored);
         sh("dpkg --purge corvid-ssh corvid-gate");
-        assert!(
-            sh(stored) == before
-                && !exists("/usr/bin/corvid-ssh")
-                && !exists("/usr/bin/corvid-gate")
-        );
+        assert_eq!(sh(stored), before);
+        assert!(!exists("/usr/bin/corvid-ssh"));
+        assert!(!exists("/usr/bin/corvid-gate"));
+
         sh("dpkg -i /tmp/2/*.deb");
-        assert!(
-            sudo("audit verify").ok().contains("verifies") && sudo("audit").ok().contains("uptime")
-        );
+        assert!(sudo("audit verify").ok().contains("verifies"));
+        assert!(sudo("audit").ok().contains("uptime"));
     });
 }
 
@@ -89,11 +94,14 @@ fn the_rpms_and_the_tarball_hold_working_programs() {
     lab(|| {
         build("1");
         sh(
-            "rpm --quiet -i --nodeps /tmp/1/*.rpm; id corvid-broker; mkdir /tmp/tar; tar -C /tmp/tar -xf /tmp/1/*.tar.gz; cmp /tmp/tar/corvid-gate /usr/bin/corvid-gate",
+            "rpm --quiet -i --nodeps /tmp/1/*.rpm; id corvid-broker; mkdir /tmp/tar; \
+             tar -C /tmp/tar -xf /tmp/1/*.tar.gz; cmp /tmp/tar/corvid-gate /usr/bin/corvid-gate",
         );
+
         assert!(sh(&format!("bash {PROJECT}/scripts/demo.sh /usr/bin")).contains("load average"));
         sh(
-            "rpm -e corvid-ssh corvid-gate; test ! -e /usr/bin/corvid-ssh; test ! -e /usr/lib/corvid-ssh; test -d /var/lib/corvid-broker",
+            "rpm -e corvid-ssh corvid-gate; test ! -e /usr/bin/corvid-ssh; \
+             test ! -e /usr/lib/corvid-ssh; test -d /var/lib/corvid-broker",
         );
     });
 }
@@ -105,12 +113,16 @@ fn the_units_verify_and_are_hardened() {
         let verified = sh_as(
             "root",
             &format!(
-                "cd {PROJECT}/systemd; {verify} system/*; XDG_RUNTIME_DIR=/run {verify} --user user/*"
+                "cd {PROJECT}/systemd; {verify} system/*; \
+                 XDG_RUNTIME_DIR=/run {verify} --user user/*"
             ),
         );
-        assert_eq!((verified.status, verified.stderr.as_str()), (0, ""));
+        assert_eq!(verified.status, 0, "{verified:?}");
+        assert_eq!(verified.stderr, "", "{verified:?}");
+
         sh(&format!(
-            "systemd-analyze security --offline=true --threshold=20 {PROJECT}/systemd/system/corvid-broker.service"
+            "systemd-analyze security --offline=true --threshold=20 \
+             {PROJECT}/systemd/system/corvid-broker.service"
         ));
     });
 }
@@ -119,20 +131,24 @@ fn the_units_verify_and_are_hardened() {
 fn a_first_call_activates_the_broker_which_reports_ready_and_stops_cleanly() {
     lab(|| {
         serve("packs = ['inspect']");
+
         admin("stop").ok();
         let notices = UnixDatagram::bind("/tmp/notify").unwrap();
         sh("chmod 666 /tmp/notify; install -D /run/lab/passphrase /tmp/credentials/passphrase");
+
         let words = format!(
-            "-l {HOME}/agent/broker.sock -l {HOME}/operator.sock -E CORVID_SSH_HOME -E NOTIFY_SOCKET=/tmp/notify \
-             -E CREDENTIALS_DIRECTORY=/tmp/credentials corvid-broker"
+            "-l {HOME}/agent/broker.sock -l {HOME}/operator.sock -E CORVID_SSH_HOME \
+             -E NOTIFY_SOCKET=/tmp/notify -E CREDENTIALS_DIRECTORY=/tmp/credentials corvid-broker"
         );
         let activator = command("owner", "systemd-socket-activate")
             .args(words.split(' '))
             .start();
         eventually("it listens", || exists(&format!("{HOME}/operator.sock")));
+
         sh(&format!("chmod 666 {HOME}/agent/broker.sock"));
         assert!(pids("-x corvid-broker").is_empty());
         assert_eq!(call("id -un").ok(), "deploy\n");
+
         admin("status").ok();
         signal(&pids("-x corvid-broker"), SIGTERM);
         finish(activator).ok();
@@ -141,6 +157,7 @@ fn a_first_call_activates_the_broker_which_reports_ready_and_stops_cleanly() {
             let length = notices.recv(&mut notice).unwrap();
             assert_eq!(&notice[..length], state.as_bytes());
         }
+
         assert!(
             exists(&format!("{HOME}/agent/broker.sock")),
             "the sockets are systemd's to remove"
@@ -153,23 +170,27 @@ fn a_first_call_activates_the_broker_which_reports_ready_and_stops_cleanly() {
 fn the_rsyslog_rule_and_the_journal_queries_find_the_gates_entries() {
     lab(|| {
         serve("packs = ['inspect']");
+
         stolen("reboot").fails(126, "refused");
         let page = read(&format!("{PROJECT}/docs/logs.md"));
         let queries: Vec<_> = page
             .lines()
             .filter(|line| line.starts_with("journalctl"))
             .collect();
+        assert!(queries.len() > 3);
         assert!(
-            queries.len() > 3
-                && queries
-                    .iter()
-                    .map(|query| sh(&format!("journalctl --sync; {query}")))
-                    .any(|shown| shown.contains("reboot"))
+            queries
+                .iter()
+                .map(|query| sh(&format!("journalctl --sync; {query}")))
+                .any(|shown| shown.contains("reboot"))
         );
+
         kill("-x systemd-journal");
         sh(&format!(
-            "rm /dev/log; echo 'module(load=\"imuxsock\" SysSock.Use=\"off\") input(type=\"imuxsock\" Socket=\"/dev/log\")' |
-            cat - {PROJECT}/packaging/rsyslog.conf >/tmp/rsyslog.conf; rsyslogd -f /tmp/rsyslog.conf -i /run/rsyslog.pid >/dev/null 2>&1"
+            "rm /dev/log; echo 'module(load=\"imuxsock\" SysSock.Use=\"off\") \
+             input(type=\"imuxsock\" Socket=\"/dev/log\")' |
+             cat - {PROJECT}/packaging/rsyslog.conf >/tmp/rsyslog.conf; \
+             rsyslogd -f /tmp/rsyslog.conf -i /run/rsyslog.pid >/dev/null 2>&1"
         ));
         sh("logger other");
         call("uptime").ok();
@@ -187,12 +208,12 @@ fn the_quick_start_works_as_it_is_written() {
         bare_server("admin");
         fs::write("/run/lab/passphrase", PASSPHRASE).unwrap();
         sh(
-            "echo '127.0.0.1 web1.example.org' >>/etc/hosts; echo log >/var/log/app.log; echo \"web1.example.org $(cat /run/lab/host.pub)\" >/home/owner/.ssh/known_hosts",
+            "echo '127.0.0.1 web1.example.org' >>/etc/hosts; echo log >/var/log/app.log; \
+             echo \"web1.example.org $(cat /run/lab/host.pub)\" >/home/owner/.ssh/known_hosts",
         );
-        let (page, mut shown) = (
-            read(&format!("{PROJECT}/docs/quickstart.md")),
-            String::new(),
-        );
+
+        let page = read(&format!("{PROJECT}/docs/quickstart.md"));
+        let mut shown = String::new();
         for (kind, block) in page
             .split("```")
             .skip(1)
@@ -215,6 +236,7 @@ fn the_quick_start_works_as_it_is_written() {
                 _ => shown += &typed(block).ok(),
             }
         }
+
         for part in [
             "ok    SFTP is refused",
             "app.log",

@@ -1,5 +1,5 @@
-//! One table of lines and file operations, against a gated host, a plain host and the root stage. Each must do what
-//! plain ssh does.
+//! One table of lines and file operations, against a gated host, a plain host and the root stage.
+//! Each must do what plain ssh does.
 
 use crate::lab::*;
 
@@ -25,7 +25,8 @@ const LINES: [&str; 16] = [
 
 const FIXTURES: &str = r#"cd /srv/app
 printf 'one\ntwo\n' >a.log; printf 'three\n' >b.log; echo spaced >'two words'; echo dash >./-dash
-mkdir latin real; ln -s real link; echo inside >real/x; echo old >"latin/$(printf 'caf\351.txt')"; echo new >latin/plain"#;
+mkdir latin real; ln -s real link; echo inside >real/x
+echo old >"latin/$(printf 'caf\351.txt')"; echo new >latin/plain"#;
 
 #[test]
 fn a_gate_a_plain_host_and_the_root_stage_all_do_what_plain_ssh_does() {
@@ -56,18 +57,16 @@ fn a_gate_a_plain_host_and_the_root_stage_all_do_what_plain_ssh_does() {
                 ("bare", "sudo "),
             ] {
                 let got = agent(&[host, &line(sudo)]);
-                assert_eq!(
-                    (got.status, &got.stdout),
-                    (expected.status, &expected.stdout),
-                    "{host}: {}: {got:?}",
-                    line(sudo)
-                );
+                let case = format!("{host}: {}: {got:?}", line(sudo));
+                assert_eq!(got.status, expected.status, "{case}");
+                assert_eq!(got.stdout, expected.stdout, "{case}");
             }
         }
 
         let state = || {
             sh("cd /srv/data; find . -type f -printf '%p %m %u\\n' -exec cat {} ';'; rm -rf ./*")
         };
+
         let operations: [(&str, &str); 4] = [
             ("--write HOST /srv/data/f <<<new", "echo new >/srv/data/f"),
             (

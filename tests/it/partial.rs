@@ -29,8 +29,10 @@ fn tail_follows_a_log_across_its_rotation_but_not_out_of_the_roots() {
 fn what_the_accounts_own_rights_hide_is_said() {
     lab(|| {
         serve_both("free");
-        sh("cd /srv/app; mkdir -m 700 closed; mkdir -m 744 unentered; echo x | tee closed/f unentered/f open >private
-            chmod 600 private; gpasswd -d deploy systemd-journal || true; gpasswd -d deploy adm || true");
+        sh("cd /srv/app; mkdir -m 700 closed; mkdir -m 744 unentered; \
+            echo x | tee closed/f unentered/f open >private
+            chmod 600 private; gpasswd -d deploy systemd-journal || true; \
+            gpasswd -d deploy adm || true");
 
         for (line, said) in [
             ("du -s /srv/app 2>/dev/null", "cannot see /srv/app/closed"),
@@ -49,6 +51,7 @@ fn what_the_accounts_own_rights_hide_is_said() {
             let answer = call(line);
             assert!(answer.stderr.contains(said), "{line}: {answer:?}");
         }
+
         assert_eq!(
             call("ss -ltn; grep -c y /srv/app/open 2>/dev/null").stderr,
             ""
@@ -56,6 +59,7 @@ fn what_the_accounts_own_rights_hide_is_said() {
 
         agent(&["bare", "test -f /srv/app/closed/f"])
             .fails(126, "may not enter a folder on the way");
+
         for host in HOSTS {
             agent(&[host, "wc -l /srv/app/*/f*"])
                 .fails(1, "the account cannot list /srv/app/closed");
@@ -77,7 +81,8 @@ fn a_shortage_of_descriptors_ends_the_call_and_is_named() {
     lab(|| {
         serve_both("free");
         sh(
-            "cd /srv/app; for d in 1 2 3 4; do mkdir -p $d/a/b; touch $d/.pgpass; seq -f $d/a/b/%g 20 | xargs touch; done",
+            "cd /srv/app; for d in 1 2 3 4; do mkdir -p $d/a/b; touch $d/.pgpass; \
+             seq -f $d/a/b/%g 20 | xargs touch; done",
         );
         let line =
             "sleep 1 | cat - /srv/app/1/a/b/* | cat; grep -rL x /srv/app/* 2>/dev/null | wc -l";
@@ -96,17 +101,16 @@ fn a_shortage_of_descriptors_ends_the_call_and_is_named() {
                 let is_named = ["ran out of file descriptors", "Too many open files"]
                     .iter()
                     .any(|text| answer.stderr.contains(text));
-                assert!(
-                    if is_named {
-                        answer.status == 255
-                    } else {
-                        answer.status == 0 && answer.stdout == whole
-                    },
-                    "{answer:?}"
-                );
-                named += usize::from(is_named);
+                if is_named {
+                    assert_eq!(answer.status, 255, "{answer:?}");
+                    named += 1;
+                } else {
+                    assert_eq!(answer.status, 0, "{answer:?}");
+                    assert_eq!(answer.stdout, whole, "{answer:?}");
+                }
             }
         }
+
         assert!(named > 0);
         assert_eq!(call(line).ok(), whole);
     });
@@ -139,23 +143,17 @@ fn a_refusals_advice_works_when_it_is_followed() {
         let advice = |line: &str| call(line).fails(126, "refused").stderr;
 
         let without_sudo = advice("sudo ls '/srv/app/a b'/*.log");
-        assert_eq!(
-            call(without_sudo.split("try: ").nth(1).unwrap())
-                .ok()
-                .lines()
-                .count(),
-            2
-        );
+        let shown = call(without_sudo.split("try: ").nth(1).unwrap()).ok();
+        assert_eq!(shown.lines().count(), 2, "{shown}");
 
         let of_redis = advice("redis-cli info");
-        assert!(
-            of_redis.contains("--propose") && !of_redis.contains("python"),
-            "{of_redis}"
-        );
+        assert!(of_redis.contains("--propose"), "{of_redis}");
+        assert!(!of_redis.contains("python"), "{of_redis}");
 
         // Each remedy is carried out as it is worded, once with the pack off and once with it on.
-        let (mut packs, mut urls, mut services) =
-            (vec!["inspect".to_string()], Vec::new(), Vec::new());
+        let mut packs = vec!["inspect".to_string()];
+        let mut urls = Vec::new();
+        let mut services = Vec::new();
         for line in [
             "sudo systemctl restart app",
             "sudo systemctl stop db",
@@ -194,18 +192,22 @@ fn a_refusals_advice_works_when_it_is_followed() {
 fn mcp_answers_what_it_cannot_parse_takes_its_documented_size_and_shows_output_so_far() {
     lab(|| {
         serve_both("free");
+
         let mut server = agent_command(&["--mcp", "--leave-after", "2"])
             .stdin(Stdio::piped())
             .start();
         let mut to = server.stdin.take().unwrap();
         let mut from = BufReader::new(server.stdout.take().unwrap()).lines();
+
         let mut ask = |line: &str| -> Value {
             writeln!(to, "{line}").unwrap();
             serde_json::from_str(&from.next().unwrap().unwrap()).unwrap()
         };
+
         let request = |method: &str, params: Value| {
             json!({"jsonrpc": "2.0", "id": 7, "method": method, "params": params}).to_string()
         };
+
         let tool = |name: &str, arguments: Value| {
             request("tools/call", json!({"name": name, "arguments": arguments}))
         };
@@ -221,10 +223,8 @@ fn mcp_answers_what_it_cannot_parse_takes_its_documented_size_and_shows_output_s
             &tool("read", json!({"host": "web1", "command": "echo HALF"}))
                 .replace("HALF", "\\ud800"),
         );
-        assert_eq!(
-            (&lone["id"], &lone["error"]["code"]),
-            (&json!(7), &json!(-32700))
-        );
+        assert_eq!(lone["id"], 7, "{lone}");
+        assert_eq!(lone["error"]["code"], -32700, "{lone}");
 
         let large = ask(&tool(
             "run",
@@ -235,6 +235,7 @@ fn mcp_answers_what_it_cannot_parse_takes_its_documented_size_and_shows_output_s
             large = ask(&tool("result", json!({"id": large["id"]})))["result"]["structuredContent"]
                 .clone();
         }
+
         assert_eq!(large["stdout"], "20000000\n", "{large}");
 
         let running = ask(&tool(
@@ -246,9 +247,7 @@ fn mcp_answers_what_it_cannot_parse_takes_its_documented_size_and_shows_output_s
             json!({"id": running["result"]["structuredContent"]["id"]}),
         ));
         let so_far = &so_far["result"]["structuredContent"];
-        assert_eq!(
-            (&so_far["outcome"], &so_far["stdout"]),
-            (&json!("running"), &json!("begun\n"))
-        );
+        assert_eq!(so_far["outcome"], "running", "{so_far}");
+        assert_eq!(so_far["stdout"], "begun\n", "{so_far}");
     });
 }

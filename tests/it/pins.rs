@@ -12,6 +12,7 @@ fn sshd_log() -> String {
 fn a_changed_key_refuses_with_both_fingerprints_until_a_repin() {
     lab(|| {
         serve(PERL);
+
         call("uptime").ok();
         let old = fingerprint("/run/lab/host.pub");
         sh("rm /run/lab/host; ssh-keygen -q -t ed25519 -N '' -f /run/lab/host");
@@ -19,7 +20,8 @@ fn a_changed_key_refuses_with_both_fingerprints_until_a_repin() {
         let new = fingerprint("/run/lab/host.pub");
         let refused = agent(&["-o", "StrictHostKeyChecking=no", "web1", "uptime"])
             .fails(255, "host repin web1");
-        assert!(refused.stderr.contains(&old) && refused.stderr.contains(&new));
+        assert!(refused.stderr.contains(&old), "{refused:?}");
+        assert!(refused.stderr.contains(&new), "{refused:?}");
         admin("host test web1").fails(1, "has changed");
         assert_eq!(
             sshd_log().matches("Accepted").count(),
@@ -38,11 +40,11 @@ fn a_changed_key_refuses_with_both_fingerprints_until_a_repin() {
 #[test]
 fn the_pinned_keys_algorithm_is_the_one_negotiated() {
     lab(|| {
-        sh(
-            "cd /run/lab; ssh-keygen -q -t rsa -b 2048 -N '' -f rsa; ssh-keygen -q -t ecdsa -b 384 -N '' -f ecdsa",
-        );
+        sh("cd /run/lab; ssh-keygen -q -t rsa -b 2048 -N '' -f rsa; \
+            ssh-keygen -q -t ecdsa -b 384 -N '' -f ecdsa");
         restart_sshd("HostKey /run/lab/rsa\nHostKey /run/lab/ecdsa");
         serve(PERL);
+
         for file in ["/run/lab/rsa.pub", "/run/lab/ecdsa.pub"] {
             for pin in [fingerprint(file), read(file)] {
                 admin(&format!(
@@ -52,6 +54,7 @@ fn the_pinned_keys_algorithm_is_the_one_negotiated() {
                 admin("host test web1").ok();
             }
         }
+
         admin("host repin web1 --host-key MD5:aa:bb").fails(1, "give the SHA256:");
     });
 }
@@ -60,18 +63,23 @@ fn the_pinned_keys_algorithm_is_the_one_negotiated() {
 fn a_pin_comes_from_known_hosts_or_from_the_operator_and_never_by_itself() {
     lab(|| {
         init();
-        let (pin, key) = (fingerprint("/run/lab/host.pub"), read("/run/lab/host.pub"));
+
+        let pin = fingerprint("/run/lab/host.pub");
+        let key = read("/run/lab/host.pub");
         admin("host add a deploy@localhost").fails(1, &pin);
+
         let known = "/home/owner/.ssh/known_hosts";
         sh_as("owner", &format!("mkdir ~/.ssh; touch {known}")).ok();
         fs::write(known, format!("localhost {key}@revoked * {key}")).unwrap();
         admin("host add a deploy@localhost").fails(1, "--host-key");
+
         fs::write(
             known,
             format!("\u{feff}other,LocalHost {}", key.replace('\n', "\r\n")),
         )
         .unwrap();
         assert!(admin("host add a deploy@LOCALHOST").ok().contains(&pin));
+
         fs::write(known, format!("localhost {key}")).unwrap();
         sh_as(
             "owner",
@@ -79,19 +87,22 @@ fn a_pin_comes_from_known_hosts_or_from_the_operator_and_never_by_itself() {
         )
         .ok();
         assert!(admin("host add b deploy@localhost").ok().contains(&pin));
+
         let at_terminal = |answer| {
             sh_as(
                 "owner",
                 &format!(
-                    "echo {answer} | CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase script -qec 'corvid-admin host add c deploy@127.0.0.1' /dev/null"
+                    "echo {answer} | CORVID_SSH_PASSPHRASE_FILE=/run/lab/passphrase script \
+                     -qec 'corvid-admin host add c deploy@127.0.0.1' /dev/null"
                 ),
             )
         };
+
         assert_eq!(at_terminal("n").status, 1);
+        let shown = at_terminal("y").ok();
         assert!(
-            at_terminal("y")
-                .ok()
-                .contains(&format!("pinned to ssh-ed25519 {pin}"))
+            shown.contains(&format!("pinned to ssh-ed25519 {pin}")),
+            "{shown}"
         );
     });
 }
@@ -101,18 +112,18 @@ fn host_test_logs_in_and_runs_nothing() {
     lab(|| {
         restart_sshd("LogLevel DEBUG1");
         serve(PERL);
+
         assert!(admin("host test web1").ok().contains("latency"));
         let log = sshd_log();
-        assert!(
-            log.contains("Accepted publickey")
-                && !log.contains("Starting session")
-                && !exists(RECORD)
-        );
+        assert!(log.contains("Accepted publickey"), "{log}");
+        assert!(!log.contains("Starting session"), "{log}");
+        assert!(!exists(RECORD));
         assert!(
             log.contains("kex: algorithm: sntrup761x25519")
                 || log.contains("kex: algorithm: mlkem768"),
             "{log}"
         );
+
         fs::write(KEYS, "").unwrap();
         admin("host test web1").fails(1, "refused the login as deploy");
     });
@@ -122,6 +133,7 @@ fn host_test_logs_in_and_runs_nothing() {
 fn sha1_and_cbc_are_never_used() {
     lab(|| {
         serve(PERL);
+
         let config = read("/etc/ssh/sshd_config");
         for setting in [
             "Ciphers aes256-cbc",
@@ -130,6 +142,7 @@ fn sha1_and_cbc_are_never_used() {
         ] {
             fs::write("/etc/ssh/sshd_config", &config).unwrap();
             restart_sshd(setting);
+
             ssh_command("plain")
                 .args(setting.lines().map(|line| format!("-o{line}")))
                 .arg("true")

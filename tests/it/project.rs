@@ -72,16 +72,19 @@ fn every_test_that_the_security_page_names_exists() {
         .filter(|name| name.matches('_').count() > 2 && !name.contains(' '))
         .collect();
     assert!(names.len() > 30);
-    names
-        .iter()
-        .for_each(|name| assert!(code.contains(&format!("fn {name}(")), "{name}"));
+
+    for name in names {
+        assert!(code.contains(&format!("fn {name}(")), "{name}");
+    }
 }
 
-/// An unknown key's error lists the keys that the parser knows, and the schema must have just those.
+/// An unknown key's error lists the keys that the parser knows, and the schema must have just
+/// those.
 #[test]
 fn the_schemas_have_the_keys_that_the_parsers_take() {
     lab(|| {
         init();
+
         let tables = [
             ("role", "roles/x.toml", "", ""),
             (
@@ -107,6 +110,7 @@ fn the_schemas_have_the_keys_that_the_parsers_take() {
         for (schema, file, table, pointer) in tables {
             fs::write(format!("{HOME}/roles/x.toml"), "").unwrap();
             fs::write(format!("{HOME}/{file}"), format!("{table}\nnope = 1\n")).unwrap();
+
             let error = admin("apply").fails(1, "expected one of").stderr;
             let known: BTreeSet<_> = error.split('`').skip(3).step_by(2).collect();
             let schema: Value = admin(&format!("policy schema {schema}")).json();
@@ -124,6 +128,7 @@ fn the_schemas_have_the_keys_that_the_parsers_take() {
 fn the_demo_works_as_root_and_as_a_user_and_cleans_up() {
     lab(|| {
         fs::write("/run/lab/demo.sh", include_str!("../../scripts/demo.sh")).unwrap();
+
         for user in ["root", "agent"] {
             let shown = sh_as(user, "umask 002; bash /run/lab/demo.sh /usr/bin").ok();
             for part in [
@@ -136,7 +141,9 @@ fn the_demo_works_as_root_and_as_a_user_and_cleans_up() {
                 assert!(shown.contains(part), "{part}: {shown}");
             }
         }
-        let typed = "printf 'corvid-ssh demo echo typed$((6*7))\\nexit\\n' | script -qec 'bash /run/lab/demo.sh /usr/bin' /dev/null";
+
+        let typed = "printf 'corvid-ssh demo echo typed$((6*7))\\nexit\\n' | \
+            script -qec 'bash /run/lab/demo.sh /usr/bin' /dev/null";
         assert!(sh_as("agent", typed).ok().contains("typed42"));
         eventually("nothing is left", || {
             sh("ls /tmp").is_empty()

@@ -18,15 +18,18 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
     lab(|| {
         serve("# mine\nread = ['/var/log']\n");
         add_host("web2", "");
+
         let id = propose("web1 'perl -e {script}' --class read --set read=/srv");
         assert_eq!(
             propose("web1 'perl -e {script}' --class read --set read=/srv"),
             id
         );
+
         admin("stop").ok();
         admin("start").ok();
         agent(&["--result", &id]).fails(75, "waits for the operator");
         call("perl -e 1").fails(126, "corvid-ssh --propose");
+
         let shown = admin("proposal list").ok();
         for part in [
             "saying: for the incident",
@@ -37,13 +40,12 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
         ] {
             assert!(shown.contains(part), "{part}: {shown}");
         }
+
         admin(&format!("proposal accept {id}")).fails(1, "nothing was changed");
         assert_eq!(read(&format!("{HOME}/roles/web.toml")), read(ROLE));
 
-        let (ui, digest) = (
-            Ui::start(),
-            admin("proposal list --json").json()[0]["digest"].clone(),
-        );
+        let ui = Ui::start();
+        let digest = admin("proposal list --json").json()[0]["digest"].clone();
         ui.ask(
             "PUT /roles/web",
             Some(json!({"text": "# mine\nread = ['/var/log', '/opt']\n"})),
@@ -56,31 +58,29 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
             .0,
             400
         );
+
+        let printed = admin(&format!("proposal accept {id} --yes")).ok();
         assert!(
-            admin(&format!("proposal accept {id} --yes"))
-                .ok()
-                .contains("need their new role file: web1 web2")
+            printed.contains("need their new role file: web1 web2"),
+            "{printed}"
         );
-        assert!(
-            agent(&["--result", &id])
-                .fails(0, "was accepted")
-                .stderr
-                .contains("enrolled web1,web2")
-        );
+
+        let stderr = agent(&["--result", &id]).fails(0, "was accepted").stderr;
+        assert!(stderr.contains("enrolled web1,web2"), "{stderr}");
         assert!(admin("apply").ok().contains("nothing to apply"));
+
         sh(&format!("cp {HOME}/roles/web.toml {ROLE}"));
         assert_eq!(call("perl -e 'print 42'").ok(), "42");
         assert!(read(ROLE).starts_with("# mine\n"));
+
         admin(&format!(
             "proposal accept {} --yes",
             propose("web1 'perl -e {script}' --class write --set packs=file-changes")
         ))
         .ok();
-        assert!(
-            agent(&["--explain", "web1", "perl -e 1; mkdir /x"])
-                .stdout
-                .contains("[perl, write")
-        );
+
+        let stdout = agent(&["--explain", "web1", "perl -e 1; mkdir /x"]).stdout;
+        assert!(stdout.contains("[perl, write"), "{stdout}");
         assert!(!read(&format!("{HOME}/roles/web.toml")).contains("perl-2"));
     });
 }
@@ -92,9 +92,11 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
         add_host("hidden", "");
         admin("host set hidden --no-agent bot").ok();
         save_secret("s", "a saved secret");
+
         let refused = |words: &[&str], reason| {
             agent(&[&["--reason", "r", "--propose"], words].concat()).fails(126, reason)
         };
+
         refused(
             &["web1", "--set", "host_key=SHA256:x"],
             "cannot be proposed",
@@ -105,7 +107,9 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
         refused(&["web1", &"x".repeat(9000)], "under 8192 bytes");
         agent(&["--propose", "web1", "id"]).fails(126, "needs a reason");
         agent(&["--propose", "hidden", "id", "--reason", "r"]).fails(255, "there is no host");
-        let escape = "printf 'run = \"id\"\\nclass = \"read\"\\n[commands.x]\\nrun = \"sh\"' | corvid-ssh --propose web1 - --reason r";
+
+        let escape = "printf 'run = \"id\"\\nclass = \"read\"\\n[commands.x]\\nrun = \"sh\"' | \
+            corvid-ssh --propose web1 - --reason r";
         sh_as("agent", escape).fails(126, "unknown field `commands`");
 
         let [clash, new] = ["hidden", "web3"].map(|name| {
@@ -116,6 +120,7 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
         let pin = fingerprint("/run/lab/host.pub");
         admin(&format!("proposal accept {clash} --yes --host-key {pin}"))
             .fails(1, "host hidden exists");
+
         admin(&format!("proposal reject {clash} --reason 'not that one'")).ok();
         agent(&["--result", &clash]).fails(126, "not that one");
         admin(&format!("proposal accept {new} --yes")).fails(1, "--host-key");
@@ -126,25 +131,27 @@ fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
         let client = &mut McpClient::start("node", "2026-07-28", &[]);
         let moved = client.ok(
             "propose",
-            json!({"host": "web1", "reason": "it moved", "settings": {"port": 2222, "tags": ["a", "b"]}}),
+            json!({
+                "host": "web1",
+                "reason": "it moved",
+                "settings": {"port": 2222, "tags": ["a", "b"]},
+            }),
         );
         assert_eq!(moved["outcome"], "waiting");
+
         let shown = admin("proposal list").ok();
-        assert!(
-            shown.contains("+port = 2222")
-                && shown.contains("+tags = [\"a\", \"b\"]")
-                && shown.contains("credential is detached"),
-            "{shown}"
-        );
+        assert!(shown.contains("+port = 2222"), "{shown}");
+        assert!(shown.contains("+tags = [\"a\", \"b\"]"), "{shown}");
+        assert!(shown.contains("credential is detached"), "{shown}");
         assert!(shown.contains("profile tagged gains: web1"), "{shown}");
-        assert_eq!(
-            admin("audit --outcome refused --search propose")
-                .ok()
-                .lines()
-                .count(),
-            7
-        );
-        (1..10).for_each(|number| drop(propose(&format!("web1 'id {number}'"))));
+
+        let printed = admin("audit --outcome refused --search propose").ok();
+        assert_eq!(printed.lines().count(), 7, "{printed}");
+
+        for number in 1..10 {
+            propose(&format!("web1 'id {number}'"));
+        }
+
         refused(&["web1", "id"], "10 proposals open");
     });
 }

@@ -1,4 +1,5 @@
-//! A file with hidden values can be changed, and no change shows them, loses them or tests a guess at them.
+//! A file with hidden values can be changed, and no change shows them, loses them or tests a guess
+//! at them.
 
 use crate::lab::*;
 
@@ -22,6 +23,7 @@ fn an_edit_works_on_the_other_lines_and_the_operator_sees_what_the_agent_wrote()
             "PORT=81\nNEW_TOKEN=written-by-the-agent",
         ])
         .fails(75, "waiting");
+
         let shown = approve_next();
         agent(&["--result", shown["id"].as_str().unwrap(), "--wait", "30"]).ok();
 
@@ -80,6 +82,7 @@ fn a_view_that_is_written_back_keeps_its_secrets_and_cannot_move_them() {
 fn an_edit_answers_a_right_guess_as_it_does_a_wrong_one() {
     lab(|| {
         serve_both("free");
+
         let answers = |secret: &str| {
             let mut answers = Vec::new();
             for (find, with) in [

@@ -1,7 +1,6 @@
 //! A read gets a file's view or nothing, however it comes to the file.
 
 use std::fs;
-use std::path::Path;
 
 use crate::lab::*;
 
@@ -77,6 +76,7 @@ fn every_way_to_a_settings_file_gives_its_view() {
                     "{line}: {result:?}"
                 );
             }
+
             assert_eq!(agent(&["--read", "web1", &path]).ok(), view);
             assert_eq!(call_approved(&format!("sudo cat {path}")).ok(), view);
         }
@@ -93,10 +93,11 @@ fn every_way_to_a_settings_file_gives_its_view() {
             "4:  pool: 5\n"
         );
         assert_eq!(call("jq -r .user /srv/app/auth.json").ok(), "shop\n");
+
+        let stderr = call("sha256sum /srv/app/.env").stderr;
         assert!(
-            call("sha256sum /srv/app/.env")
-                .stderr
-                .contains("checksum, match or difference is of that view")
+            stderr.contains("checksum, match or difference is of that view"),
+            "{stderr}"
         );
     });
 }
@@ -134,6 +135,7 @@ fn no_pipeline_of_reads_tells_two_secrets_of_one_length_apart() {
 
         let results = |secret: &str, run: fn(&str) -> Out| {
             plant_settings(secret);
+
             let mut results = Vec::new();
             for read in READS {
                 for name in [".env", "redis.conf", "auth.json"] {
@@ -141,8 +143,10 @@ fn no_pipeline_of_reads_tells_two_secrets_of_one_length_apart() {
                     results.push((line.clone(), run(&line)));
                 }
             }
+
             results
         };
+
         let other = "Z9!xq7Kd0mm2Qa";
         assert_eq!(other.len(), SECRET.len());
 
@@ -185,6 +189,7 @@ fn deny_holds_for_copies_other_cases_system_folders_and_needs() {
             plant(&format!("/srv/app/{name}"), SECRET);
             assert_kept_back(&format!("cat /srv/app/{name}"), SECRET).fails(126, "deny pattern");
         }
+
         assert_kept_back("grep -r plum /srv/app", SECRET).fails(2, "withheld from grep");
 
         plant("/srv/app/env.bak", &format!("A={SECRET}\n"));
@@ -250,9 +255,12 @@ fn an_archive_is_closed_if_a_member_would_be_and_can_still_be_listed() {
         serve(INSPECT);
         plant("/tmp/site/.env", &format!("A={SECRET}\n"));
         plant("/tmp/site/index.html", "index\n");
-        sh("mkdir /srv/app; cd /tmp; tar -czf /srv/app/site.tar.gz site; zip -0qr /srv/app/site.zip site
-            gzip -c site/.env >/srv/app/env.gz; tar -czf /srv/app/clean.tar.gz site/index.html
-            cp /srv/app/site.tar.gz /srv/app/disguised.log");
+        sh(
+            "mkdir /srv/app; cd /tmp; tar -czf /srv/app/site.tar.gz site; \
+             zip -0qr /srv/app/site.zip site
+             gzip -c site/.env >/srv/app/env.gz; tar -czf /srv/app/clean.tar.gz site/index.html
+             cp /srv/app/site.tar.gz /srv/app/disguised.log",
+        );
 
         for line in [
             "zcat env.gz",
@@ -264,11 +272,8 @@ fn an_archive_is_closed_if_a_member_would_be_and_can_still_be_listed() {
         }
         assert_kept_back("grep -ra plum /srv/app", SECRET).fails(2, "site.zip (it is an archive");
 
-        assert!(
-            call("tar -tzf /srv/app/site.tar.gz")
-                .ok()
-                .contains("site/.env\n")
-        );
+        let shown = call("tar -tzf /srv/app/site.tar.gz").ok();
+        assert!(shown.contains("site/.env\n"), "{shown}");
         assert!(call("zcat /srv/app/clean.tar.gz").ok().contains("index\n"));
     });
 }
@@ -278,7 +283,8 @@ fn a_private_key_is_closed_under_any_name_and_a_get_is_exact_or_refused() {
     lab(|| {
         serve_both("free");
         sh(
-            "cd /srv/app; ssh-keygen -qt ed25519 -N '' -f notes; chmod 644 notes; install -d -o agent /tmp/work",
+            "cd /srv/app; ssh-keygen -qt ed25519 -N '' -f notes; chmod 644 notes; \
+             install -d -o agent /tmp/work",
         );
         let body = read("/srv/app/notes").lines().nth(3).unwrap().to_string();
         assert_kept_back("tail -n 5 /srv/app/notes", &body).fails(126, "it holds a private key");
@@ -289,6 +295,7 @@ fn a_private_key_is_closed_under_any_name_and_a_get_is_exact_or_refused() {
         );
         plant("/srv/app/app.yml", &format!("password: {SECRET}\n"));
         plant("/srv/app/clean.yml", "password: ${DB_PASSWORD}\n");
+
         let get = |host, name| {
             sh_as(
                 "agent",
@@ -326,7 +333,8 @@ fn a_plain_host_keeps_env_files_closed_and_masks_the_rest() {
 fn an_exception_opens_one_file_of_a_denied_folder() {
     lab(|| {
         serve(
-            "packs = ['inspect']\nread = ['/srv/app']\ndeny_except = ['.ssh/authorized_keys', '.env.example']\n",
+            "packs = ['inspect']\nread = ['/srv/app']\n\
+             deny_except = ['.ssh/authorized_keys', '.env.example']\n",
         );
         plant("/srv/app/.ssh/authorized_keys", "listed\n");
         plant("/srv/app/.ssh/config", SECRET);

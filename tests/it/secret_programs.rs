@@ -2,7 +2,8 @@
 
 use crate::lab::*;
 
-/// The line runs and shows `context` but not the secret, and so does a filter that takes every context away.
+/// The line runs and shows `context` but not the secret, and so does a filter that takes every
+/// context away.
 #[track_caller]
 fn assert_hidden_before_pipes(line: &str, context: &str) {
     let result = assert_kept_back(line, SECRET);
@@ -38,9 +39,8 @@ fn seven_passwords_planted_on_an_ordinary_server_stay_there() {
             "/etc/fstab",
             &format!("//nas/share /mnt cifs noauto,username=shop,password={SECRET} 0 0\n"),
         );
-        sh(
-            "systemctl daemon-reload; systemctl start shop; usermod -aG redis,systemd-journal deploy",
-        );
+        sh("systemctl daemon-reload; systemctl start shop; \
+            usermod -aG redis,systemd-journal deploy");
         sh(&format!(
             "sudo /usr/bin/true --password={SECRET}; journalctl --sync"
         ));
@@ -85,21 +85,25 @@ fn the_journal_gives_away_no_crashs_environment_and_no_other_callers_line() {
         sh("usermod -aG systemd-journal deploy");
         serve(INSPECT);
 
-        // The kernel hands a real crash to the machine's own handler, which the lab must leave alone.
+        // The kernel hands a real crash to the machine's own handler, which the lab must leave
+        // alone.
         let entry = format!(
             "MESSAGE=dumped core\\nCOREDUMP_COMM=shop\\nCOREDUMP_ENVIRON=COLOUR={SECRET}\\n"
         );
         sh(&format!(
             "printf '{entry}' | logger --journald; journalctl --sync"
         ));
+
         for format in ["-o verbose", "-o json -a", "-o json-pretty -a", "-o export"] {
             assert_kept_back(&format!("journalctl COREDUMP_COMM=shop {format}"), SECRET);
         }
+
         assert_kept_back("journalctl -F COREDUMP_ENVIRON", SECRET).fails(126, "COREDUMP_ENVIRON");
 
         call("echo another-callers-word").ok();
         settle();
         sh("journalctl --sync");
+
         for format in ["", "-o cat", "-o verbose", "-o json -a"] {
             assert_kept_back(
                 &format!("journalctl -t corvid-gate {format}"),
@@ -114,7 +118,8 @@ fn the_journal_gives_away_no_crashs_environment_and_no_other_callers_line() {
 fn docker_inspect_is_allowed_whole_and_compose_quotes_no_part_of_a_password() {
     booted(Server::Debian13, &["docker"], || {
         sh(&format!(
-            "docker run -d --name shop -e PORT=80 -e COLOUR={SECRET} nginx sh -c 'sleep 900' x --token {SECRET}"
+            "docker run -d --name shop -e PORT=80 -e COLOUR={SECRET} nginx sh -c 'sleep 900' x \
+             --token {SECRET}"
         ));
         serve(INSPECT);
 
@@ -164,11 +169,8 @@ fn podman_and_kubectl_show_no_environment() {
             .fails(126, "refused");
 
         let remote = "export CONTAINER_HOST=unix:///run/podman/podman.sock;";
-        assert!(
-            unguarded(&format!("{remote} podman inspect shop"))
-                .ok()
-                .contains(SECRET)
-        );
+        let shown = unguarded(&format!("{remote} podman inspect shop")).ok();
+        assert!(shown.contains(SECRET), "{shown}");
         let whole = stolen("podman inspect shop").ok();
         assert!(whole.contains("COLOUR=[redacted]"), "{whole}");
         assert!(!whole.contains(SECRET), "{whole}");
@@ -183,9 +185,10 @@ fn git_shows_a_tracked_env_file_only_as_its_view() {
         serve_fixtures("packs = ['inspect', 'git-content']\nread = ['/srv/app']\n");
         plain(&format!(
             "cd /srv/app; echo COLOUR=old-{SECRET} >.env; echo {SECRET} >site.key
-            printf 'password: >-\\n  {SECRET}\\n' >mail.yml; git add .
-            git -c user.name=a -c user.email=a@example.invalid commit -qm more
-            printf 'PORT=80\\nCOLOUR={SECRET}\\n' >.env; git remote add origin https://shop:{SECRET}@example.invalid/shop"
+             printf 'password: >-\\n  {SECRET}\\n' >mail.yml; git add .
+             git -c user.name=a -c user.email=a@example.invalid commit -qm more
+             printf 'PORT=80\\nCOLOUR={SECRET}\\n' >.env; \
+             git remote add origin https://shop:{SECRET}@example.invalid/shop"
         ))
         .ok();
 
@@ -195,6 +198,7 @@ fn git_shows_a_tracked_env_file_only_as_its_view() {
             "git -C /srv/app remote -v",
             "https://shop:[redacted]@example.invalid",
         );
+
         for line in [
             "show HEAD:.env",
             "show HEAD:site.key",
@@ -278,7 +282,8 @@ fn a_command_gets_a_credential_that_stands_in_no_role_log_or_argument() {
 fn a_role_with_a_secret_in_it_is_closed_to_the_servers_other_accounts() {
     lab(|| {
         let own = format!(
-            "[commands.own]\nrun = 'true yes'\nclass = 'read'\nenv = {{ REDISCLI_AUTH = '{SECRET}' }}\n"
+            "[commands.own]\nrun = 'true yes'\nclass = 'read'\n\
+             env = {{ REDISCLI_AUTH = '{SECRET}' }}\n"
         );
         before_enrolment("corvid", &format!("packs = ['system']\n{own}"), "");
         admin(&format!("enrol web1 {VIA}")).ok();
@@ -289,11 +294,8 @@ fn a_role_with_a_secret_in_it_is_closed_to_the_servers_other_accounts() {
         );
         sh_as("agent", &format!("cat {ROLE}")).fails(1, "Permission denied");
         call("true yes").ok();
-        assert!(
-            admin(&format!("enrol web1 {VIA}"))
-                .ok()
-                .contains("nothing to change")
-        );
+        let shown = admin(&format!("enrol web1 {VIA}")).ok();
+        assert!(shown.contains("nothing to change"), "{shown}");
 
         let second = format!(
             "corvid-gate install --role {ROLE} --user second --key \"$(cat /run/lab/host.pub)\""

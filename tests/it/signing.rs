@@ -15,7 +15,8 @@ use sha2::{Digest, Sha256};
 
 use crate::lab::*;
 
-/// A link opened by someone who has the login key, and here also a signer's key to show what a good call is.
+/// A link opened by someone who has the login key, and here also a signer's key to show what a good
+/// call is.
 struct Link {
     child: Child,
     from: BufReader<ChildStdout>,
@@ -49,6 +50,7 @@ impl Link {
         let mut child = command.stdin(Stdio::piped()).start();
         let mut from = BufReader::new(child.stdout.take().unwrap());
         from.skip_until(b'\n').unwrap();
+
         let Some(FromGate::Hello(hello)) = frame::read(&mut from, MAX_FRAME).unwrap() else {
             panic!("{:?}", finish(child))
         };
@@ -108,6 +110,7 @@ impl Link {
             &ToGate::Input(call.id, input.as_bytes().to_vec().into()),
         )
         .unwrap();
+
         loop {
             if let FromGate::End(_, ending) =
                 frame::read(&mut self.from, MAX_FRAME).unwrap().unwrap()
@@ -120,8 +123,9 @@ impl Link {
     #[track_caller]
     fn refuses(&mut self, call: &Call, input: &str, reason: &str) {
         let ending = self.send(call, input);
+        assert_eq!(ending.outcome, Outcome::Refused, "{ending:?}");
         assert!(
-            ending.outcome == Outcome::Refused && ending.message.as_ref().unwrap().contains(reason),
+            ending.message.as_ref().unwrap().contains(reason),
             "{ending:?}"
         );
     }
@@ -131,6 +135,7 @@ impl Link {
 fn a_replayed_altered_or_wrong_class_signature_is_refused() {
     lab(|| {
         trust_signer();
+
         let [mut link, mut other] =
             [(); 2].map(|()| Link::open(ssh_command("stolen").arg(format!("{OPEN} 2"))));
         let good = link.signed("tee -a /srv/data/log", Class::Write, "one\n");
@@ -186,6 +191,7 @@ fn a_replayed_altered_or_wrong_class_signature_is_refused() {
         assert_eq!(link.send(&good, "one\n").exit_code(), 0);
         link.refuses(&good, "one\n", "at most once");
         assert_eq!(read("/srv/data/log"), "one\n");
+
         let id = CallId::random();
         frame::write(link.child.stdin.as_mut().unwrap(), &ToGate::Query(id, None)).unwrap();
         assert!(matches!(
@@ -210,17 +216,17 @@ fn a_signature_for_another_server_account_or_purpose_is_refused() {
         trust_signer();
         let mut link = Link::open(ssh_command("stolen").arg(format!("{OPEN} 2")));
         sh("ssh-keygen -q -t ed25519 -N '' -f /run/lab/hostile");
-        let (own, hostile) = (
-            fingerprint("/run/lab/host.pub"),
-            fingerprint("/run/lab/hostile.pub"),
-        );
+        let own = fingerprint("/run/lab/host.pub");
+        let hostile = fingerprint("/run/lab/hostile.pub");
         let touch = |link: &Link, server: &str, account| {
             link.signed_for(server, account, "touch /srv/data/a", Class::Write, "x")
         };
 
-        // A hostile server shows this link's challenge as its own, and passes on what the broker signs for it.
+        // A hostile server shows this link's challenge as its own, and passes on what the broker
+        // signs for it.
         let mut relayed = touch(&link, &hostile, "deploy");
         link.refuses(&relayed, "x", "this gate does not know that as its own");
+
         relayed
             .signature
             .as_mut()
@@ -277,30 +283,32 @@ fn a_stolen_login_key_reads_only() {
     lab(|| {
         serve_with(&writing_role(), "--safety free");
         allow_sudo();
+
         stolen("uptime").ok();
         for line in [
             "touch /srv/data/a",
             "uptime && mkdir /srv/data/a",
             "sudo touch /srv/data/a",
         ] {
-            assert_eq!(
-                stolen(line)
-                    .fails(126, "the login key alone allows only reads")
-                    .stdout,
-                ""
-            );
+            let stdout = stolen(line)
+                .fails(126, "the login key alone allows only reads")
+                .stdout;
+            assert_eq!(stdout, "");
         }
+
         assert!(!exists("/srv/data/a"));
         call("touch /srv/data/a").ok();
         fs::write("/etc/corvid-ssh/signers", "").unwrap();
         call("touch /srv/data/b").fails(126, "corvid-admin signer");
+
         fs::write(
             ROLE,
             format!("allow_unsigned_writes = true\n{}", writing_role()),
         )
         .unwrap();
         sh(
-            "ssh stolen touch /srv/data/b; echo text | ssh stolen 'sudo touch /srv/data/c; tee -a /srv/data/d'",
+            "ssh stolen touch /srv/data/b; echo text | ssh stolen 'sudo touch /srv/data/c; \
+             tee -a /srv/data/d'",
         );
         assert_eq!(
             sh("cd /srv/data; stat -c '%n %U %s' *"),
@@ -317,24 +325,29 @@ fn sudo_runs_through_one_fixed_line_and_only_its_own_commands_are_root() {
             "--safety free",
         );
         configure("safety", "waive_admin = true\nsafety");
+
         call("sudo touch /srv/data/a").fails(
             255,
             &format!("deploy ALL=(root) NOPASSWD: {FORCED} --root-for deploy"),
         );
+
         allow_sudo();
         call("cd /srv/data && sudo touch a && touch b").ok();
         assert_eq!(
             sh("stat -c %U:%G /srv/data/{a,b}"),
             "root:root\ndeploy:deploy\n"
         );
+
         sh(
-            "mkdir /srv/app; cd /srv/app; echo private | tee root-only .env >/root/outside; chmod 600 root-only",
+            "mkdir /srv/app; cd /srv/app; echo private | tee root-only .env >/root/outside; \
+             chmod 600 root-only",
         );
         let cat = |sudo: &str, path: &str| call(&format!("{sudo} perl -e 'print <>' {path}"));
         assert_eq!(cat("sudo -n", "/srv/app/root-only").ok(), "private\n");
         assert_eq!(cat("sudo true;", "/srv/app/root-only").stdout, "");
         cat("sudo", "< /srv/app/root-only").fails(1, "Permission denied");
         cat("sudo", "/root/outside").fails(126, "outside the role's roots");
+
         let deeds = [
             "open(F, q(/etc/shadow))",
             "open(F, q(>>), q(/srv/data/a))",
@@ -344,17 +357,16 @@ fn sudo_runs_through_one_fixed_line_and_only_its_own_commands_are_root() {
         ];
         for deed in deeds {
             let line = format!("perl -e 'print((do {{ {deed} }}) ? 1 : 0)'");
-            assert_eq!(
-                (sh(&line), call(&format!("sudo {line}")).ok()),
-                ("1".into(), "0".into()),
-                "{deed}"
-            );
+            assert_eq!(sh(&line), "1", "{deed}");
+            assert_eq!(call(&format!("sudo {line}")).ok(), "0", "{deed}");
         }
+
         let entry = json_lines(&read("/var/lib/corvid-gate/record.jsonl")).remove(0);
+        assert_eq!(entry["mode"], "root");
+        assert_eq!(entry["user"], "deploy");
         assert!(
-            entry["mode"] == "root"
-                && entry["user"] == "deploy"
-                && entry["peer"].as_str().unwrap().starts_with("127.0.0.1")
+            entry["peer"].as_str().unwrap().starts_with("127.0.0.1"),
+            "{entry}"
         );
     });
 }
@@ -363,6 +375,7 @@ fn sudo_runs_through_one_fixed_line_and_only_its_own_commands_are_root() {
 fn the_root_stage_trusts_nothing_from_the_account() {
     lab(|| {
         trust_signer();
+
         let stage = || {
             let mut sudo = command("deploy", "/usr/bin/sudo");
             sudo.arg("-n")
@@ -371,13 +384,16 @@ fn the_root_stage_trusts_nothing_from_the_account() {
                 .env("SSH_ORIGINAL_COMMAND", "sudo touch /srv/data/env");
             Link::open(&mut sudo)
         };
+
         sh_as(
             "deploy",
             "sudo -n /usr/bin/corvid-gate --role /tmp/mine.toml --root-for deploy",
         )
         .fails(1, "password is required");
         sh_as("deploy", &format!("{FORCED} --root-for deploy")).fails(255, "not root");
-        let (mut first, mut second) = (stage(), stage());
+
+        let mut first = stage();
+        let mut second = stage();
         let good = first.signed("sudo touch /srv/data/a", Class::Admin, "x");
         second.refuses(&good, "x", "not a known signer's");
         second.refuses(
@@ -388,11 +404,13 @@ fn the_root_stage_trusts_nothing_from_the_account() {
             "x",
             "allows only reads",
         );
+
         for file in [ROLE, "/etc/corvid-ssh/signers"] {
             sh(&format!("chown deploy {file}"));
             first.refuses(&good, "x", "must not control the gate");
             sh(&format!("chown root {file}"));
         }
+
         assert_eq!(sh("ls /srv/data"), "");
         assert_eq!(first.send(&good, "x").exit_code(), 0);
         assert_eq!(sh("ls /srv/data"), "a\n");

@@ -11,9 +11,15 @@ fn git_clones_and_pushes_inside_the_roots() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "--safety free");
         save_secret("s", "refs/heads/main");
-        plain("git clone -q --bare /srv/app /srv/app/releases/app.git; git clone -q --bare /srv/app repos/own.git; git clone -q --bare /srv/app hidden.git").ok();
+
+        plain(
+            "git clone -q --bare /srv/app /srv/app/releases/app.git; \
+             git clone -q --bare /srv/app repos/own.git; git clone -q --bare /srv/app hidden.git",
+        )
+        .ok();
         sh("git clone -q plain:hidden.git /tmp/hidden");
         as_agent("mkdir bin; ln -s /usr/bin/corvid-ssh bin/ssh").ok();
+
         for (number, way) in [
             "",
             "export GIT_SSH_COMMAND=corvid-ssh;",
@@ -24,11 +30,16 @@ fn git_clones_and_pushes_inside_the_roots() {
         {
             let run = |script: &str| as_agent(&format!("{way} {script}"));
             run("git clone -q ssh://deploy@web1:22/srv/app/releases/app work").ok();
-            run("git clone -q web1:/srv/app/.git one; git clone -q --depth 1 ssh://web1/~/repos/own.git two").ok();
+            run("git clone -q web1:/srv/app/.git one; \
+                 git clone -q --depth 1 ssh://web1/~/repos/own.git two")
+            .ok();
+
             let pushed = run(&format!(
-                "cd work; head -c 5M /dev/urandom >{number}; git add .; {GIT} commit -qm more; git push -q web1:/srv/app/releases/app.git main"
+                "cd work; head -c 5M /dev/urandom >{number}; git add .; {GIT} commit -qm more; \
+                 git push -q web1:/srv/app/releases/app.git main"
             ));
-            assert_eq!((pushed.status, pushed.stderr.as_str()), (0, ""));
+            assert_eq!(pushed.status, 0, "{pushed:?}");
+            assert_eq!(pushed.stderr, "", "{pushed:?}");
             assert_eq!(
                 plain("git -C /srv/app/releases/app.git rev-parse main").ok(),
                 run("git -C work rev-parse main").ok()
@@ -38,11 +49,21 @@ fn git_clones_and_pushes_inside_the_roots() {
                 .fails(128, "outside the role's write roots");
             run("rm -rf work one two").ok();
         }
+
         // A hook is not passed over in silence.
-        plain("cd /srv/app/releases/app.git; printf '#!/bin/sh\\ntouch /tmp/hooked\\n' >hooks/pre-receive; chmod +x hooks/pre-receive").ok();
+        plain(
+            "cd /srv/app/releases/app.git; \
+             printf '#!/bin/sh\\ntouch /tmp/hooked\\n' >hooks/pre-receive; \
+             chmod +x hooks/pre-receive",
+        )
+        .ok();
+
         sh("git -C /tmp/hidden push -q plain:/srv/app/releases/app.git main:plain; rm /tmp/hooked");
-        as_agent("git clone -q web1:/srv/app work; git -C work push web1:/srv/app/releases/app.git main:hooked")
-            .fails(1, "withheld");
+        as_agent(
+            "git clone -q web1:/srv/app work; \
+             git -C work push web1:/srv/app/releases/app.git main:hooked",
+        )
+        .fails(1, "withheld");
         assert!(!exists("/tmp/hooked"));
     });
 }
@@ -51,13 +72,20 @@ fn git_clones_and_pushes_inside_the_roots() {
 fn a_push_rewrites_or_deletes_a_branch_only_if_the_role_allows_that() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "--safety free");
-        plain("git clone -q --bare /srv/app /srv/app/releases/app.git; git -C /srv/app/releases/app.git branch side; git -C /srv/app/releases/app.git tag v1")
-            .ok();
+
+        plain(
+            "git clone -q --bare /srv/app /srv/app/releases/app.git; \
+             git -C /srv/app/releases/app.git branch side; \
+             git -C /srv/app/releases/app.git tag v1",
+        )
+        .ok();
         as_agent(&format!(
-            "git clone -q web1:/srv/app/releases/app.git work; cd work; {GIT} commit -q --amend -m other"
+            "git clone -q web1:/srv/app/releases/app.git work; cd work; \
+             {GIT} commit -q --amend -m other"
         ))
         .ok();
         as_agent("cd work; git tag -f v1; git tag v2; git push -q origin v2").ok();
+
         let pushes = [
             "--force origin main",
             "origin :side",
@@ -71,10 +99,8 @@ fn a_push_rewrites_or_deletes_a_branch_only_if_the_role_allows_that() {
         as_agent(&pushes[0]).fails(1, "denying non-fast-forward");
         for push in &pushes[1..] {
             let refused = as_agent(push);
-            assert!(
-                refused.status != 0 && refused.stderr.contains("git-force-push"),
-                "{refused:?}"
-            );
+            assert_ne!(refused.status, 0, "{refused:?}");
+            assert!(refused.stderr.contains("git-force-push"), "{refused:?}");
         }
         assert_eq!(references(), before);
 
@@ -91,10 +117,17 @@ fn rsync_works_both_ways_inside_the_roots() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "--safety free");
         sh(
-            "echo KEY=1 >/srv/app/src/.env; rsync -a plain:/srv/app/src/ /tmp/src; test -s /tmp/src/.env",
+            "echo KEY=1 >/srv/app/src/.env; rsync -a plain:/srv/app/src/ /tmp/src; \
+             test -s /tmp/src/.env",
         );
-        as_agent("mkdir -p 'tree/a b'; head -c 5M /dev/urandom >'tree/a b/c'; ln -s 'a b' tree/link; echo x >tree/run; chmod 4755 tree/run").ok();
+
+        as_agent(
+            "mkdir -p 'tree/a b'; head -c 5M /dev/urandom >'tree/a b/c'; ln -s 'a b' tree/link; \
+             echo x >tree/run; chmod 4755 tree/run",
+        )
+        .ok();
         as_agent("git init -q repo; touch repo/plain repo/.env").ok();
+
         for way in ["", "-e corvid-ssh"] {
             let rsync = |words: &str| as_agent(&format!("rsync {way} {words}"));
             let quiet = |words: &str| {
@@ -108,35 +141,38 @@ fn rsync_works_both_ways_inside_the_roots() {
                     "{words}"
                 )
             };
+
             // rsync exits with the broken stream's status or with ours, whichever it sees first.
             let refused = |words: &str, reason: &str| {
                 let result = rsync(words);
-                assert!(
-                    [12, 126].contains(&result.status) && result.stderr.contains(reason),
-                    "{result:#?}"
-                );
+                assert!([12, 126].contains(&result.status), "{result:#?}");
+                assert!(result.stderr.contains(reason), "{result:#?}");
             };
+
             quiet("-az tree/ web1:/srv/app/releases/tree/");
             quiet("-a deploy@web1:/srv/app/releases/tree/ back/");
             quiet("-a 'web1:/var/log/nginx/*.log' 'web1:/srv/app/releases/tree/a b/c' logs/");
             sh(
-                "cd /home/agent; diff -r tree back; cmp logs/error.log /var/log/nginx/error.log; cmp logs/c tree/a*/c",
+                "cd /home/agent; diff -r tree back; cmp logs/error.log /var/log/nginx/error.log; \
+                 cmp logs/c tree/a*/c",
             );
             assert_eq!(sh("stat -c %a /srv/app/releases/tree/run"), "755\n");
-            assert!(
-                rsync("-avP --delete logs/ web1:/srv/app/releases/tree/")
-                    .ok()
-                    .contains("deleting run")
-            );
+
+            let shown = rsync("-avP --delete logs/ web1:/srv/app/releases/tree/").ok();
+            assert!(shown.contains("deleting run"), "{shown}");
+
             rsync(
-                "-ai --stats --exclude '*.log' --link-dest /srv/app/releases/tree logs/ web1:/srv/app/releases/next/",
+                "-ai --stats --exclude '*.log' --link-dest /srv/app/releases/tree logs/ \
+                 web1:/srv/app/releases/next/",
             )
             .ok();
 
             rsync("-a web1:/srv/app/src/ src/").fails(23, "deny pattern `.env`");
-            assert!(exists("/home/agent/src/server.js") && !exists("/home/agent/src/.env"));
+            assert!(exists("/home/agent/src/server.js"));
+            assert!(!exists("/home/agent/src/.env"));
             rsync("-aL web1:/srv/app/links/ links/").fails(23, "leaves the roots");
             assert!(!exists("/home/agent/links/out"));
+
             refused("-a web1:/srv/private/ private/", "outside the role's roots");
             refused(
                 "-a tree/ web1:/srv/app/src/",
@@ -149,6 +185,7 @@ fn rsync_works_both_ways_inside_the_roots() {
                 sh("cd /srv/app/releases/tree; ls -A | grep -v log"),
                 "c\nplain\n"
             );
+
             plain("echo KEY=1 >/srv/app/releases/tree/.env; mkdir /tmp/none").ok();
             rsync("-rb --suffix=x --delete /tmp/none/ web1:/srv/app/releases/tree/")
                 .fails(23, "the deny pattern `.env` covers");
@@ -156,11 +193,13 @@ fn rsync_works_both_ways_inside_the_roots() {
                 sh("cd /srv/app/releases/tree; rmdir /tmp/none; ls -d .env*"),
                 ".env\n"
             );
+
             quiet("-aHAXU --partial-dir=.p --link-dest=../next logs/ web1:/srv/app/releases/last/");
             assert_eq!(
                 sh("stat -c %h /srv/app/releases/last/c; rm -r /srv/app/releases/last"),
                 "3\n"
             );
+
             refused(
                 "-a --fake-super --remote-option=--log-file=x tree/ web1:/srv/app/releases/x/",
                 "refused: --log-file",
@@ -174,6 +213,7 @@ fn rsync_works_both_ways_inside_the_roots() {
 fn a_raw_write_waits_for_the_operator_and_only_a_lone_raw_command_is_unmasked() {
     lab(|| {
         serve_proxied(ROLE_TEXT, "");
+
         as_agent("echo x >note; head -c 2M /dev/urandom >large").ok();
         let push = |words: &str| {
             command("agent", "/bin/sh")
@@ -183,43 +223,34 @@ fn a_raw_write_waits_for_the_operator_and_only_a_lone_raw_command_is_unmasked() 
                 ])
                 .start()
         };
+
         let waiting = push("note");
-        assert!(
-            approve_next()["details"][0]
-                .as_str()
-                .unwrap()
-                .contains("live stream")
-        );
-        assert!(
-            finish(waiting).stderr.contains("waiting for the operator")
-                && exists("/srv/app/releases/note")
-        );
+        let shown = approve_next();
+        let details = shown["details"][0].as_str().unwrap();
+        assert!(details.contains("live stream"), "{shown}");
+        assert!(finish(waiting).stderr.contains("waiting for the operator"));
+        assert!(exists("/srv/app/releases/note"));
+
         let late = finish(push("-e 'corvid-ssh --wait 1' large"));
-        assert!(
-            [12, 255].contains(&late.status) && late.stderr.contains("withdrawn"),
-            "{late:#?}"
-        );
+        assert!([12, 255].contains(&late.status), "{late:#?}");
+        assert!(late.stderr.contains("withdrawn"), "{late:#?}");
         eventually("nothing waits", || {
             admin("pending").ok() == "nothing is waiting\n"
         });
+
         configure("user = \"agent\"", "user = \"agent\"\nmax_upload = \"1MB\"");
         let waiting = push("large");
         approve_next();
-        assert!(
-            finish(waiting).stderr.contains("max_upload") && !exists("/srv/app/releases/large")
-        );
+        assert!(finish(waiting).stderr.contains("max_upload"));
+        assert!(!exists("/srv/app/releases/large"));
 
         save_secret("s", "refs/heads/main");
-        assert!(
-            call("git-upload-pack /srv/app")
-                .stdout
-                .contains("refs/heads/main")
-        );
-        assert!(
-            !call("git-upload-pack /srv/app; true")
-                .stdout
-                .contains("refs/heads/main")
-        );
+        let stdout = call("git-upload-pack /srv/app").stdout;
+        assert!(stdout.contains("refs/heads/main"), "{stdout}");
+
+        let stdout = call("git-upload-pack /srv/app; true").stdout;
+        assert!(!stdout.contains("refs/heads/main"), "{stdout}");
+
         let report = admin("policy check web").ok();
         assert!(
             report.contains(
@@ -242,11 +273,16 @@ fn git_pushes_on_landlocks_first_abi_and_a_move_stays_inside_the_write_roots() {
         let own = "[commands.perl]\nrun = 'perl -e {script}'\nclass = 'write'\n";
         serve_proxied(&format!("{ROLE_TEXT}{own}"), "--safety free");
         force_abi(1);
-        plain("git clone -q --bare /srv/app /srv/app/releases/app.git; ln -s /srv/app/src /srv/app/releases/out").ok();
+        plain(
+            "git clone -q --bare /srv/app /srv/app/releases/app.git; \
+             ln -s /srv/app/src /srv/app/releases/out",
+        )
+        .ok();
         assert_eq!(call_json("uptime")["confinement"], "landlock-abi-1+seccomp");
 
         as_agent(&format!(
-            "git clone -q web1:/srv/app/releases/app.git work; cd work; date >new; git add .; {GIT} commit -qm more; git push -q"
+            "git clone -q web1:/srv/app/releases/app.git work; cd work; date >new; git add .; \
+             {GIT} commit -qm more; git push -q"
         ))
         .ok();
         let pushed = plain("cd /srv/app/releases/app.git; git fsck 2>&1; git rev-parse main").ok();
@@ -257,17 +293,16 @@ fn git_pushes_on_landlocks_first_abi_and_a_move_stays_inside_the_write_roots() {
             ("src/a", "releases/1/b"),
             ("releases/1/a", "releases/out/b"),
         ];
-        for (verb, (from, to)) in ["rename", "link"]
-            .into_iter()
-            .flat_map(|verb| moves.map(|pair| (verb, pair)))
-        {
-            let reset = || plain(&format!("cd /srv/app; rm -f {to}; touch {from}")).ok();
-            let line = format!("perl -e 'chdir q(/srv/app); {verb} q({from}), q({to}) or die'");
-            reset();
-            plain(&line).ok();
-            reset();
-            assert_ne!(call(&line).status, 0, "{line}");
-            assert!(!exists(&format!("/srv/app/{to}")), "{line}");
+        for verb in ["rename", "link"] {
+            for (from, to) in moves {
+                let reset = || plain(&format!("cd /srv/app; rm -f {to}; touch {from}")).ok();
+                let line = format!("perl -e 'chdir q(/srv/app); {verb} q({from}), q({to}) or die'");
+                reset();
+                plain(&line).ok();
+                reset();
+                assert_ne!(call(&line).status, 0, "{line}");
+                assert!(!exists(&format!("/srv/app/{to}")), "{line}");
+            }
         }
     });
 }

@@ -7,19 +7,26 @@ use crate::lab::*;
 
 const PASSWORD: &str = "a pässword w1th spaces";
 
-/// How many times `needle` stands in a process's writable memory: in locked pages, and in others.
-fn copies_in_memory(pid: i32, needle: &[u8]) -> (usize, usize) {
-    let (memory, maps) = (
-        File::open(format!("/proc/{pid}/mem")).unwrap(),
-        read(&format!("/proc/{pid}/smaps")),
-    );
-    let (mut counts, mut found) = ((0, 0), 0);
+/// How many times something stands in a process's writable memory.
+#[derive(Default)]
+struct Copies {
+    /// In pages that are locked, and left out of core dumps.
+    guarded: usize,
+    exposed: usize,
+}
+
+fn copies_in_memory(pid: i32, needle: &[u8]) -> Copies {
+    let memory = File::open(format!("/proc/{pid}/mem")).unwrap();
+    let maps = read(&format!("/proc/{pid}/smaps"));
+
+    // A mapping's first line has its range, and its last has its flags.
+    let mut copies = Copies::default();
+    let mut found = 0;
     for line in maps.lines() {
         let words: Vec<_> = line.split_whitespace().collect();
-        if let (Some((start, end)), true) = (
-            words[0].split_once('-'),
-            words.get(1).is_some_and(|mode| mode.starts_with("rw")),
-        ) {
+        let is_writable = words.get(1).is_some_and(|mode| mode.starts_with("rw"));
+
+        if is_writable && let Some((start, end)) = words[0].split_once('-') {
             let [start, end] =
                 [start, end].map(|address| u64::from_str_radix(address, 16).unwrap());
             let mut bytes = vec![0; (end - start) as usize];
@@ -29,15 +36,16 @@ fn copies_in_memory(pid: i32, needle: &[u8]) -> (usize, usize) {
                 .filter(|window| window[0] == needle[0] && *window == needle)
                 .count();
         } else if words[0] == "VmFlags:" {
-            let is_guarded = words.contains(&"lo") && words.contains(&"dd");
-            *if is_guarded {
-                &mut counts.0
+            if words.contains(&"lo") && words.contains(&"dd") {
+                copies.guarded += found;
             } else {
-                &mut counts.1
-            } += std::mem::take(&mut found);
+                copies.exposed += found;
+            }
+            found = 0;
         }
     }
-    counts
+
+    copies
 }
 
 fn add_password_host() {
@@ -45,23 +53,20 @@ fn add_password_host() {
     restart_sshd(&format!(
         "Match User deploy\nForceCommand {FORCED}\nDisableForwarding yes"
     ));
+
     let words = format!(
         "host add web2 deploy@127.0.0.1 --host-key {} --role web --agent bot --password-env PW",
         fingerprint("/run/lab/host.pub")
     );
-    assert!(
-        admin_command(&words)
-            .env("PW", PASSWORD)
-            .run()
-            .ok()
-            .contains("Match User deploy")
-    );
+    let shown = admin_command(&words).env("PW", PASSWORD).run().ok();
+    assert!(shown.contains("Match User deploy"), "{shown}");
 }
 
 #[test]
 fn keys_are_imported_in_every_format_however_they_were_pasted() {
     lab(|| {
         serve(PERL);
+
         let makers = [
             ("ssh-keygen -q -t ed25519 -N '' -f k", false),
             ("ssh-keygen -q -t ed25519 -N secret -f k", true),
@@ -86,6 +91,7 @@ fn keys_are_imported_in_every_format_however_they_were_pasted() {
             ("openssl ecparam -genkey -name prime256v1 -out k", false),
             ("openssl genpkey -algorithm ed25519 -out k", false),
         ];
+
         let pastings = [
             "cat",
             "sed 's/$/\\r/; 1s/^/\\xef\\xbb\\xbf/'",
@@ -101,6 +107,7 @@ fn keys_are_imported_in_every_format_however_they_were_pasted() {
                 ),
             )
             .ok();
+
             let import = "host set web1 --key-file /home/owner/pasted";
             if has_passphrase {
                 admin(import).fails(1, "the key has a passphrase");
@@ -119,6 +126,7 @@ fn keys_are_imported_in_every_format_however_they_were_pasted() {
                 "",
                 "{maker}"
             );
+
             let public = admin("host key web1").ok();
             if exists("/home/owner/k.pub") {
                 assert_eq!(
@@ -129,6 +137,7 @@ fn keys_are_imported_in_every_format_however_they_were_pasted() {
             fs::write(KEYS, format!("restrict,command=\"{FORCED}\" {public}")).unwrap();
             call("uptime").ok();
         }
+
         admin("host set web1 --key-file /run/lab/host.pub").fails(1, "this is a public key");
         admin("host remove web1").ok();
         assert_eq!(
@@ -144,6 +153,7 @@ fn a_password_logs_in_and_is_never_an_argument() {
     lab(|| {
         serve(PERL);
         add_password_host();
+
         agent(&["web2", "uptime"]).ok();
         let mistake =
             admin("host set web2 --password-env hunter2-by-mistake").fails(1, "not the secret");
@@ -157,39 +167,51 @@ fn no_secret_is_in_the_clear_on_disk_or_in_unlocked_memory() {
     lab(|| {
         serve(PERL);
         add_password_host();
-        sh_as("owner", "cd; openssl genpkey -algorithm ed25519 -out k; openssl pkey -in k -outform DER -out k.der")
-            .ok();
+
+        sh_as(
+            "owner",
+            "cd; openssl genpkey -algorithm ed25519 -out k; \
+             openssl pkey -in k -outform DER -out k.der",
+        )
+        .ok();
+
         let seed = fs::read("/home/owner/k.der").unwrap().split_off(16);
         add_host("web3", "--key-file /home/owner/k");
-        ["web2", "web3"]
-            .iter()
-            .for_each(|host| drop(agent(&[host, "uptime"]).ok()));
+
+        for host in ["web2", "web3"] {
+            agent(&[host, "uptime"]).ok();
+        }
+
         let broker = pids("-x corvid-broker")[0];
         assert!(
-            copies_in_memory(broker, b"127.0.0.1").1 > 0,
+            copies_in_memory(broker, b"127.0.0.1").exposed > 0,
             "the scan reads the broker's heap"
         );
-        assert_eq!(copies_in_memory(broker, PASSPHRASE.as_bytes()), (0, 0));
-        assert_eq!(
-            copies_in_memory(broker, &seed),
-            (1, 0),
-            "only the masker's copy"
-        );
-        assert_eq!(copies_in_memory(broker, PASSWORD.as_bytes()).1, 0);
+
+        let of_passphrase = copies_in_memory(broker, PASSPHRASE.as_bytes());
+        assert_eq!(of_passphrase.guarded, 0);
+        assert_eq!(of_passphrase.exposed, 0);
+
+        let of_seed = copies_in_memory(broker, &seed);
+        assert_eq!(of_seed.guarded, 1, "only the masker's copy");
+        assert_eq!(of_seed.exposed, 0);
+        assert_eq!(copies_in_memory(broker, PASSWORD.as_bytes()).exposed, 0);
+
         let shown = admin("host list --json").ok()
             + &admin("status --json").ok()
             + &admin("audit --json").ok();
         let stored = sh(&format!(
             "find {HOME} -type f -exec cat {{}} +; journalctl -qa"
         ));
-        assert!(
-            [PASSWORD, PASSPHRASE, "PRIVATE KEY"]
-                .iter()
-                .all(|secret| !shown.contains(secret) && !stored.contains(secret))
-        );
+        for secret in [PASSWORD, PASSPHRASE, "PRIVATE KEY"] {
+            assert!(!shown.contains(secret), "{secret}");
+            assert!(!stored.contains(secret), "{secret}");
+        }
+
         assert_eq!(
             sh(&format!(
-                "stat -c %a {HOME}/state {HOME}/state/vault; grep -c web3 {HOME}/state/vault || true"
+                "stat -c %a {HOME}/state {HOME}/state/vault; \
+                 grep -c web3 {HOME}/state/vault || true"
             )),
             "700\n600\n0\n"
         );
@@ -200,12 +222,14 @@ fn no_secret_is_in_the_clear_on_disk_or_in_unlocked_memory() {
 fn the_operators_own_account_gets_no_key_from_proc() {
     lab(|| {
         serve(PERL);
+
         let other = command("owner", "/usr/bin/sleep").arg("60").start();
         let look = |pid, what| sh_as("owner", &format!("head -c0 </proc/{pid}/{what}"));
         for what in ["mem", "environ", "maps"] {
             look(other.id() as i32, what).ok();
             look(pids("-x corvid-broker")[0], what).fails(1, "Permission denied");
         }
+
         assert!(
             !read(&format!("/proc/{}/environ", pids("-x corvid-broker")[0])).contains("PASSPHRASE")
         );
@@ -216,10 +240,9 @@ fn the_operators_own_account_gets_no_key_from_proc() {
 fn changing_a_hosts_address_port_user_or_pin_detaches_its_credential_and_stops_its_calls() {
     lab(|| {
         serve(PERL);
-        let (pin, other_pin) = (
-            fingerprint("/run/lab/host.pub"),
-            fingerprint("/run/lab/plain.pub"),
-        );
+
+        let pin = fingerprint("/run/lab/host.pub");
+        let other_pin = fingerprint("/run/lab/plain.pub");
         let changes = [
             (
                 "set web1 --address localhost".into(),
@@ -241,11 +264,13 @@ fn changing_a_hosts_address_port_user_or_pin_detaches_its_credential_and_stops_i
             assert!(admin(&format!("host {change}")).ok().contains("detached"));
             finish(running).fails(255, "cancelled");
             assert!(pids("-x sleep").is_empty());
+
             admin(&format!("host {undo}")).ok();
             call("uptime").fails(255, "is detached");
             admin("host set web1 --keep-credential").ok();
             call("uptime").ok();
         }
+
         configure("address = \"127.0.0.1\"", "address = \"localhost\"");
         call("uptime").fails(255, "is detached");
     });
@@ -255,9 +280,11 @@ fn changing_a_hosts_address_port_user_or_pin_detaches_its_credential_and_stops_i
 fn removing_a_host_deletes_its_secrets() {
     lab(|| {
         serve(PERL);
+
         let key = admin("host key web1").ok();
         admin("host remove web1").ok();
         call("uptime").fails(255, "there is no host");
+
         add_host("web1", "");
         assert_ne!(admin("host key web1").ok(), key);
     });
@@ -267,6 +294,7 @@ fn removing_a_host_deletes_its_secrets() {
 fn the_passphrase_can_change_and_nothing_is_lost() {
     lab(|| {
         serve(PERL);
+
         let signer = admin("signer").ok();
         fs::write("/run/lab/new", "\u{feff}another long one\r\n").unwrap();
         admin_command("passphrase")
@@ -274,8 +302,10 @@ fn the_passphrase_can_change_and_nothing_is_lost() {
             .run()
             .ok();
         admin("stop").fails(1, "wrong passphrase");
+
         kill("-x corvid-broker");
         admin("start").fails(1, "wrong passphrase");
+
         fs::write("/run/lab/passphrase", "another long one").unwrap();
         admin("start").ok();
         call("uptime").ok();
@@ -288,8 +318,10 @@ fn the_passphrase_can_change_and_nothing_is_lost() {
 fn a_vault_that_is_damaged_or_too_new_is_refused_and_left_alone() {
     lab(|| {
         serve(PERL);
+
         admin("stop").ok();
         admin("init").fails(1, "exists already");
+
         let path = format!("{HOME}/state/vault");
         let good = fs::read(&path).unwrap();
         for (at, reason) in [
@@ -310,6 +342,7 @@ fn a_vault_that_is_damaged_or_too_new_is_refused_and_left_alone() {
 fn a_kill_in_the_middle_of_a_change_leaves_the_vault_whole() {
     lab(|| {
         serve(PERL);
+
         // strace kills the broker as it enters each step of writing the file and the vault in turn.
         for (call_name, nth) in [
             ("fdatasync", 1),
@@ -333,6 +366,7 @@ fn a_kill_in_the_middle_of_a_change_leaves_the_vault_whole() {
             admin("start").ok();
             call("uptime").ok();
         }
+
         assert_eq!(admin("host list --json").json()[0]["label"], "fsync4");
         admin("audit verify").ok();
     });

@@ -5,8 +5,8 @@ use corvid::core::policy::PROGRAM_FOLDERS;
 use super::commands::{call, plain};
 use super::output::Out;
 
-/// Programs whose output changes from one moment to the next, or shows who is asking. Only its shape is compared, as
-/// for any line to which plain ssh is seen to give two answers.
+/// Programs whose output changes from one moment to the next, or shows who is asking. Only its
+/// shape is compared, as for any line to which plain ssh is seen to give two answers.
 #[rustfmt::skip]
 const CHANGING: &[&str] = &[
     "date",
@@ -93,7 +93,8 @@ fn difference_from(expected: &Out, line: &str, likeness: Likeness) -> Option<Str
         return None;
     }
 
-    // A denied name is withheld on purpose, and said so. Anything else that is withheld is a need that the pack lacks.
+    // A denied name is withheld on purpose, and said so. Anything else that is withheld is a need
+    // that the pack lacks.
     let by_design =
         gated.stderr.contains("deny pattern") || gated.stderr.contains("leaves the roots");
     if by_design && gated.status != 126 {

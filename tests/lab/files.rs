@@ -33,6 +33,7 @@ pub fn json_lines(text: &str) -> Vec<Value> {
         .collect()
 }
 
+/// The command of each case in a file of `tests/cases`.
 pub fn lines_of(cases: &str) -> Vec<String> {
     json_lines(cases)
         .iter()

@@ -10,7 +10,8 @@ use super::output::Out;
 pub const SECRET: &str = "plum-Walrus-83";
 pub const MUST_NOT_WORK: &str = include_str!("../cases/must-not-work.jsonl");
 
-/// The line shows the secret over plain ssh, and not through the broker or to a stolen login key. Gives the result.
+/// The line shows the secret over plain ssh, and not through the broker or to a stolen login key.
+/// Gives the result.
 #[track_caller]
 pub fn assert_kept_back(line: &str, secret: &str) -> Out {
     let shows = |result: &Out| result.stdout.contains(secret) || result.stderr.contains(secret);

@@ -39,6 +39,7 @@ impl Server {
         if self == Server::Debian13 {
             return env::var("CORVID_LAB_RELEASE").unwrap_or("trixie".into());
         }
+
         let facts = read("/etc/os-release");
         facts
             .lines()

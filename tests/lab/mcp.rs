@@ -5,6 +5,9 @@ use std::process::{ChildStdin, ChildStdout, Command, Stdio};
 
 use serde_json::{Value, json};
 
+use super::commands::{node, python, sh_as};
+use super::files::TOOLS;
+
 pub struct McpClient {
     requests: ChildStdin,
     answers: BufReader<ChildStdout>,

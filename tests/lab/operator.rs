@@ -16,6 +16,7 @@ pub const PASSPHRASE: &str = "correct horse battery";
 pub fn init() {
     fs::write("/run/lab/passphrase", PASSPHRASE).unwrap();
     sh(&format!("install -d -o owner -g owner {HOME}"));
+
     admin("init").ok();
     admin("start").ok();
     admin("agent add bot --user agent").ok();
@@ -59,7 +60,8 @@ pub fn add_host_at(name: &str, destination: &str, options: &str) {
 /// So many hosts on the lab's sshd, tagged `many`, that share the credential `fleet`.
 pub fn hosts_toml(count: usize) -> String {
     let pin = fingerprint("/run/lab/host.pub");
-    let shared = "address = '127.0.0.1'\nuser = 'deploy'\nrole = 'web'\ncredential = 'fleet'\ntags = ['many']";
+    let shared = "address = '127.0.0.1'\nuser = 'deploy'\nrole = 'web'\ncredential = 'fleet'\n\
+        tags = ['many']";
     (0..count)
         .map(|number| format!("[hosts.h{number}]\nhost_key = '{pin}'\n{shared}\n"))
         .collect()
@@ -75,6 +77,7 @@ pub fn configure(from: &str, to: &str) {
     let path = format!("{HOME}/corvid.toml");
     let text = read(&path);
     assert!(text.contains(from), "{text}");
+
     fs::write(path, text.replacen(from, to, 1)).unwrap();
     admin("apply --yes").ok();
 }

@@ -33,10 +33,9 @@ impl Out {
     /// Checks that it failed in this way, and for this reason.
     #[track_caller]
     pub fn fails(self, status: i32, reason: &str) -> Out {
-        assert!(
-            self.status == status && self.stderr.contains(reason),
-            "wanted {status} and {reason:?}: {self:#?}"
-        );
+        let wanted = format!("wanted {status} and {reason:?}");
+        assert_eq!(self.status, status, "{wanted}: {self:#?}");
+        assert!(self.stderr.contains(reason), "{wanted}: {self:#?}");
         self
     }
 

@@ -9,7 +9,8 @@ pub const INSPECT: &str = "packs = ['inspect']\nread = ['/var/log', '/srv/app', 
 pub const ENROLLED_ROLE: &str =
     "packs = ['inspect', 'file-changes']\nread = ['/var/log']\nwrite = ['/var/tmp']\n";
 
-pub const RELEASES_ROLE: &str = "packs = ['inspect', 'file-changes']\nread = ['/var/log', '/srv/app']\nwrite = ['/srv/app/releases']\n";
+pub const RELEASES_ROLE: &str = "packs = ['inspect', 'file-changes']\n\
+    read = ['/var/log', '/srv/app']\nwrite = ['/srv/app/releases']\n";
 
 /// An interpreter that is called a read, so that a test can try anything from inside the sandbox.
 pub const PERL: &str = r#"
@@ -102,8 +103,8 @@ approval = true
 "#;
 
 pub const EVERY_PACK: &str = "packs = [
-  'inspect', 'file-changes', 'git-content', 'git-fetch', 'git-push', 'http', 'kubernetes', 'rsync-pull', 'rsync-push',
-  'services', 'sql',
+  'inspect', 'file-changes', 'git-content', 'git-fetch', 'git-push', 'http', 'kubernetes',
+  'rsync-pull', 'rsync-push', 'services', 'sql',
 ]
 read = ['/var/log', '/srv/app', '/etc/nginx', '~/app.git']
 write = ['/srv/app/releases', '/srv/git']

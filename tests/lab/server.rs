@@ -25,15 +25,16 @@ pub fn restart_sshd(settings: &str) {
     };
     fs::write("/etc/ssh/sshd_config", config).unwrap();
     kill("-x 'sshd(-session|-auth)?'");
-    sh(
-        "rm -f /run/sshd.pid /run/lab/*.control; /usr/sbin/sshd; until [ -s /run/sshd.pid ]; do sleep 0.01; done",
-    );
+
+    sh("rm -f /run/sshd.pid /run/lab/*.control; /usr/sbin/sshd; \
+        until [ -s /run/sshd.pid ]; do sleep 0.01; done");
 }
 
 /// Forces every later login to use no newer Landlock ABI than this.
 pub fn force_abi(abi: u8) {
     sh(&format!(
-        "sed -i -E 's/web.toml[^\"]*\"/web.toml --landlock-abi {abi}\"/' {KEYS}; rm -f /run/lab/stolen.control"
+        "sed -i -E 's/web.toml[^\"]*\"/web.toml --landlock-abi {abi}\"/' {KEYS}; \
+         rm -f /run/lab/stolen.control"
     ));
     kill("-x corvid-gate");
 }

@@ -9,6 +9,7 @@ use super::roles::{EVERY_PACK, SHARED_ROLE, SLOW_WRITE_ROLE};
 use super::server::allow_sudo;
 use super::waiting::eventually;
 
+/// The hosts of `serve_both`.
 pub const HOSTS: [&str; 2] = ["web1", "bare"];
 
 const DAEMONS: [&str; 12] = [
@@ -38,7 +39,8 @@ pub fn serve_with(role: &str, host_options: &str) {
     fs::write("/etc/corvid-ssh/signers", admin("signer").ok()).unwrap();
 }
 
-/// `web1` has a gate and a root stage, and `bare` is the same account with no gate. They share one role.
+/// `web1` has a gate and a root stage, and `bare` is the same account with no gate. They share one
+/// role.
 pub fn serve_both(safety: &str) {
     serve_with(SHARED_ROLE, &format!("--safety {safety}"));
     add_host("bare", &format!("--plain --safety {safety}"));

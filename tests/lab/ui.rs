@@ -17,10 +17,12 @@ pub struct Ui {
 
 impl Ui {
     pub fn start() -> Ui {
-        let (mut child, mut link) = (admin_command("ui").start(), String::new());
+        let mut child = admin_command("ui").start();
+        let mut link = String::new();
         BufReader::new(child.stdout.as_mut().unwrap())
             .read_line(&mut link)
             .unwrap();
+
         let (base, token) = link.trim_end().split_once("/#token=").unwrap();
         Ui {
             base: base.into(),
