@@ -31,18 +31,19 @@ fn files(folder: &Path) -> Vec<(PathBuf, String)> {
 #[test]
 fn imports_run_one_way_and_unsafe_stays_in_sys() {
     let programs = ["admin", "broker", "client", "gate"];
-    for module in programs.iter().chain(&["line", "policy", "wire", "sys"]) {
+    for module in programs
+        .into_iter()
+        .chain(["core", "install", "local", "os"])
+    {
+        // The installer is a part of the gate's program.
+        let program = if module == "install" { "gate" } else { module };
+
         for (path, text) in files(&Path::new("src").join(module)) {
-            assert!(
-                programs
-                    .iter()
-                    .all(|other| other == module || !text.contains(&format!("crate::{other}"))),
-                "{path:?}"
-            );
-            assert!(
-                *module == "sys" || !text.contains("unsafe_code"),
-                "{path:?}"
-            );
+            for other in programs {
+                let imports_it = text.contains(&format!("crate::{other}"));
+                assert!(other == program || !imports_it, "{path:?} imports {other}");
+            }
+            assert!(module == "os" || !text.contains("unsafe_code"), "{path:?}");
         }
     }
 }
