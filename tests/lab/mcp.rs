@@ -14,6 +14,7 @@ pub struct McpClient {
 }
 
 impl McpClient {
+    #[allow(clippy::zombie_processes, reason = "it ends with its lab")]
     pub fn start(language: &str, revision: &str, options: &[&str]) -> McpClient {
         sh_as("agent", "mkdir -p ~/work").ok();
 

@@ -1,4 +1,5 @@
-//! Going through what gzip, xz, zip and tar hold, for the upload scan and for the gate. Nothing is written anywhere.
+//! Going through what gzip, xz, zip and tar hold, for the upload scan and for the gate. Nothing is
+//! written anywhere.
 
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
 
@@ -41,7 +42,8 @@ struct Search<'a> {
     members: Vec<String>,
 }
 
-/// Every member of a gzip file. The library's own reader fails on the zeros with which bsdtar fills its last block.
+/// Every member of a gzip file. The library's own reader fails on the zeros with which bsdtar fills
+/// its last block.
 struct Gunzip<R>(Option<GzDecoder<R>>);
 
 impl Packing {
@@ -79,7 +81,8 @@ impl Search<'_> {
     fn top(&mut self, mut source: impl Read + Seek) -> io::Result<()> {
         let packing = Packing::of(&head_of(&mut source)?);
 
-        // A zip may follow something else, as in a self-extracting one or a jar with a launch script.
+        // A zip may follow something else, as in a self-extracting one or a jar with a launch
+        // script.
         if packing == Some(Packing::Zip) || zip_entries(&mut source)?.is_some() {
             self.zip(&mut source, 0)?;
         }
@@ -126,7 +129,8 @@ impl Search<'_> {
     fn tar(&mut self, from: &mut dyn Read, depth: usize) -> io::Result<()> {
         let mut long_name = None;
 
-        // Raw, so that a header cannot make the library allocate. A long name is then a member of its own.
+        // Raw, so that a header cannot make the library allocate. A long name is then a member of
+        // its own.
         for member in tar::Archive::new(from).entries()?.raw(true) {
             let mut member = member?;
             let kind = member.header().entry_type();
@@ -236,7 +240,11 @@ impl<R: BufRead> Read for Gunzip<R> {
             {
                 rest.consume(zeros);
             }
-            self.0 = (!rest.fill_buf()?.is_empty()).then(|| GzDecoder::new(rest));
+            self.0 = if rest.fill_buf()?.is_empty() {
+                None
+            } else {
+                Some(GzDecoder::new(rest))
+            };
         }
         Ok(0)
     }

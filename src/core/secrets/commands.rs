@@ -1,4 +1,5 @@
-//! Secrets that only the program or the statement gives away: `mysql -pX`, `redis-cli -a X`, `IDENTIFIED BY 'x'`.
+//! Secrets that only the program or the statement gives away: `mysql -pX`, `redis-cli -a X`,
+//! `IDENTIFIED BY 'x'`.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -239,7 +240,8 @@ impl Iterator for Words<'_> {
 
         let mut end = start;
         while end < text.len() && !is_space(text[end]) && list_gap(text, end).is_none() {
-            // A quote opens a string at a word's start or after a short option, and otherwise closes an outer one.
+            // A quote opens a string at a word's start or after a short option, and otherwise
+            // closes an outer one.
             match Quote::at(text, end) {
                 Some(quote) if end - start <= 2 => {
                     let closed =

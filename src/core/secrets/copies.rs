@@ -1,13 +1,48 @@
 //! The names that editors, package managers, compressors and people give to a copy of a file.
 
+#[rustfmt::skip]
 const ENDINGS: &[&str] = &[
-    "7z", "back", "backup", "bak", "bck", "bk", "bkp", "br", "bz2", "copy", "disabled", "dist",
-    "dpkg", "gz", "lz4", "lzma", "new", "off", "old", "orig", "original", "prev", "previous",
-    "rej", "rpmnew", "rpmorig", "rpmsave", "sav", "save", "saved", "temp", "tmp", "ucf", "xz", "z",
-    "zip", "zst",
+    "7z",
+    "back",
+    "backup",
+    "bak",
+    "bck",
+    "bk",
+    "bkp",
+    "br",
+    "bz2",
+    "copy",
+    "disabled",
+    "dist",
+    "dpkg",
+    "gz",
+    "lz4",
+    "lzma",
+    "new",
+    "off",
+    "old",
+    "orig",
+    "original",
+    "prev",
+    "previous",
+    "rej",
+    "rpmnew",
+    "rpmorig",
+    "rpmsave",
+    "sav",
+    "save",
+    "saved",
+    "temp",
+    "tmp",
+    "ucf",
+    "xz",
+    "z",
+    "zip",
+    "zst",
 ];
 
-/// `name`, and then each name that it may be a copy of: `a.conf.1.gz`, `a.conf.1`, `a.conf`. It is in lower case.
+/// `name`, and then each name that it may be a copy of: `a.conf.1.gz`, `a.conf.1`, `a.conf`. It is
+/// in lower case.
 pub fn with_originals(name: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(name), |name| {
         original(name).filter(|original| !original.is_empty())

@@ -3,13 +3,16 @@
 use std::ops::Range;
 
 use super::text::{self, Quote, is_blank, is_space, is_word, run_end};
-use super::{Place, Syntax, names, values};
+use super::{Place, names, values};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 const MAX_NAME: usize = 100;
 
+/// The search that any other text gets, which a comment gets too.
+type FindInProse = fn(&[u8]) -> Vec<Place>;
+
 /// In an env file, or a list of variables in JSON.
-pub(super) fn find(text: &[u8], found: &mut Vec<Place>) {
+pub(super) fn find(text: &[u8], find_in_prose: FindInProse, found: &mut Vec<Place>) {
     if text.starts_with(b"[\"") {
         return find_in_list(text, 0, found);
     }
@@ -23,15 +26,20 @@ pub(super) fn find(text: &[u8], found: &mut Vec<Place>) {
         let line = text::trimmed(text, at..text::line_end(text, at));
         let end = match text[line.clone()] {
             [] => line.end,
-            [b'#', ..] => find_in_comment(text, line, found),
-            _ => find_in_line(text, line, found),
+            [b'#', ..] => find_in_comment(text, line, find_in_prose, found),
+            _ => find_in_line(text, line, find_in_prose, found),
         };
         at = text::next_line(text, end);
     }
 }
 
 /// Gives where the variable ends, which is on a later line if its value is quoted that far.
-pub(super) fn find_in_line(text: &[u8], line: Range<usize>, found: &mut Vec<Place>) -> usize {
+pub(super) fn find_in_line(
+    text: &[u8],
+    line: Range<usize>,
+    find_in_prose: FindInProse,
+    found: &mut Vec<Place>,
+) -> usize {
     let Some((name, start)) = assignment(text, line.clone()) else {
         found.push(Place::by_context(line.clone()));
         return line.end;
@@ -52,6 +60,7 @@ pub(super) fn find_in_line(text: &[u8], line: Range<usize>, found: &mut Vec<Plac
             return find_in_comment(
                 text,
                 text::trimmed(text, before_comment.end..line.end),
+                find_in_prose,
                 found,
             );
         }
@@ -79,7 +88,7 @@ pub(super) fn find_in_line(text: &[u8], line: Range<usize>, found: &mut Vec<Plac
         [] => find_in_value(text, name, inside..end, found),
         [b'#', ..] if is_blank(text[rest.start - 1]) => {
             find_in_value(text, name, inside..end, found);
-            find_in_comment(text, rest.clone(), found);
+            find_in_comment(text, rest.clone(), find_in_prose, found);
         }
         _ => found.push(Place::by_context(start..rest.end)),
     }
@@ -115,8 +124,14 @@ fn assignment(text: &[u8], line: Range<usize>) -> Option<(Range<usize>, usize)> 
     (!is_encoded).then_some((name, value))
 }
 
-/// A variable that is commented out is hidden as any other. In prose, so is a word that could be a password.
-fn find_in_comment(text: &[u8], comment: Range<usize>, found: &mut Vec<Place>) -> usize {
+/// A variable that is commented out is hidden as any other. In prose, so is a word that could be a
+/// password.
+fn find_in_comment(
+    text: &[u8],
+    comment: Range<usize>,
+    find_in_prose: FindInProse,
+    found: &mut Vec<Place>,
+) -> usize {
     let body = text::trimmed(
         text,
         run_end(&text[..comment.end], comment.start, |byte| byte == b'#')..comment.end,
@@ -129,7 +144,7 @@ fn find_in_comment(text: &[u8], comment: Range<usize>, found: &mut Vec<Place>) -
         return comment.end;
     }
 
-    for place in super::find(&text[body.clone()], Syntax::Output) {
+    for place in find_in_prose(&text[body.clone()]) {
         found.push(Place::by_context(
             body.start + place.range.start..body.start + place.range.end,
         ));
@@ -145,7 +160,8 @@ fn find_in_comment(text: &[u8], comment: Range<usize>, found: &mut Vec<Place>) -
     comment.end
 }
 
-/// `["A=1", "B=2"]`, from its bracket. An option before the name, as in `--env=A=1`, is passed over.
+/// `["A=1", "B=2"]`, from its bracket. An option before the name, as in `--env=A=1`, is passed
+/// over.
 pub(super) fn find_in_list(text: &[u8], bracket: usize, found: &mut Vec<Place>) {
     let mut at = bracket + 1;
     loop {
@@ -168,7 +184,8 @@ pub(super) fn find_in_list(text: &[u8], bracket: usize, found: &mut Vec<Place>) 
     }
 }
 
-/// `A=1 "B=two words" C="three more words"`, as systemd takes and prints it. A word that is no variable is hidden.
+/// `A=1 "B=two words" C="three more words"`, as systemd takes and prints it. A word that is no
+/// variable is hidden.
 pub(super) fn find_in_words(text: &[u8], words: Range<usize>, found: &mut Vec<Place>) {
     let text = &text[..words.end];
     let is_gap = |byte: u8| is_space(byte) || byte == b'\\';
@@ -234,7 +251,7 @@ pub(super) fn find_in_value(
 
 pub(super) fn is_shown(text: &[u8], name: &Range<usize>, value: &Range<usize>) -> bool {
     let value = &text[value.clone()];
-    let is_plain = value
+    let is_simple = value
         .iter()
         .all(|&byte| is_word(byte) || b"-./:,+%".contains(&byte));
     let is_expansion = matches!(value, [b'$', ..] | [b'%', _])
@@ -244,8 +261,8 @@ pub(super) fn is_shown(text: &[u8], name: &Range<usize>, value: &Range<usize>) -
     value.is_empty()
         || values::is_switch(value)
         || is_expansion
-        || (is_plain && is_origin(value))
-        || (is_plain && names::is_harmless_variable(&text[name.clone()]))
+        || (is_simple && is_origin(value))
+        || (is_simple && names::is_harmless_variable(&text[name.clone()]))
 }
 
 /// A web address with no path, where a token could stand.

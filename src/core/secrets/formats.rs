@@ -111,12 +111,9 @@ pub(super) fn find(text: &[u8], syntax: Syntax, found: &mut Vec<Place>) {
             Form::Url => urls::password(text, end, syntax),
             Form::GoDataSource => urls::password_before(text, start, syntax),
             Form::KeyBlock => {
-                let material = private_keys::material_at(text, start..end);
-                found.extend(
-                    material
-                        .into_iter()
-                        .map(|range| Place::new(range, Certainty::ByFormat)),
-                );
+                for material in private_keys::material_at(text, start..end) {
+                    found.push(Place::new(material, Certainty::ByFormat));
+                }
                 None
             }
             _ => {
@@ -135,7 +132,9 @@ pub(super) fn find(text: &[u8], syntax: Syntax, found: &mut Vec<Place>) {
         } else {
             Certainty::ByFormat
         };
-        found.extend(range.map(|range| Place::new(range, certainty)));
+        if let Some(range) = range {
+            found.push(Place::new(range, certainty));
+        }
         next
     });
 }

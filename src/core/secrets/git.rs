@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use memchr::memmem;
 
+use super::search::find_in_prose;
 use super::text::{self, is_word, run_end, run_start};
 use super::{Place, Syntax, environment, values};
 
 /// How far into a line of `git grep` its file's name is looked for.
 const MAX_NAME: usize = 4096;
 
-/// `is_closed` says whether the role keeps a file of this name from the agent. `named` is the syntax of the file that
-/// git was asked for, which it prints with no header.
+/// `is_closed` says whether the role keeps a file of this name from the agent. `named` is the
+/// syntax of the file that git was asked for, which it prints with no header.
 pub fn find(text: &[u8], named: Option<Syntax>, is_closed: impl Fn(&Path) -> bool) -> Vec<Place> {
     let mut found = Vec::new();
     let mut start = 0;
@@ -34,7 +35,8 @@ pub fn find(text: &[u8], named: Option<Syntax>, is_closed: impl Fn(&Path) -> boo
     super::joined(found)
 }
 
-/// In lines of `git grep`, which are `[REVISION:]FILE:[NUMBER:]TEXT`. A line of context has `-` or `=` for those colons.
+/// In lines of `git grep`, which are `[REVISION:]FILE:[NUMBER:]TEXT`. A line of context has `-` or
+/// `=` for those colons.
 pub fn find_in_matches(text: &[u8], is_closed: impl Fn(&Path) -> bool) -> Vec<Place> {
     let mut found = super::find(text, Syntax::Output);
 
@@ -53,8 +55,8 @@ pub fn find_in_matches(text: &[u8], is_closed: impl Fn(&Path) -> bool) -> Vec<Pl
     super::joined(found)
 }
 
-/// Each file that the line may start with, from a root, and where the rest would start. A name may hold any of the
-/// signs that end one, so all are tried.
+/// Each file that the line may start with, from a root, and where the rest would start. A name may
+/// hold any of the signs that end one, so all are tried.
 fn names_before_match(line: &[u8]) -> Vec<(PathBuf, usize)> {
     let mut names = Vec::new();
     let mut start = 0;
@@ -71,7 +73,8 @@ fn names_before_match(line: &[u8]) -> Vec<(PathBuf, usize)> {
         let name = String::from_utf8_lossy(&line[start..at]);
         names.push((Path::new("/").join(name.trim_matches('"')), at + 1));
 
-        // A branch may have a dot or a slash too, so only a name that is known as a file's ends the search.
+        // A branch may have a dot or a slash too, so only a name that is known as a file's ends the
+        // search.
         if byte == b':' {
             let is_known = names
                 .last()
@@ -96,7 +99,8 @@ fn past_numbers(text: &[u8], mut rest: Range<usize>) -> Range<usize> {
     rest
 }
 
-/// Whether a file's difference or a commit starts with this line. A graph's lines and colours may come first.
+/// Whether a file's difference or a commit starts with this line. A graph's lines and colours may
+/// come first.
 pub fn starts_part(line: &[u8]) -> bool {
     let mut rest = line;
     loop {
@@ -121,10 +125,12 @@ fn find_in_part(
         .iter()
         .map(|name| Syntax::of(Path::new(name)))
         .collect();
-    let is_env = syntaxes.contains(&Some(Syntax::Environment));
 
-    if is_env || names.iter().any(|name| is_closed(Path::new(name))) {
-        return find_in_hunks(part, is_env);
+    if syntaxes.contains(&Some(Syntax::Environment)) {
+        return find_in_hunks(part, Hidden::Values);
+    }
+    if names.iter().any(|name| is_closed(Path::new(name))) {
+        return find_in_hunks(part, Hidden::Lines);
     }
 
     let mut found = super::find(part, Syntax::Output);
@@ -144,7 +150,8 @@ fn find_in_part(
     found
 }
 
-/// In lines of `git blame`, each of which has its text after a bracket, or in the porcelain form after a tab.
+/// In lines of `git blame`, each of which has its text after a bracket, or in the porcelain form
+/// after a tab.
 pub fn find_in_blame(text: &[u8], named: Option<Syntax>) -> Vec<Place> {
     let mut contents = Vec::new();
     for line in text::lines(text, 0..text.len()) {
@@ -191,7 +198,9 @@ fn find_in_excerpt(text: &[u8], lines: &[Range<usize>], syntax: Syntax, found: &
         starts.push(excerpt.len());
         excerpt.extend_from_slice(&text[line.clone()]);
         excerpt.push(b'\n');
-        found.extend(lone_value(text, line.clone()));
+        if let Some(place) = lone_value(text, line.clone()) {
+            found.push(place);
+        }
     }
 
     for place in super::find(&excerpt, syntax) {
@@ -210,7 +219,8 @@ fn find_in_excerpt(text: &[u8], lines: &[Range<usize>], syntax: Syntax, found: &
     found.retain(|place| !place.range.is_empty());
 }
 
-/// A line that is only a value, and could be a password. Its name is on a line that git may have left out.
+/// A line that is only a value, and could be a password. Its name is on a line that git may have
+/// left out.
 fn lone_value(text: &[u8], line: Range<usize>) -> Option<Place> {
     let is_lead = |byte: u8| text::is_space(byte) || text::is_quote(byte) || byte == b'-';
     let is_tail = |byte: u8| text::is_space(byte) || text::is_quote(byte) || byte == b',';
@@ -223,11 +233,16 @@ fn lone_value(text: &[u8], line: Range<usize>) -> Option<Place> {
     is_secret.then(|| Place::by_context(start..end))
 }
 
-/// The names in `diff --git a/OLD b/NEW`, each from a root. A name with spaces gives several guesses.
+/// The names in `diff --git a/OLD b/NEW`, each from a root. A name with spaces gives several
+/// guesses.
 fn files_of(header: &[u8]) -> Vec<String> {
-    let Some(at) = memmem::find(header, b"diff --").filter(|_| starts_part(header)) else {
+    let Some(at) = memmem::find(header, b"diff --") else {
         return Vec::new();
     };
+    if !starts_part(header) {
+        return Vec::new();
+    }
+
     let header = String::from_utf8_lossy(&header[at..]);
 
     let words = header
@@ -237,8 +252,17 @@ fn files_of(header: &[u8]) -> Vec<String> {
     words.map(|word| format!("/{word}")).collect()
 }
 
+/// How much of a file's hunks is hidden.
+#[derive(PartialEq)]
+enum Hidden {
+    /// It is an env file.
+    Values,
+    /// It is closed to reads.
+    Lines,
+}
+
 /// Hides every line after the first `@@`, but for its sign, and the name of an env file's variable.
-fn find_in_hunks(part: &[u8], is_env: bool) -> Vec<Place> {
+fn find_in_hunks(part: &[u8], hidden: Hidden) -> Vec<Place> {
     let mut found = Vec::new();
     let first_hunk = memmem::find(part, b"@@").unwrap_or(part.len());
 
@@ -261,7 +285,7 @@ fn find_in_hunks(part: &[u8], is_env: bool) -> Vec<Place> {
 
         let sign = usize::from(matches!(bytes, [b' ' | b'+' | b'-', ..]));
         let content = text::trimmed(part, line.start + sign..line.end);
-        if is_env {
+        if hidden == Hidden::Values {
             for place in super::find(&part[content.clone()], Syntax::Environment) {
                 found.push(Place::by_context(
                     content.start + place.range.start..content.start + place.range.end,
@@ -276,13 +300,14 @@ fn find_in_hunks(part: &[u8], is_env: bool) -> Vec<Place> {
     found
 }
 
-/// `git show` and `blame` print a file with no header. There a line of `NAME=value` is taken for an env file's.
+/// `git show` and `blame` print a file with no header. There a line of `NAME=value` is taken for an
+/// env file's.
 fn find_variables(part: &[u8], found: &mut Vec<Place>) {
     let mut at = 0;
     while at < part.len() {
         let line = at..text::line_end(part, at);
         let end = match variable_in(part, line.clone()) {
-            Some(start) => environment::find_in_line(part, start..line.end, found),
+            Some(start) => environment::find_in_line(part, start..line.end, find_in_prose, found),
             None => line.end,
         };
         at = text::next_line(part, end);

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
-/// The library's vector search is several times faster for a few marks of four bytes or more than for any other set.
+/// The library's vector search is several times faster for a few marks of four bytes or more than
+/// for any other set.
 const GROUP: usize = 32;
 
 pub struct Marks<R> {

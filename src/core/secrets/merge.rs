@@ -1,6 +1,8 @@
-//! Editing a file by its view. A line that hides something either stays as it is, and keeps its secret, or goes.
+//! Editing a file by its view. A line that hides something either stays as it is, and keeps its
+//! secret, or goes.
 //!
-//! Whether an edit is taken depends on the view and the new text, so it cannot be used to test a guess.
+//! Whether an edit is taken depends on the view and the new text, so it cannot be used to test a
+//! guess.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,7 +15,8 @@ use crate::core::line::Refusal;
 
 #[derive(Debug, PartialEq)]
 pub enum Unmergeable {
-    /// This line of the new text, counted from 1, has a stand-in, and is not an unchanged line of the view.
+    /// This line of the new text, counted from 1, has a stand-in, and is not an unchanged line of
+    /// the view.
     NewStandIn(usize),
     /// Several lines of the view read as this one, and the edit does not show which it is.
     Ambiguous(usize),
@@ -26,9 +29,11 @@ impl Unmergeable {
         let (reason, hint) = match self {
             Unmergeable::NewStandIn(line) => (
                 format!(
-                    "line {line} of the new text holds {REDACTED}, which stands for a value that you were not shown"
+                    "line {line} of the new text holds {REDACTED}, which stands for a value that \
+                     you were not shown"
                 ),
-                "leave such a line exactly as it is, remove it, or give it a new secret; only an operator can change a part of it and keep the old one",
+                "leave such a line exactly as it is, remove it, or give it a new secret; \
+                 only an operator can change a part of it and keep the old one",
             ),
             Unmergeable::Ambiguous(line) => (
                 format!("line {line} of the new text could be any of several hidden values"),
@@ -55,7 +60,8 @@ pub fn merge(real: &[u8], view: &[u8], new: &[u8], syntax: Syntax) -> Result<Vec
         merged.extend_from_slice(&line[content.len()..]);
     }
 
-    // A secret can be hidden by another line, as under `name: DB_PASSWORD`, and that line may have changed.
+    // A secret can be hidden by another line, as under `name: DB_PASSWORD`, and that line may have
+    // changed.
     let merged_view = super::view(&merged, syntax).unwrap_or_else(|| merged.clone());
     let shown = contents(&merged_view);
     let wanted = contents(new);
@@ -113,7 +119,8 @@ pub fn kept_lines(view: &[u8], new: &[u8]) -> Result<HashMap<usize, usize>, Unme
                 continue;
             };
 
-            // Two sections that trade places, or one that goes, could leave a password under the wrong heading.
+            // Two sections that trade places, or one that goes, could leave a password under the
+            // wrong heading.
             let lost_its_heading =
                 to == operation.new_range().start && removed.contains(&old[from]);
             if count > 1 && (moves_lines || lost_its_heading) {

@@ -1,4 +1,5 @@
-//! What a key's name says of its value. Names are compared as lower-case words, so `dbPassword` is `DB_PASSWORD`.
+//! What a key's name says of its value. Names are compared as lower-case words, so `dbPassword` is
+//! `DB_PASSWORD`.
 
 /// Every name that has a weight holds one of these.
 pub const STEMS: &[&str] = &[

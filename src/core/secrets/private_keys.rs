@@ -18,7 +18,8 @@ const MARK: &str = "PRIVATE KEY";
 
 static SEARCH: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new(MARK));
 
-/// Whether a file that starts so holds a private key: in PEM, OpenSSH's, PGP's, PuTTY's or age's form, or in DER.
+/// Whether a file that starts so holds a private key: in PEM, OpenSSH's, PGP's, PuTTY's or age's
+/// form, or in DER.
 pub fn is_held_in(content: &[u8]) -> bool {
     let has_material = |at: usize| !material_at(content, at..at + MARK.len()).is_empty();
     let has_age_key = || {
@@ -32,8 +33,8 @@ pub fn is_held_in(content: &[u8]) -> bool {
         || is_der(content)
 }
 
-/// A sequence that starts with a version, and then a modulus, an algorithm or a curve's scalar. A certificate starts
-/// with another sequence.
+/// A sequence that starts with a version, and then a modulus, an algorithm or a curve's scalar. A
+/// certificate starts with another sequence.
 fn is_der(content: &[u8]) -> bool {
     let inside = match content {
         [0x30, 0x82, _, _, inside @ ..]
@@ -102,7 +103,8 @@ fn label_before(text: &[u8], mark: usize) -> &[u8] {
         .map_or(&[], |dash| &before[dash + 1..])
 }
 
-/// The base64 and nothing else, so that a false BEGIN line cannot hide a command or a log line from its reader.
+/// The base64 and nothing else, so that a false BEGIN line cannot hide a command or a log line from
+/// its reader.
 fn material_in(text: &[u8], block: Range<usize>) -> Vec<Range<usize>> {
     let mut found: Vec<Range<usize>> = Vec::new();
     let mut wants_last_line = false;
@@ -159,7 +161,11 @@ fn material_before(text: &[u8], end_line: usize) -> Vec<Range<usize>> {
 
     // A word or two before an END line is a manual's stand-in for a key.
     let is_material = start < last_line || end - start >= 16;
-    Vec::from_iter(is_material.then_some(start..end))
+    if !is_material {
+        return Vec::new();
+    }
+    let material = start..end;
+    vec![material]
 }
 
 fn ends_line(after: &[u8]) -> bool {

@@ -1,9 +1,11 @@
-//! Environments inside other text, as units, systemd, Docker and Kubernetes write them, and what else a daemon repeats.
+//! Environments inside other text, as units, systemd, Docker and Kubernetes write them, and what
+//! else a daemon repeats.
 
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::marks::Marks;
+use super::names::{self, Weight};
 use super::text::{self, Quote, is_blank, is_quote, is_space, is_word, run_end, run_start};
 use super::{Place, Syntax, environment, named};
 
@@ -97,8 +99,16 @@ impl Rule {
         match self {
             Rule::UnitEnvironment => unit_environment(text, mark, found),
             Rule::VariableOption => variable_option(text, mark.end, found),
-            Rule::Field => found.extend(field(text, mark)),
-            Rule::GateEntry => found.extend(gate_entry(text, mark).map(Place::by_context)),
+            Rule::Field => {
+                if let Some(place) = field(text, mark) {
+                    found.push(place);
+                }
+            }
+            Rule::GateEntry => {
+                if let Some(entry) = gate_entry(text, mark) {
+                    found.push(Place::by_context(entry));
+                }
+            }
             Rule::List => {
                 let bracket = run_end(text, mark.end, is_space);
                 if text.get(bracket) == Some(&b'[') {
@@ -109,7 +119,7 @@ impl Rule {
             Rule::Pair => pair(text, mark, found),
             Rule::Underlined => {
                 let name = &text[run_start(text, mark.start, |byte| !is_space(byte))..mark.start];
-                if super::names::weigh(name) == Some(super::names::Weight::Secret) {
+                if names::weigh(name) == Some(Weight::Secret) {
                     found.push(Place::by_context(mark.end..text::line_end(text, mark.end)));
                 }
             }
@@ -118,7 +128,9 @@ impl Rule {
                 let name = run_start(text, end, is_word)..end;
                 let is_usual = text[name.clone()].contains(&b'_')
                     && !text[name.clone()].iter().any(u8::is_ascii_lowercase);
-                found.extend((!is_usual).then(|| Place::by_context(name)));
+                if !is_usual {
+                    found.push(Place::by_context(name));
+                }
             }
             Rule::Complaint => {
                 found.push(Place::by_context(text::trimmed(
@@ -234,21 +246,17 @@ fn described(text: &[u8], heading: Range<usize>, found: &mut Vec<Place>) {
         let colon = text[content.clone()].iter().position(|&byte| byte == b':');
 
         // A value's further lines are indented further.
-        match colon.filter(|_| content.start - line.start == column) {
-            Some(colon) => {
-                let value = text::trimmed(text, content.start + colon + 1..content.end);
-                let is_source = text[value.clone()].starts_with(b"<set to ")
-                    || text[value.clone()].starts_with(b"(v1:");
-                if !is_source {
-                    environment::find_in_value(
-                        text,
-                        content.start..content.start + colon,
-                        value,
-                        found,
-                    );
-                }
+        let is_first_line = content.start - line.start == column;
+        if is_first_line && let Some(colon) = colon {
+            let name = content.start..content.start + colon;
+            let value = text::trimmed(text, name.end + 1..content.end);
+            let is_source = text[value.clone()].starts_with(b"<set to ")
+                || text[value.clone()].starts_with(b"(v1:");
+            if !is_source {
+                environment::find_in_value(text, name, value, found);
             }
-            None => found.push(Place::by_context(content)),
+        } else {
+            found.push(Place::by_context(content));
         }
     }
 }

@@ -47,7 +47,8 @@ impl Hider {
         self.buffer.len() - self.released
     }
 
-    /// A release searches what is kept too. Waiting for this keeps a long record's cost in line with its length.
+    /// A release searches what is kept too. Waiting for this keeps a long record's cost in line
+    /// with its length.
     pub fn is_due(&self) -> bool {
         self.held() >= self.released.max(4 * CONTEXT)
     }

@@ -45,12 +45,37 @@ const SETTINGS_ENDINGS: &[&str] = &[
     "yaml",
     "yml",
 ];
-const DATA_ENDINGS: &[&str] = &["hcl", "json", "json5", "jsonc", "tf", "tfvars", "toml"];
-const SHELL_ENDINGS: &[&str] = &["bash", "cron", "sh"];
+#[rustfmt::skip]
+const DATA_ENDINGS: &[&str] = &[
+    "hcl",
+    "json",
+    "json5",
+    "jsonc",
+    "tf",
+    "tfvars",
+    "toml",
+];
+#[rustfmt::skip]
+const SHELL_ENDINGS: &[&str] = &[
+    "bash",
+    "cron",
+    "sh",
+];
 
 /// A file in one of these languages is settings only if it is named, or lies, as settings do.
+#[rustfmt::skip]
 const CODE_ENDINGS: &[&str] = &[
-    "cjs", "exs", "inc", "js", "lua", "mjs", "php", "pl", "py", "rb", "ts",
+    "cjs",
+    "exs",
+    "inc",
+    "js",
+    "lua",
+    "mjs",
+    "php",
+    "pl",
+    "py",
+    "rb",
+    "ts",
 ];
 const WORDS_OF_SETTINGS: &[&str] = &[
     "conf",
@@ -74,7 +99,14 @@ const FOLDERS_OF_SETTINGS: &[&str] = &[
     "settings",
 ];
 
-const FOLDERS_OF_TRANSLATIONS: &[&str] = &["i18n", "lang", "locale", "locales", "translations"];
+#[rustfmt::skip]
+const FOLDERS_OF_TRANSLATIONS: &[&str] = &[
+    "i18n",
+    "lang",
+    "locale",
+    "locales",
+    "translations",
+];
 const STAGES: &[&str] = &[
     "dev",
     "development",
@@ -139,7 +171,8 @@ const SHELL_NAMES: &[&str] = &[
 ];
 
 impl Syntax {
-    /// The syntax in which the file at this resolved path gets a view, if it is of a kind that does.
+    /// The syntax in which the file at this resolved path gets a view, if it is of a kind that
+    /// does.
     pub fn of(path: &Path) -> Option<Syntax> {
         let path = path.to_string_lossy().to_ascii_lowercase();
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
@@ -190,7 +223,8 @@ impl Syntax {
         })
     }
 
-    /// Whether the text is a whole file of settings, where what stands under a secret's name is one.
+    /// Whether the text is a whole file of settings, where what stands under a secret's name is
+    /// one.
     pub(super) fn is_of_settings(self) -> bool {
         matches!(
             self,

@@ -1,4 +1,5 @@
-//! Moving about in bytes. A look backwards is bounded, so that one endless line costs no more than many short ones.
+//! Moving about in bytes. A look backwards is bounded, so that one endless line costs no more than
+//! many short ones.
 
 use std::ops::Range;
 

@@ -1,4 +1,5 @@
-//! In settings, a value that gives itself away under any name: a key in base64, or a password of every kind of character.
+//! In settings, a value that gives itself away under any name: a key in base64, or a password of
+//! every kind of character.
 
 use super::text::{is_blank, is_quote, is_space, is_word, run_end, run_start};
 use super::{Place, names, values};

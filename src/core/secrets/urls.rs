@@ -30,14 +30,16 @@ pub(super) fn password(text: &[u8], start: usize, syntax: Syntax) -> Option<Rang
         }
         at += 1 + next;
     }
-    let (user_and_password, host) = (&url[..at], &url[at + 1..]);
+    let user_and_password = &url[..at];
+    let host = &url[at + 1..];
 
     let Some(colon) = colon_after_user(user_and_password) else {
         let is_token =
             at >= 20 && !user_and_password.contains(&b'/') && values::is_random(user_and_password);
         return is_token.then_some(start..start + at);
     };
-    let (user, password) = (&url[..colon], &url[colon + 1..at]);
+    let user = &url[..colon];
+    let password = &url[colon + 1..at];
 
     // In `host:8080/a@b` and `image:tag@sha256:...` the `@` is a part of the path.
     let digits = password

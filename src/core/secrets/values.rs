@@ -3,8 +3,18 @@
 use super::names;
 use super::text::is_word;
 
+#[rustfmt::skip]
 const SWITCHES: &[&str] = &[
-    "0", "1", "disabled", "enabled", "false", "no", "off", "on", "true", "yes",
+    "0",
+    "1",
+    "disabled",
+    "enabled",
+    "false",
+    "no",
+    "off",
+    "on",
+    "true",
+    "yes",
 ];
 
 /// Words that stand under a secret's name to say how it is handled.
@@ -39,13 +49,30 @@ const KEYWORDS: &[&str] = &[
     "write",
 ];
 
+#[rustfmt::skip]
 const TYPES: &[&str] = &[
-    "bool", "boolean", "bytes", "int", "number", "object", "str", "string", "text",
+    "bool",
+    "boolean",
+    "bytes",
+    "int",
+    "number",
+    "object",
+    "str",
+    "string",
+    "text",
 ];
 
-/// What manuals write in place of a password. In a settings file it is the password, and a poor one.
+/// What manuals write in place of a password. In a settings file it is the password, and a poor
+/// one.
+#[rustfmt::skip]
 const PLACEHOLDERS: &[&str] = &[
-    "changeme", "pass", "passwd", "password", "pwd", "secret", "token",
+    "changeme",
+    "pass",
+    "passwd",
+    "password",
+    "pwd",
+    "secret",
+    "token",
 ];
 
 /// How ids, digests and public keys start.
@@ -128,9 +155,9 @@ pub fn is_reference(value: &[u8]) -> bool {
             ),
             None => true,
         },
-        [b'$', name @ ..] => is_plain_identifier(name) || matches!(name, [b'0'..=b'9']),
+        [b'$', name @ ..] => is_variable_name(name) || matches!(name, [b'0'..=b'9']),
         [b'{', name @ .., b'}'] => is_name(name),
-        [b'%', name @ .., b'%'] | [b'@', name @ .., b'@'] => is_plain_identifier(name),
+        [b'%', name @ .., b'%'] | [b'@', name @ .., b'@'] => is_variable_name(name),
         [b'%', _] | b"%s:%s" => true,
         _ => [
             &b"!secret "[..],
@@ -146,8 +173,9 @@ pub fn is_reference(value: &[u8]) -> bool {
     }
 }
 
-/// `DB_PASSWORD`, `PASSWORD` or `http_authorization`, as against the rest of a password that starts with `$`.
-fn is_plain_identifier(name: &[u8]) -> bool {
+/// `DB_PASSWORD`, `PASSWORD` or `http_authorization`, as against the rest of a password that starts
+/// with `$`.
+fn is_variable_name(name: &[u8]) -> bool {
     let is_all =
         |is_letter: fn(&u8) -> bool| name.iter().all(|byte| is_letter(byte) || *byte == b'_');
     let is_one_case = is_all(u8::is_ascii_uppercase) || is_all(u8::is_ascii_lowercase);
@@ -264,7 +292,8 @@ pub fn is_unusual(value: &[u8]) -> bool {
     (value.len() >= 6 && has_odd_and_letters && !value.contains(&b' ')) || is_random(value)
 }
 
-/// Capitals, small letters, digits and a sign that no path, pattern or address would have with them.
+/// Capitals, small letters, digits and a sign that no path, pattern or address would have with
+/// them.
 pub fn is_strong_password(value: &[u8]) -> bool {
     let has = |is_wanted: fn(&u8) -> bool| value.iter().any(is_wanted);
     let is_address = value
@@ -282,7 +311,8 @@ pub fn is_strong_password(value: &[u8]) -> bool {
         && value.iter().filter(|&&byte| byte == b'.').count() < 2
 }
 
-/// Random bytes in base64, as `openssl rand` makes them. Certificates and OpenSSH's public keys have their own starts.
+/// Random bytes in base64, as `openssl rand` makes them. Certificates and OpenSSH's public keys
+/// have their own starts.
 pub fn is_encoded_key(value: &[u8]) -> bool {
     let has = |is_wanted: fn(&u8) -> bool| value.iter().any(is_wanted);
 
@@ -299,7 +329,8 @@ pub fn is_encoded_key(value: &[u8]) -> bool {
             .any(|start| value.starts_with(start))
 }
 
-/// 16, 32 or 64 bytes in base64. Its length and padding give it away where its letters, by chance, do not.
+/// 16, 32 or 64 bytes in base64. Its length and padding give it away where its letters, by chance,
+/// do not.
 fn is_padded_key(value: &[u8]) -> bool {
     let padding = value.iter().rev().take_while(|&&byte| byte == b'=').count();
     let is_base64 = value[..value.len() - padding]
@@ -308,7 +339,8 @@ fn is_padded_key(value: &[u8]) -> bool {
     is_base64 && matches!((value.len(), padding), (24 | 88, 2) | (44, 1))
 }
 
-/// Made by a machine: hex, or a run in which letters of either case, digits and signs keep taking turns.
+/// Made by a machine: hex, or a run in which letters of either case, digits and signs keep taking
+/// turns.
 pub fn is_random(value: &[u8]) -> bool {
     let starts_with = |start: &&str| {
         value
@@ -332,7 +364,8 @@ pub fn is_random(value: &[u8]) -> bool {
             || changes(value) * 4 >= value.len())
 }
 
-/// How often the kind of character changes. What parts words, and the step from a capital to the rest, do not count.
+/// How often the kind of character changes. What parts words, and the step from a capital to the
+/// rest, do not count.
 fn changes(value: &[u8]) -> usize {
     #[derive(Clone, Copy, PartialEq)]
     enum Kind {

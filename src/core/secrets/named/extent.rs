@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Site;
 use super::joint::{Joint, Lead};
+use super::site::Site;
 use crate::core::secrets::text::{self, Quote, is_blank, is_quote, is_space, is_word, run_end};
 use crate::core::secrets::{Syntax, values};
 
@@ -140,7 +140,8 @@ impl Site<'_> {
         }
     }
 
-    /// A comment cannot be told from the rest of a password, so it goes too, unless the value is plainly no secret.
+    /// A comment cannot be told from the rest of a password, so it goes too, unless the value is
+    /// plainly no secret.
     fn end_of_setting(&self, joint: Joint, start: usize) -> usize {
         let text = self.text;
         let mut end = text::line_end(text, start);
@@ -212,7 +213,8 @@ impl Site<'_> {
         Some(start + memchr::memmem::find(rest, closer)? + closer.len())
     }
 
-    /// The length of `word` without the next pair of a list, or the punctuation of what it stands in.
+    /// The length of `word` without the next pair of a list, or the punctuation of what it stands
+    /// in.
     fn without_what_follows(&self, word: &[u8], start: usize) -> usize {
         if self.is_cookie(start) {
             return word.len();

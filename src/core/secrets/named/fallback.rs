@@ -1,16 +1,26 @@
 //! The string that code falls back on, as in `password: process.env.DB_PASSWORD || 'x'`.
 
-use super::Site;
+use super::site::Site;
 use crate::core::secrets::text::{self, Quote, is_word};
 use crate::core::secrets::{Place, values};
 
 /// What stands before a fallback in JavaScript, Python, PHP and Ruby.
+#[rustfmt::skip]
 const BEFORE_FALLBACK: &[&str] = &[
-    "||", "??", "?:", " or", " else", "default=", "default:", ") {", "default(",
+    "||",
+    "??",
+    "?:",
+    " or",
+    " else",
+    "default=",
+    "default:",
+    ") {",
+    "default(",
 ];
 
 impl Site<'_> {
-    /// In the expression that starts at `start`, which ends with its line, or at a comma of what it stands in.
+    /// In the expression that starts at `start`, which ends with its line, or at a comma of what it
+    /// stands in.
     pub(super) fn find_fallbacks(&self, start: usize, found: &mut Vec<Place>) {
         let text = self.text;
         let limit = text::line_end(text, start);

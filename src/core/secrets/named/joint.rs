@@ -1,13 +1,13 @@
 //! What stands around a name: what leads up to it on its line, and what ties a value to it.
 
-use super::Site;
+use super::site::Site;
 use crate::core::secrets::text::{
     self, Quote, is_blank, is_quote, is_space, is_word, run_end, run_start,
 };
 use crate::core::secrets::{Syntax, values};
 
 /// Names that are also words of a sentence.
-const PLAIN_WORDS: &[&str] = &[
+const SENTENCE_WORDS: &[&str] = &[
     "apikey",
     "auth",
     "authorization",
@@ -43,7 +43,8 @@ pub(super) enum Joint {
     Equals,
     Colon,
     Space,
-    /// `define('NAME', 'value')`, the next of a list of arguments, or a literal that it is compared with.
+    /// `define('NAME', 'value')`, the next of a list of arguments, or a literal that it is compared
+    /// with.
     Comma,
 }
 
@@ -199,13 +200,15 @@ impl Site<'_> {
         lead == Lead::First && self.syntax == Syntax::Settings
     }
 
-    /// The rest of its line is its value, as with `rocommunity x 10.0.0.0/8` and `sentinel auth-pass main x`.
+    /// The rest of its line is its value, as with `rocommunity x 10.0.0.0/8` and
+    /// `sentinel auth-pass main x`.
     pub(super) fn is_directive(&self, lead: Lead) -> bool {
         let is_key = self.is_setting(lead) || self.word_before() == b"sentinel";
         is_key && self.is_compound() && !self.is_option()
     }
 
-    /// No sentence and no code would have this before a `=`: it is in a query, a command or an environment.
+    /// No sentence and no code would have this before a `=`: it is in a query, a command or an
+    /// environment.
     pub(super) fn is_in_data(&self) -> bool {
         let is_shell_assignment = self.is_upper_case() && self.syntax != Syntax::Code;
         self.is_option() || is_shell_assignment || b"?&;{".contains(&self.byte_before())
@@ -224,7 +227,7 @@ impl Site<'_> {
     }
 
     pub(super) fn is_compound(&self) -> bool {
-        !values::is_among(self.name(), PLAIN_WORDS) && !self.name().ends_with(b".")
+        !values::is_among(self.name(), SENTENCE_WORDS) && !self.name().ends_with(b".")
     }
 
     pub(super) fn is_upper_case(&self) -> bool {

@@ -1,10 +1,11 @@
-//! XML's elements, and the pairs in which a name is itself a value: `name: DB_PASSWORD` and then `value: x`.
+//! XML's elements, and the pairs in which a name is itself a value: `name: DB_PASSWORD` and then
+//! `value: x`.
 
 use std::ops::Range;
 
 use memchr::memmem;
 
-use super::Site;
+use super::site::Site;
 use crate::core::secrets::text::{self, is_quote, is_space, is_word, run_end};
 
 const MAX_CONTENT: usize = 16 * 1024;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::Site;
 use super::joint::{Joint, Lead};
+use super::site::Site;
 use crate::core::secrets::names::{self, Weight};
 use crate::core::secrets::text::{self, Quote, is_space, run_end};
 use crate::core::secrets::{Place, Syntax, values};
@@ -11,7 +11,7 @@ use crate::core::secrets::{Place, Syntax, values};
 const MAX_BRACKETED: usize = 4096;
 
 impl Site<'_> {
-    /// False if what starts at `start` is one plain value.
+    /// False if what starts at `start` is one simple value.
     pub(super) fn find_nested(&self, joint: Joint, start: usize, found: &mut Vec<Place>) -> bool {
         let is_keyword_argument =
             joint == Joint::Glued && self.syntax == Syntax::Code && self.opens_brackets(start);
@@ -32,7 +32,7 @@ impl Site<'_> {
             return false;
         }
         if is_searched && self.lead() == Lead::First {
-            self.find_in_block(start, !marker.is_empty(), found);
+            self.find_in_block(start, marker, found);
         }
         true
     }
@@ -49,7 +49,8 @@ impl Site<'_> {
             )
     }
 
-    /// Python's `("one" "two")` is one string. In a list or a table, the strings that look random are hidden.
+    /// Python's `("one" "two")` is one string. In a list or a table, the strings that look random
+    /// are hidden.
     fn find_in_brackets(&self, start: usize, found: &mut Vec<Place>) {
         let text = self.text;
         let is_one_value = self.weight == Weight::Secret && text[start] != b'{';
@@ -86,15 +87,15 @@ impl Site<'_> {
         }
     }
 
-    /// The lines that are indented under the name. `is_text` says that `|` or `>` made them one string.
-    fn find_in_block(&self, start: usize, is_text: bool, found: &mut Vec<Place>) {
+    /// The lines that are indented under the name. A `marker`, `|` or `>`, makes them one string.
+    fn find_in_block(&self, start: usize, marker: &[u8], found: &mut Vec<Place>) {
         let text = self.text;
         let column =
             self.name.start - text::line_start(text, self.name.start).unwrap_or(self.name.start);
         let block = text::trimmed(text, text::indented_block(text, start, column));
 
         let first_line = &text[block.start..text::line_end(text, block.start).min(block.end)];
-        let has_parts = !is_text
+        let has_parts = marker.is_empty()
             && (first_line.starts_with(b"#")
                 || scalar_of(text, block.start..block.start + first_line.len()).start
                     > block.start);

@@ -1,4 +1,5 @@
-//! The rules against `tests/cases/secrets/`: secrets in their natural places, and real lines that hold none.
+//! The rules against `tests/cases/secrets/`: secrets in their natural places, and real lines that
+//! hold none.
 
 use std::path::Path;
 
@@ -40,9 +41,10 @@ impl Case {
         };
 
         let mut text = self.text.clone().into_bytes();
-        for syntax in on_server.into_iter().chain([Syntax::Output]) {
+        if let Some(syntax) = on_server {
             text = view(&text, syntax).unwrap_or(text);
         }
+        text = view(&text, Syntax::Output).unwrap_or(text);
         String::from_utf8(text).unwrap()
     }
 

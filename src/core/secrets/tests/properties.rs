@@ -115,14 +115,23 @@ fn newlines(text: &[u8]) -> usize {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), failure_persistence: None, cases: 3000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        cases: 3000,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn any_text_keeps_its_lines_and_an_edit_that_changes_nothing_restores_it(text in text()) {
         let text = text.as_bytes();
         private_keys::is_held_in(text);
         let named = Some(Syntax::Settings);
-        for places in [git::find(text, named, |_| false), git::find_in_blame(text, named), git::find_in_matches(text, |_| false)] {
+        for places in [
+            git::find(text, named, |_| false),
+            git::find_in_blame(text, named),
+            git::find_in_matches(text, |_| false),
+        ] {
             prop_assert_eq!(newlines(&replaced(text, 0, &places)), newlines(text));
         }
 
@@ -134,9 +143,12 @@ proptest! {
     }
 
     #[test]
-    fn a_view_is_the_same_for_any_secret(secret in "[a-zA-Z][0-9][a-zA-Z0-9!#$%&()*+,./:;<=>?@^_{|}~ -]{4,30}[a-z0-9!#$%&*+=?@^]") {
+    fn a_view_is_the_same_for_any_secret(
+        secret in "[a-zA-Z][0-9][a-zA-Z0-9!#$%&()*+,./:;<=>?@^_{|}~ -]{4,30}[a-z0-9!#$%&*+=?@^]"
+    ) {
         for (syntax, place) in PLACES {
-            let shown = view(place.replace('%', &secret).as_bytes(), *syntax).map(String::from_utf8);
+            let text = place.replace('%', &secret);
+            let shown = view(text.as_bytes(), *syntax).map(String::from_utf8);
             prop_assert_eq!(shown, Some(Ok(place.replace('%', "[redacted]"))));
         }
     }

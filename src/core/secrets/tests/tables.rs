@@ -41,7 +41,8 @@ fn an_env_file_shows_its_names_switches_and_a_few_harmless_values() {
     check(
         Syntax::Environment,
         &[
-            "\u{feff}PORT=8080\nDB_HOST=db.internal\nDEBUG=false\nEMPTY=\nSTRIPE=«abc»\nexport A='«b c»'\n",
+            "\u{feff}PORT=8080\nDB_HOST=db.internal\nDEBUG=false\nEMPTY=\nSTRIPE=«abc»\n\
+             export A='«b c»'\n",
             "URL=${BASE_URL}\nB=«${X:-fallback}»\nC=«$ecret»\nREDIS_HOST=«redis://:pw@cache»",
             "A=«b # c»\nLOG_LEVEL=info # or debug\nB=\"«x»\" # why\nC=«'a'b»",
             "KEY=\"«one»\n«two»\n«three=»\"\nPORT=1",
@@ -59,7 +60,8 @@ fn a_fallback_in_code_and_an_item_of_a_list_are_hidden() {
         &[
             "password: process.env.DB_PASSWORD || '«tulip»', host: process.env.HOST || 'db',",
             "secret: env.SESSION ?? \"«tulip»\"",
-            "SECRET_KEY = config(\"KEY\", default=\"«tulip»\")\nMAIL_PASSWORD = os.getenv(\"MAIL\") or \"«tulip»\"",
+            "SECRET_KEY = config(\"KEY\", default=\"«tulip»\")\n\
+             MAIL_PASSWORD = os.getenv(\"MAIL\") or \"«tulip»\"",
             "password = settings.get(\"db\", \"login\")",
             "es = Client(http_auth=(\"elastic\", \"«tulip11x»\"))",
             "{\"apiKeys\":[\"«tulip65x»\",\"«tulip66x»\"]}",
@@ -101,11 +103,16 @@ fn a_setting_is_hidden_by_its_name_or_its_format() {
             "api_keys:\n  - «9f8e7d6c5b4a39281706»\nsecrets:\n  - db_password\n",
             "env:\n- name: DB_PASSWORD\n  value: «plain»\n- name: MODE\n  value: fast\n",
             "requirepass «two words»\n# requirepass «foobared»\nsentinel auth-pass «main pw»",
-            "    proxy_set_header Authorization \"Basic «dXNlcjpwdw==»\";\n    proxy_pass http://app;",
-            "[Service]\nEnvironment=NODE_ENV=production \"A=«b c»\" D='«e f»'\nExecStart=/bin/a --token «t» -v",
-            "<password>«a b»</password><add key=\"ApiKey\" value=\"«k»\"/><user password=\"«p»\" roles=\"x\"/>",
-            "<name>db.password</name>\n<value>«v»</value>\n<entry key=\"secret\"><![CDATA[«<s1»]]></entry>",
-            "spring.datasource.password=«one\\»\n  «two»\nurl=jdbc:mysql://db/x?user=a&password=«pw»&ssl=true",
+            "    proxy_set_header Authorization \"Basic «dXNlcjpwdw==»\";\n    proxy_pass \
+             http://app;",
+            "[Service]\nEnvironment=NODE_ENV=production \"A=«b c»\" D='«e f»'\n\
+             ExecStart=/bin/a --token «t» -v",
+            "<password>«a b»</password><add key=\"ApiKey\" value=\"«k»\"/><user password=\"«p»\" \
+             roles=\"x\"/>",
+            "<name>db.password</name>\n<value>«v»</value>\n\
+             <entry key=\"secret\"><![CDATA[«<s1»]]></entry>",
+            "spring.datasource.password=«one\\»\n  «two»\n\
+             url=jdbc:mysql://db/x?user=a&password=«pw»&ssl=true",
             "//nas/share /mnt cifs username=a,password=«p@ss»,uid=1000 0 0",
             "password: «${DB_PASSWORD:-fallback}»",
         ],
@@ -113,8 +120,10 @@ fn a_setting_is_hidden_by_its_name_or_its_format() {
     check(
         Syntax::Code,
         &[
-            "{\"password\":\"«p»\",\"db\":\"Server=a;Password=«b c»;Pooling=true\",\"auth\":\"«dXNlcjpwYXNzd29yZDEy»\"}",
-            "SECRET_KEY: str = r'«k»'\nDATABASES = {'PASSWORD': os.environ.get('DB_PASSWORD', '«dev»')}",
+            "{\"password\":\"«p»\",\"db\":\"Server=a;Password=«b \
+             c»;Pooling=true\",\"auth\":\"«dXNlcjpwYXNzd29yZDEy»\"}",
+            "SECRET_KEY: str = r'«k»'\n\
+             DATABASES = {'PASSWORD': os.environ.get('DB_PASSWORD', '«dev»')}",
             "define( 'DB_PASSWORD', '«p»' );\n$cfg['password'] = \"«p»\";\n'secret' => '«s»',",
             "SECRET_KEY = (\n    '«one»'\n    '«two»'\n)\nTOKEN = \"\"\"«a»\n«b»\"\"\"",
         ],
@@ -135,14 +144,16 @@ fn what_is_not_secret_is_not_hidden() {
     let settings = [
         "PasswordAuthentication no\nPermitRootLogin prohibit-password",
         "max_tokens: 100\ntoken_ttl: 3600\npassword_file: /run/secrets/db\nssl_key: /etc/ssl/a.key",
-        "password: ${DB_PASSWORD}\nsecret: \"{{ vault_secret }}\"\ntoken: <%= ENV['T'] %> # why\npassword:",
+        "password: ${DB_PASSWORD}\nsecret: \"{{ vault_secret }}\"\ntoken: <%= ENV['T'] %> # why\n\
+         password:",
         "passwd:         files systemd\npassword\trequisite\tpam_deny.so",
         "ALL=(ALL) NOPASSWD: /bin/true\nfastcgi_pass unix:/run/php.sock;",
     ];
     check(Syntax::Settings, &settings);
 
     let code = [
-        "password = request.form['password']\nconnect(user=user, password=password)\ntoken = self.token",
+        "password = request.form['password']\nconnect(user=user, password=password)\n\
+         token = self.token",
         "const token = await getToken();\n    password: string;\nif password == other:",
         "input(\"Password: \") + \"token=\" + token",
         "\"jsonwebtoken\": \"^9.0.2\",",
@@ -155,7 +166,8 @@ fn what_is_not_secret_is_not_hidden() {
         &[
             "sshd[9]: Failed password for root from 192.0.2.1 port 22 ssh2",
             "sudo: a : TTY=pts/0 ; PWD=/home/a ; USER=root ; COMMAND=/usr/bin/passwd",
-            "error reading password: permission denied\n/etc/passwd:root:x:0:0:root:/root:/bin/bash",
+            "error reading password: permission denied\n\
+             /etc/passwd:root:x:0:0:root:/root:/bin/bash",
             "Accepted publickey for a: ED25519 SHA256:Zm9vYmFyYmF6cXV4Zm9vYmFyYmF6cXV4Zm9vYmFyYmE",
             "http://example.org:8080/a@b docker://app:1@sha256:0f3a ssh://git@example.org/a.git",
             "  --password=<password>   use --token to sign in\nmysql -u root -p shop",
@@ -168,10 +180,12 @@ fn output_is_masked_by_context() {
     check(
         Syntax::Output,
         &[
-            "app --db-password=«x1» --token «abc» -v\nmysql -uroot -p«pw» shop\nredis-cli -a «pw» ping",
+            "app --db-password=«x1» --token «abc» -v\nmysql -uroot -p«pw» shop\n\
+             redis-cli -a «pw» ping",
             "curl -s -u admin:«pw» http://a/ -H 'Authorization: Bearer «abc»'",
             "Cookie: «a=1; b=2»\nGET /a?token=«abc»&page=2 HTTP/1.1",
-            "{\"password\":\"«p»\",\"body\":\"{\\\"secret\\\":\\\"«y»\\\"}\"} Server=a;Password=«P»;",
+            "{\"password\":\"«p»\",\"body\":\"{\\\"secret\\\":\\\"«y»\\\"}\"} \
+             Server=a;Password=«P»;",
             "aws_secret_access_key = «wJalrXUtnFEMI/K7MDENG/bPxRfiCY»",
             "db://me@example.org:«p@ss/w#d»@db/x {\"u\":\"db:\\/\\/a:«pw»@db\"} a:«pw»@tcp(db)/x",
             "origin\thttps://«9f8e7d6c5b4a392817069f8e7d6c5b4a»@example.org/a.git (fetch)",
@@ -191,13 +205,17 @@ fn a_daemons_report_shows_no_environment() {
     check(
         Syntax::Report,
         &[
-            "\"Env\": [\n  \"a=«b \\\" c»\",\n  \"PATH=/bin\"\n],\n\"Cmd\": [\n  \"redis-server\",\n  \"--requirepass\",\n  \"«pw»\"\n]",
+            "\"Env\": [\n  \"a=«b \\\" c»\",\n  \"PATH=/bin\"\n],\n\
+             \"Cmd\": [\n  \"redis-server\",\n  \"--requirepass\",\n  \"«pw»\"\n]",
             "Environment=A=«b» \"C=«d e»\"\nEnvironmentFiles=/etc/a (ignore_errors=no)",
             "    COREDUMP_ENVIRON=«A=b»\n                     «C=d»\n    COREDUMP_PID=1",
             "{\"COREDUMP_ENVIRON\":\"«A=b\\nC=d»\",\"_PID\":\"1\"}",
-            "    Environment:\n      A:     «b»\n             «c»\n      PORT:  80\n      S:     <set to the key 'k' in secret 's'>\n    Mounts:  <none>",
-            "    env:\n    - name: A\n      value: «b»\n        «c»\n    - name: PORT\n      value: \"80\"\n  - key: k\n    value: v",
-            "{\"env\":[{\"name\":\"A\",\"value\":\"«b»\"}],\"x\":\"{\\\"name\\\":\\\"A\\\",\\\"value\\\":\\\"«b»\\\"}\"}",
+            "    Environment:\n      A:     «b»\n             «c»\n      PORT:  80\n      S:     \
+             <set to the key 'k' in secret 's'>\n    Mounts:  <none>",
+            "    env:\n    - name: A\n      value: «b»\n        «c»\n    \
+             - name: PORT\n      value: \"80\"\n  - key: k\n    value: v",
+            "{\"env\":[{\"name\":\"A\",\"value\":\"«b»\"}],\"x\":\"{\\\"name\\\":\\\"A\\\",\
+             \\\"value\\\":\\\"«b»\\\"}\"}",
             "msg=\"The \\\"«w0rd»\\\" variable is not set.\"\nThe \"DB_HOST\" variable is not set.",
             "{\"peer\":\"a\",\"user\":\"b\",\"mode\":\"link\",\"role\":\"c\",\"line\":«\"ls\"}»",
         ],
@@ -207,11 +225,11 @@ fn a_daemons_report_shows_no_environment() {
 #[test]
 fn a_difference_is_hidden_as_its_file_would_be() {
     let (text, wanted) = unmarked(
-        "commit 1\n\ndiff --git a/.env b/.env\n--- a/.env\n+++ b/.env\n@@ -4 +4 @@ «A=b»\n-key=«old»\n+PORT=1\n\
-         diff --git a/.pgpass b/.pgpass\n@@ -1 +1 @@\n+«db:5432:*:a:pw»\n\
-         diff --git a/Makefile b/Makefile\n@@ -1 +1 @@\n+CC=gcc\n\
-         diff --git a/a.yml b/a.yml\n@@ -1 +1 @@\n+  password: «two words»\n token: >-\n-  «old»\n+  «new»\n@@ -9 +9 @@\n+  - «tulip7x»\n\
-         commit 2\n.env:3:STRIPE=«abc»\nOTHER=«def»\n",
+        "commit 1\n\ndiff --git a/.env b/.env\n--- a/.env\n+++ b/.env\n@@ -4 +4 @@ «A=b»\n\
+         -key=«old»\n+PORT=1\ndiff --git a/.pgpass b/.pgpass\n@@ -1 +1 @@\n+«db:5432:*:a:pw»\n\
+         diff --git a/Makefile b/Makefile\n@@ -1 +1 @@\n+CC=gcc\ndiff --git a/a.yml b/a.yml\n\
+         @@ -1 +1 @@\n+  password: «two words»\n token: >-\n-  «old»\n+  «new»\n@@ -9 +9 @@\n\
+         +  - «tulip7x»\ncommit 2\n.env:3:STRIPE=«abc»\nOTHER=«def»\n",
     );
     let places = git::find(text.as_bytes(), None, |path| path.ends_with(".pgpass"));
     assert_eq!(
@@ -225,7 +243,8 @@ fn a_file_has_a_view_by_its_name_in_any_case_and_as_a_copy() {
     let cases = [
         (
             Some(Syntax::Environment),
-            "/a/.env /a/.ENV.local /a/prod.env /a/.env~ /a/env.bak /a/env.production /a/env /a/env.gz /a/#.env#",
+            "/a/.env /a/.ENV.local /a/prod.env /a/.env~ /a/env.bak /a/env.production /a/env \
+             /a/env.gz /a/#.env#",
         ),
         (
             Some(Syntax::Settings),
@@ -241,7 +260,8 @@ fn a_file_has_a_view_by_its_name_in_any_case_and_as_a_copy() {
         ),
         (
             None,
-            "/usr/bin/env /a/server.js /a/notes.txt /var/log/app/app.json /a/environment.md /a/config/locales/en.yml",
+            "/usr/bin/env /a/server.js /a/notes.txt /var/log/app/app.json /a/environment.md \
+             /a/config/locales/en.yml",
         ),
     ];
     for (syntax, paths) in cases {
