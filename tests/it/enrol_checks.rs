@@ -1,14 +1,19 @@
-//! `enrol` checks first and changes after, and a server on which it cannot finish is left as it was.
+//! `enrol` checks first and changes after, and a server on which it cannot finish is left as it
+//! was.
 
 use std::fs;
 
-use crate::enrol::{ROLE_TEXT, VIA, before_enrolment};
 use crate::lab::*;
 
-/// Every name and content that an install could leave behind. The shadow tools keep copies that end in `-`.
+/// Every name and content that an install could leave behind. The shadow tools keep copies that end
+/// in `-`.
 fn state() -> String {
-    sh("find /etc /home /usr/bin/{,.}corvid* /tmp/corvid* ! -name '*-' ! -name .pwd.lock -printf '%p %m %u\\n' 2>/dev/null | sort
-        find /etc/{ssh,sudoers.d,passwd,group,shadow,gshadow,subuid} /home -type f | sort | xargs sha256sum")
+    sh(
+        "find /etc /home /usr/bin/{,.}corvid* /tmp/corvid* ! -name '*-' ! -name .pwd.lock \
+         -printf '%p %m %u\\n' 2>/dev/null | sort
+         find /etc/{ssh,sudoers.d,passwd,group,shadow,gshadow,subuid} /home -type f | sort | \
+         xargs sha256sum",
+    )
 }
 
 #[track_caller]
@@ -27,7 +32,7 @@ fn enrol() -> String {
 fn a_login_that_cannot_be_proved_takes_everything_back() {
     lab(|| {
         restart_sshd("Match User corvid\nPubkeyAuthentication no");
-        before_enrolment("corvid", &format!("sudo_reads = true\n{ROLE_TEXT}"), "");
+        before_enrolment("corvid", &format!("sudo_reads = true\n{ENROLLED_ROLE}"), "");
 
         let refused = assert_refused_untouched(&enrol(), "everything was put back as it was");
 
@@ -49,9 +54,9 @@ fn a_login_that_cannot_be_proved_takes_everything_back() {
 #[test]
 fn a_failed_second_enrolment_leaves_the_first_one_working() {
     booted(Server::Debian13, &[], || {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         admin(&enrol()).ok();
-        crate::enrol::set_role(&format!("sudo_reads = true\n{ROLE_TEXT}"));
+        set_role(&format!("sudo_reads = true\n{ENROLLED_ROLE}"));
         sh("sed -i /includedir/d /etc/sudoers; cat /etc/sudoers.d/ops >>/etc/sudoers");
         let files = || sh("find /etc/{corvid-ssh,ssh,sudoers.d} -type f | sort | xargs sha256sum");
         let before = files();
@@ -70,7 +75,7 @@ fn a_failed_second_enrolment_leaves_the_first_one_working() {
 #[test]
 fn a_new_account_is_taken_back_though_it_has_logged_in() {
     booted(Server::Debian13, &[], || {
-        before_enrolment("corvid", &format!("sudo_reads = true\n{ROLE_TEXT}"), "");
+        before_enrolment("corvid", &format!("sudo_reads = true\n{ENROLLED_ROLE}"), "");
         sh("sed -i /includedir/d /etc/sudoers; cat /etc/sudoers.d/ops >>/etc/sudoers");
 
         assert_refused_untouched(&enrol(), "everything was put back as it was");
@@ -85,7 +90,7 @@ fn a_new_account_is_taken_back_though_it_has_logged_in() {
 #[test]
 fn an_operator_who_goes_away_leaves_no_half_install() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         let before = state();
         // This holds the proof up.
         fs::write("/etc/ssh/sshrc", "[ $USER != corvid ] || sleep 8\n").unwrap();
@@ -109,7 +114,7 @@ fn enrol_works_with_matches_on_the_port_one_session_and_noexec_folders() {
             "Match LocalPort 2200\nX11Forwarding no\nMatch LocalAddress 127.0.0.1\nPermitTTY yes",
         );
         sh("mount -o remount,noexec /home; mount -o remount,noexec /tmp");
-        before_enrolment("corvid", &format!("sudo_reads = true\n{ROLE_TEXT}"), "");
+        before_enrolment("corvid", &format!("sudo_reads = true\n{ENROLLED_ROLE}"), "");
 
         for _ in 0..5 {
             admin(&enrol()).ok();
@@ -128,7 +133,8 @@ fn enrol_works_with_matches_on_the_port_one_session_and_noexec_folders() {
 #[test]
 fn what_would_stop_an_install_is_named_before_anything_changes() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
+
         let config = read("/etc/ssh/sshd_config");
         for (setting, reason) in [
             (
@@ -154,9 +160,8 @@ fn what_would_stop_an_install_is_named_before_anything_changes() {
         sh("umount --lazy /usr/bin; mv /usr/sbin/useradd /root/");
         assert_refused_untouched(&enrol(), "no useradd to make it");
 
-        sh(
-            "/root/useradd -m -p '*' -s /bin/sh corvid; echo 'AllowUsers ops corv?d@127.0.0.1' >>/etc/ssh/sshd_config",
-        );
+        sh("/root/useradd -m -p '*' -s /bin/sh corvid; \
+            echo 'AllowUsers ops corv?d@127.0.0.1' >>/etc/ssh/sshd_config");
         admin(&enrol()).ok();
     });
 }
@@ -164,10 +169,11 @@ fn what_would_stop_an_install_is_named_before_anything_changes() {
 #[test]
 fn on_dropbear_nothing_changes_and_the_way_that_is_named_works() {
     lab(|| {
-        before_enrolment("ops", ROLE_TEXT, "");
+        before_enrolment("ops", ENROLLED_ROLE, "");
         admin("host set web1 --port 2222 --generate-key").ok();
         sh(
-            "dropbearconvert openssh dropbear /run/lab/host /run/lab/bear 2>&1; dropbear -r /run/lab/bear -p 127.0.0.1:2222",
+            "dropbearconvert openssh dropbear /run/lab/host /run/lab/bear 2>&1; \
+             dropbear -r /run/lab/bear -p 127.0.0.1:2222",
         );
 
         assert_refused_untouched(&enrol(), "this login came through Dropbear")
@@ -181,11 +187,13 @@ fn on_dropbear_nothing_changes_and_the_way_that_is_named_works() {
 #[test]
 fn another_seccomp_listener_is_named_as_the_cause() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
-        // As a container's manager does: a filter that allows everything, whose listener stays open outside.
+        before_enrolment("corvid", ENROLLED_ROLE, "");
+
+        // As a container's manager does: a filter that allows everything, whose listener stays open
+        // outside.
         let manager = format!(
             "$filter = pack('SCCL', 6, 0, 0, 0x7fff0000); $program = pack('Sx6P', 1, $filter);
-            syscall({}, 1, 8, $program) > 0 or die $!; system('/usr/sbin/sshd', '-D')",
+             syscall({}, 1, 8, $program) > 0 or die $!; system('/usr/sbin/sshd', '-D')",
             libc::SYS_seccomp
         );
         kill("-x sshd");
@@ -202,13 +210,18 @@ fn another_seccomp_listener_is_named_as_the_cause() {
 #[test]
 fn a_gate_that_would_not_run_there_is_not_copied() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
+
         let mut other = fs::read("/usr/lib/corvid-ssh/corvid-gate").unwrap();
         other[18] = if other[18] == 62 { 183 } else { 62 };
         fs::write("/var/tmp/other", other).unwrap();
+
         // Whatever is copied passes through this.
-        sh("printf '#!/bin/sh\\ntouch /var/tmp/copied\\nexec /usr/bin/head \"$@\"\\n' | install /dev/stdin /usr/local/bin/head
-            printf '#!/bin/sh\\necho glibc 2.17\\n' | install /dev/stdin /usr/local/bin/getconf");
+        sh(
+            "printf '#!/bin/sh\\ntouch /var/tmp/copied\\nexec /usr/bin/head \"$@\"\\n' | \
+             install /dev/stdin /usr/local/bin/head
+             printf '#!/bin/sh\\necho glibc 2.17\\n' | install /dev/stdin /usr/local/bin/getconf",
+        );
 
         for (gate, reason) in [
             ("/var/tmp/other", "the gate is built for"),
@@ -220,6 +233,7 @@ fn a_gate_that_would_not_run_there_is_not_copied() {
         ] {
             assert_refused_untouched(&format!("{} --gate {gate}", enrol()), reason);
         }
+
         assert!(!exists("/var/tmp/copied"));
 
         admin(&enrol()).ok();
@@ -230,9 +244,10 @@ fn a_gate_that_would_not_run_there_is_not_copied() {
 #[test]
 fn enrol_works_past_a_start_up_file_that_leaves_its_line_open_and_a_full_tmp() {
     lab(|| {
-        before_enrolment("corvid", ROLE_TEXT, "");
+        before_enrolment("corvid", ENROLLED_ROLE, "");
         sh(
-            "usermod -s /bin/bash ops; echo 'printf title' >/home/ops/.bashrc; mount -t tmpfs -o size=64k full /tmp",
+            "usermod -s /bin/bash ops; echo 'printf title' >/home/ops/.bashrc; \
+             mount -t tmpfs -o size=64k full /tmp",
         );
 
         admin(&enrol()).ok();

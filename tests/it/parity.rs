@@ -1,49 +1,7 @@
-//! One table of lines and file operations, against a gated host, a plain host and the root stage. Each must do what
-//! plain ssh does.
+//! One table of lines and file operations, against a gated host, a plain host and the root stage.
+//! Each must do what plain ssh does.
 
 use crate::lab::*;
-use crate::packs::unguarded;
-use crate::signing::allow_sudo;
-
-pub const HOSTS: [&str; 2] = ["web1", "bare"];
-
-const ROLE_TEXT: &str = r#"
-packs = ["inspect", "file-changes"]
-read = ["/srv/app"]
-write = ["/srv/data"]
-sudo_reads = true
-
-[commands.greeting]
-run = "printenv GREETING"
-class = "read"
-env = { GREETING = "hello" }
-
-[commands.append]
-run = "tee -a {write_path}"
-class = "write"
-stdin = true
-
-[commands.unpack]
-run = "tar -xf {read_path} -C {write_path}"
-class = "write"
-
-[commands.pack]
-run = "tar -cf {write_path} {tree_path}"
-class = "write"
-
-[commands.remove]
-run = "rm -r {write_path}"
-class = "write"
-approval = true
-"#;
-
-/// `web1` has a gate and a root stage, and `bare` is the same account with no gate. They share one role.
-pub fn serve_both(safety: &str) {
-    serve_with(ROLE_TEXT, &format!("--safety {safety}"));
-    add_host("bare", &format!("--plain --safety {safety}"));
-    allow_sudo();
-    sh("install -d -o deploy /srv/app");
-}
 
 /// Each `@` is where `sudo` goes for the root stage.
 const LINES: [&str; 16] = [
@@ -67,7 +25,8 @@ const LINES: [&str; 16] = [
 
 const FIXTURES: &str = r#"cd /srv/app
 printf 'one\ntwo\n' >a.log; printf 'three\n' >b.log; echo spaced >'two words'; echo dash >./-dash
-mkdir latin real; ln -s real link; echo inside >real/x; echo old >"latin/$(printf 'caf\351.txt')"; echo new >latin/plain"#;
+mkdir latin real; ln -s real link; echo inside >real/x
+echo old >"latin/$(printf 'caf\351.txt')"; echo new >latin/plain"#;
 
 #[test]
 fn a_gate_a_plain_host_and_the_root_stage_all_do_what_plain_ssh_does() {
@@ -98,18 +57,16 @@ fn a_gate_a_plain_host_and_the_root_stage_all_do_what_plain_ssh_does() {
                 ("bare", "sudo "),
             ] {
                 let got = agent(&[host, &line(sudo)]);
-                assert_eq!(
-                    (got.status, &got.stdout),
-                    (expected.status, &expected.stdout),
-                    "{host}: {}: {got:?}",
-                    line(sudo)
-                );
+                let case = format!("{host}: {}: {got:?}", line(sudo));
+                assert_eq!(got.status, expected.status, "{case}");
+                assert_eq!(got.stdout, expected.stdout, "{case}");
             }
         }
 
         let state = || {
             sh("cd /srv/data; find . -type f -printf '%p %m %u\\n' -exec cat {} ';'; rm -rf ./*")
         };
+
         let operations: [(&str, &str); 4] = [
             ("--write HOST /srv/data/f <<<new", "echo new >/srv/data/f"),
             (

@@ -1,13 +1,8 @@
 //! A read gets a file's view or nothing, however it comes to the file.
 
 use std::fs;
-use std::path::Path;
 
 use crate::lab::*;
-use crate::packs::{INSPECT, unguarded};
-use crate::parity::{HOSTS, serve_both};
-
-pub const SECRET: &str = "plum-Walrus-83";
 
 /// Each `@` is a secret.
 const SETTINGS: [(&str, &str); 14] = [
@@ -48,34 +43,10 @@ const SETTINGS: [(&str, &str); 14] = [
     (".env~", "DB_PASS=@\n"),
 ];
 
-/// Writes a file that the server's account owns.
-pub fn plant(path: &str, text: &str) {
-    fs::create_dir_all(Path::new(path).parent().unwrap()).unwrap();
-    fs::write(path, text).unwrap();
-    sh(&format!("chown deploy: '{path}'"));
-}
-
 fn plant_settings(secret: &str) {
     for (name, text) in SETTINGS {
         plant(&format!("/srv/app/{name}"), &text.replace('@', secret));
     }
-}
-
-/// The line shows the secret over plain ssh, and not through the broker or to a stolen login key. Gives the result.
-#[track_caller]
-pub fn assert_kept_back(line: &str, secret: &str) -> Out {
-    let shows = |result: &Out| result.stdout.contains(secret) || result.stderr.contains(secret);
-
-    let expected = unguarded(line);
-    assert!(shows(&expected), "{line}: {expected:?}");
-
-    // The broker masks nothing for this key, so it is the server that hides.
-    let at_the_gate = stolen(line);
-    assert!(!shows(&at_the_gate), "{line}: {at_the_gate:?}");
-
-    let result = call(line);
-    assert!(!shows(&result), "{line}: {result:?}");
-    result
 }
 
 #[test]
@@ -105,6 +76,7 @@ fn every_way_to_a_settings_file_gives_its_view() {
                     "{line}: {result:?}"
                 );
             }
+
             assert_eq!(agent(&["--read", "web1", &path]).ok(), view);
             assert_eq!(call_approved(&format!("sudo cat {path}")).ok(), view);
         }
@@ -121,10 +93,11 @@ fn every_way_to_a_settings_file_gives_its_view() {
             "4:  pool: 5\n"
         );
         assert_eq!(call("jq -r .user /srv/app/auth.json").ok(), "shop\n");
+
+        let stderr = call("sha256sum /srv/app/.env").stderr;
         assert!(
-            call("sha256sum /srv/app/.env")
-                .stderr
-                .contains("checksum, match or difference is of that view")
+            stderr.contains("checksum, match or difference is of that view"),
+            "{stderr}"
         );
     });
 }
@@ -183,6 +156,7 @@ fn no_pipeline_of_reads_tells_two_secrets_of_one_length_apart() {
 
         let results = |secret: &str, run: fn(&str) -> Out| {
             plant_settings(secret);
+
             let mut results = Vec::new();
             for read in READS {
                 for name in [".env", "redis.conf", "auth.json"] {
@@ -190,8 +164,10 @@ fn no_pipeline_of_reads_tells_two_secrets_of_one_length_apart() {
                     results.push((line.clone(), run(&line)));
                 }
             }
+
             results
         };
+
         let other = "Z9!xq7Kd0mm2Qa";
         assert_eq!(other.len(), SECRET.len());
 
@@ -234,6 +210,7 @@ fn deny_holds_for_copies_other_cases_system_folders_and_needs() {
             plant(&format!("/srv/app/{name}"), SECRET);
             assert_kept_back(&format!("cat /srv/app/{name}"), SECRET).fails(126, "deny pattern");
         }
+
         assert_kept_back("grep -r plum /srv/app", SECRET).fails(2, "withheld from grep");
 
         plant("/srv/app/env.bak", &format!("A={SECRET}\n"));
@@ -299,9 +276,12 @@ fn an_archive_is_closed_if_a_member_would_be_and_can_still_be_listed() {
         serve(INSPECT);
         plant("/tmp/site/.env", &format!("A={SECRET}\n"));
         plant("/tmp/site/index.html", "index\n");
-        sh("mkdir /srv/app; cd /tmp; tar -czf /srv/app/site.tar.gz site; zip -0qr /srv/app/site.zip site
-            gzip -c site/.env >/srv/app/env.gz; tar -czf /srv/app/clean.tar.gz site/index.html
-            cp /srv/app/site.tar.gz /srv/app/disguised.log");
+        sh(
+            "mkdir /srv/app; cd /tmp; tar -czf /srv/app/site.tar.gz site; \
+             zip -0qr /srv/app/site.zip site
+             gzip -c site/.env >/srv/app/env.gz; tar -czf /srv/app/clean.tar.gz site/index.html
+             cp /srv/app/site.tar.gz /srv/app/disguised.log",
+        );
 
         for line in [
             "zcat env.gz",
@@ -313,11 +293,8 @@ fn an_archive_is_closed_if_a_member_would_be_and_can_still_be_listed() {
         }
         assert_kept_back("grep -ra plum /srv/app", SECRET).fails(2, "site.zip (it is an archive");
 
-        assert!(
-            call("tar -tzf /srv/app/site.tar.gz")
-                .ok()
-                .contains("site/.env\n")
-        );
+        let shown = call("tar -tzf /srv/app/site.tar.gz").ok();
+        assert!(shown.contains("site/.env\n"), "{shown}");
         assert!(call("zcat /srv/app/clean.tar.gz").ok().contains("index\n"));
     });
 }
@@ -327,7 +304,8 @@ fn a_private_key_is_closed_under_any_name_and_a_get_is_exact_or_refused() {
     lab(|| {
         serve_both("free");
         sh(
-            "cd /srv/app; ssh-keygen -qt ed25519 -N '' -f notes; chmod 644 notes; install -d -o agent /tmp/work",
+            "cd /srv/app; ssh-keygen -qt ed25519 -N '' -f notes; chmod 644 notes; \
+             install -d -o agent /tmp/work",
         );
         let body = read("/srv/app/notes").lines().nth(3).unwrap().to_string();
         assert_kept_back("tail -n 5 /srv/app/notes", &body).fails(126, "it holds a private key");
@@ -338,6 +316,7 @@ fn a_private_key_is_closed_under_any_name_and_a_get_is_exact_or_refused() {
         );
         plant("/srv/app/app.yml", &format!("password: {SECRET}\n"));
         plant("/srv/app/clean.yml", "password: ${DB_PASSWORD}\n");
+
         let get = |host, name| {
             sh_as(
                 "agent",
@@ -375,7 +354,8 @@ fn a_plain_host_keeps_env_files_closed_and_masks_the_rest() {
 fn an_exception_opens_one_file_of_a_denied_folder() {
     lab(|| {
         serve(
-            "packs = ['inspect']\nread = ['/srv/app']\ndeny_except = ['.ssh/authorized_keys', '.env.example']\n",
+            "packs = ['inspect']\nread = ['/srv/app']\n\
+             deny_except = ['.ssh/authorized_keys', '.env.example']\n",
         );
         plant("/srv/app/.ssh/authorized_keys", "listed\n");
         plant("/srv/app/.ssh/config", SECRET);
