@@ -17,11 +17,12 @@ pub fn check(role: &Role, account: &Account) -> Result<(), String> {
     let landlock_abi = os::landlock_abi();
     if landlock_abi == 0 && !role.allow_without_landlock {
         return Err(format!(
-            "this kernel has no Landlock, so the gate would refuse every call: boot one that has, with landlock in \
-             lsm= (docs/servers.md lists them); or, from Linux 5.9, set allow_without_landlock = true in the role; \
-             {UNGATED}"
+            "this kernel has no Landlock, so the gate would refuse every call: boot one that \
+             has, with landlock in lsm= (docs/servers.md lists them); or, from Linux 5.9, set \
+             allow_without_landlock = true in the role; {UNGATED}"
         ));
     }
+
     start_confined(landlock_abi, account)
         .map_err(|error| format!("no command can be confined here: {error}; {UNGATED}"))
 }
@@ -35,10 +36,11 @@ fn start_confined(landlock_abi: u8, account: &Account) -> io::Result<()> {
 
     let mut ruleset = None;
     if landlock_abi > 0 {
-        ruleset
-            .insert(Ruleset::new(landlock_abi, false, false)?)
-            .allow(&top, true, Access::Execute)?;
+        let rules = Ruleset::new(landlock_abi, false, false)?;
+        rules.allow(&top, true, Access::Execute)?;
+        ruleset = Some(rules);
     }
+
     let launch = Launch {
         program: &CString::new(shell.path.as_os_str().as_encoded_bytes())?,
         argv: &[c"sh".into()],

@@ -9,7 +9,13 @@ pub fn is_installed(name: &str) -> Result<bool, String> {
     Ok(program::find(name)?.is_some())
 }
 
-/// What a system program prints, given that it succeeds.
+pub fn run(words: &[impl AsRef<str>]) -> Result<(), String> {
+    output(words)?;
+    Ok(())
+}
+
+/// What a system program prints, given that it succeeds. It is found as the gate finds programs,
+/// and not by the invoker's `PATH`.
 pub fn output(words: &[impl AsRef<str>]) -> Result<String, String> {
     let name = words[0].as_ref();
     let program =

@@ -11,7 +11,8 @@ use crate::core::wire::enrol::{AWAITS_PROOF, KEEP};
 /// A connection that is cut off silently must not leave the install waiting for ever.
 const PATIENCE: Duration = Duration::from_secs(600);
 
-/// Succeeds only on the word to keep the changes. The end of input, as when the connection is lost, is a failure.
+/// Succeeds only on the word to keep the changes. The end of input, as when the connection is
+/// lost, is a failure.
 pub fn await_verdict() -> Result<(), String> {
     let unheard = |error: io::Error| format!("the proof could not be awaited: {error}");
     writeln!(io::stdout(), "{AWAITS_PROOF}").map_err(unheard)?;
@@ -23,9 +24,8 @@ pub fn await_verdict() -> Result<(), String> {
         stdin.read_line(&mut verdict).map_err(unheard)?;
     }
 
-    if verdict.trim_end() == KEEP {
-        Ok(())
-    } else {
-        Err("the new login was not proved".into())
+    if verdict.trim_end() != KEEP {
+        return Err("the new login was not proved".into());
     }
+    Ok(())
 }

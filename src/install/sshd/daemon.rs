@@ -1,14 +1,17 @@
-//! The running SSH server: whether it is OpenSSH, and how to make it read its settings again without going down.
+//! The running SSH server: whether it is OpenSSH, and how to make it read its settings again
+//! without going down.
 
+use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use nix::sys::signal::{SIGHUP, kill};
 use nix::unistd::Pid;
 
-use super::programs::{is_installed, output};
-use super::sshd::Settings;
+use super::settings::Settings;
+use crate::install::files::last_written;
+use crate::install::programs;
 
 const UNITS: [&str; 2] = ["ssh.service", "sshd.service"];
 const COMES_BACK_WITHIN: Duration = Duration::from_secs(10);
@@ -19,7 +22,8 @@ pub enum Daemon {
     Process { pid: Pid, pid_file: PathBuf },
     /// The same, where only systemd knows its process.
     Unit(String),
-    /// systemd holds its ports. SIGHUP would kill it, since it cannot open them; a restart leaves them listening.
+    /// systemd holds its ports. SIGHUP would kill it, since it cannot open them; a restart leaves
+    /// them listening.
     OnSocket(String),
     /// None is running, or one is started for each connection.
     Absent,
@@ -29,36 +33,35 @@ pub enum Daemon {
 pub fn check_is_openssh() -> Result<(), String> {
     let problem = if is_under_dropbear() {
         "this login came through Dropbear"
-    } else if !is_installed("sshd")? {
+    } else if !programs::is_installed("sshd")? {
         "there is no sshd here"
     } else {
         return Ok(());
     };
     Err(format!(
-        "{problem}, and an install as root needs OpenSSH: give the host an account that you can log in to, and run \
-         `corvid-admin enrol HOST --via ACCOUNT@ADDRESS --without-root`"
+        "{problem}, and an install as root needs OpenSSH: give the host an account that you can \
+         log in to, and run `corvid-admin enrol HOST --via ACCOUNT@ADDRESS --without-root`"
     ))
 }
 
 fn is_under_dropbear() -> bool {
-    let mut pid = std::os::unix::process::parent_id().to_string();
+    let mut pid = parent_id().to_string();
     while let Ok(status) = fs::read_to_string(format!("/proc/{pid}/status")) {
-        let field = |name| {
-            status
-                .lines()
-                .find_map(|line| line.strip_prefix(name))
-                .unwrap_or_default()
-                .trim()
-        };
-        if field("Name:").starts_with("sshd") {
+        let name = field(&status, "Name:");
+        if name.starts_with("sshd") {
             return false;
         }
-        if field("Name:").starts_with("dropbear") {
+        if name.starts_with("dropbear") {
             return true;
         }
-        pid = field("PPid:").into();
+        pid = field(&status, "PPid:").into();
     }
     false
+}
+
+fn field<'a>(status: &'a str, name: &str) -> &'a str {
+    let value = status.lines().find_map(|line| line.strip_prefix(name));
+    value.unwrap_or_default().trim()
 }
 
 impl Daemon {
@@ -67,50 +70,55 @@ impl Daemon {
         let pid = running_sshd(&pid_file);
 
         match (unit_of(pid), pid) {
-            (Some(unit), _) if has_listening_socket(&unit) => {
-                if property(&unit, "KillMode") != "process" {
-                    return Err(format!(
-                        "sshd is started by a socket, and restarting {unit} could end open sessions: set \
-                         KillMode=process in it, with `systemctl edit {unit}`"
-                    ));
-                }
-                Ok(Daemon::OnSocket(unit))
-            }
+            (Some(unit), _) if has_listening_socket(&unit) => Daemon::on_socket(unit),
             (_, Some(pid)) => Ok(Daemon::Process { pid, pid_file }),
             (Some(unit), None) => Ok(Daemon::Unit(unit)),
             (None, None) => Ok(Daemon::Absent),
         }
     }
 
+    fn on_socket(unit: String) -> Result<Daemon, String> {
+        if property(&unit, "KillMode") != "process" {
+            return Err(format!(
+                "sshd is started by a socket, and restarting {unit} could end open sessions: set \
+                 KillMode=process in it, with `systemctl edit {unit}`"
+            ));
+        }
+        Ok(Daemon::OnSocket(unit))
+    }
+
     pub fn reload(&self) -> Result<(), String> {
         match self {
             Daemon::Process { pid, pid_file } => signal_and_wait(*pid, pid_file),
-            Daemon::Unit(unit) => output(&["systemctl", "try-reload-or-restart", unit]).map(drop),
+            Daemon::Unit(unit) => programs::run(&["systemctl", "try-reload-or-restart", unit]),
             Daemon::OnSocket(unit) => {
-                // Several installs in a row would meet systemd's limit on starts, which takes the socket down too.
-                output(&["systemctl", "reset-failed", unit])?;
-                output(&["systemctl", "try-restart", unit]).map(drop)
+                // Several installs in a row would meet systemd's limit on starts, which takes the
+                // socket down too.
+                programs::run(&["systemctl", "reset-failed", unit])?;
+                programs::run(&["systemctl", "try-restart", unit])
             }
             Daemon::Absent => Ok(()),
         }
     }
 }
 
+/// A stale file may name a process that is something else by now, which must get no signal.
 fn running_sshd(pid_file: &Path) -> Option<Pid> {
     let pid = fs::read_to_string(pid_file).ok()?.trim().parse().ok()?;
     let name = fs::read_to_string(format!("/proc/{pid}/comm")).ok()?;
     (name == "sshd\n").then_some(Pid::from_raw(pid))
 }
 
-/// The running unit whose main process this is. With no process to go by, the one of the usual name.
+/// The running unit whose main process this is. With no process, the one of the usual name.
 fn unit_of(pid: Option<Pid>) -> Option<String> {
     if !Path::new("/run/systemd/system").exists() {
         return None;
     }
+
     let Some(pid) = pid else {
         return UNITS
             .into_iter()
-            .find(|unit| property(unit, "ActiveState") == "active")
+            .find(|unit| is_active(unit))
             .map(String::from);
     };
 
@@ -125,11 +133,15 @@ fn has_listening_socket(unit: &str) -> bool {
     let triggers = property(unit, "TriggeredBy");
     triggers
         .split(' ')
-        .any(|trigger| trigger.ends_with(".socket") && property(trigger, "ActiveState") == "active")
+        .any(|trigger| trigger.ends_with(".socket") && is_active(trigger))
+}
+
+fn is_active(unit: &str) -> bool {
+    property(unit, "ActiveState") == "active"
 }
 
 fn property(unit: &str, name: &str) -> String {
-    output(&[
+    let shown = programs::output(&[
         "systemctl",
         "show",
         "--value",
@@ -137,19 +149,21 @@ fn property(unit: &str, name: &str) -> String {
         name,
         "--",
         unit,
-    ])
-    .unwrap_or_default()
-    .trim()
-    .into()
+    ]);
+    shown.unwrap_or_default().trim().into()
 }
 
 fn signal_and_wait(pid: Pid, pid_file: &Path) -> Result<(), String> {
-    let before = written(pid_file);
+    let before = last_written(pid_file);
     kill(pid, SIGHUP).map_err(|error| format!("cannot signal sshd: {error}"))?;
 
     // sshd writes that file anew once it listens again.
     let began = Instant::now();
-    while written(pid_file).is_none_or(|now| Some(now) == before) {
+    loop {
+        let now = last_written(pid_file);
+        if now.is_some() && now != before {
+            return Ok(());
+        }
         if began.elapsed() > COMES_BACK_WITHIN {
             return Err(
                 "sshd has not come back from its reload: see its log before you log out".into(),
@@ -157,9 +171,4 @@ fn signal_and_wait(pid: Pid, pid_file: &Path) -> Result<(), String> {
         }
         thread::sleep(Duration::from_millis(20));
     }
-    Ok(())
-}
-
-pub fn written(path: &Path) -> Option<SystemTime> {
-    fs::metadata(path).and_then(|file| file.modified()).ok()
 }
