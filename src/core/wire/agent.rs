@@ -1,4 +1,5 @@
-//! What `corvid-ssh` may ask of the broker. A connection carries [`VERSION`], one [`Request`], and its answer.
+//! What `corvid-ssh` may ask of the broker. A connection carries [`VERSION`], one [`Request`], and
+//! its answer.
 
 use std::path::PathBuf;
 
@@ -51,7 +52,8 @@ pub enum Ask {
         program: Option<String>,
         tag: Option<String>,
     },
-    /// The roles' own templates that the caller may use. Standard output is a JSON array of [`OwnTemplate`].
+    /// The roles' own templates that the caller may use. Standard output is a JSON array of
+    /// [`OwnTemplate`].
     Templates,
     Propose {
         to: Destination,
@@ -79,18 +81,23 @@ pub struct Proposed {
 impl Proposed {
     /// `keys` is TOML, with or without the `run` and `class` that may be given apart.
     pub fn template(run: Option<&str>, class: Option<&str>, keys: &str) -> Option<String> {
-        let class = class.or(run.map(|run| {
-            if run.starts_with("sudo ") {
-                "admin"
-            } else {
-                "write"
-            }
-        }));
-        let given = [("run", run), ("class", class)].into_iter();
-        let given = given
-            .filter_map(|(key, value)| Some(format!("{key} = {}\n", toml::Value::from(value?))));
-        Some(given.collect::<String>() + keys.trim_start_matches('\u{feff}'))
-            .filter(|text| !text.is_empty())
+        let class = match (class, run) {
+            (Some(class), _) => Some(class),
+            (None, Some(run)) if run.starts_with("sudo ") => Some("admin"),
+            (None, Some(_)) => Some("write"),
+            (None, None) => None,
+        };
+
+        let mut text = String::new();
+        if let Some(run) = run {
+            text += &format!("run = {}\n", toml::Value::from(run));
+        }
+        if let Some(class) = class {
+            text += &format!("class = {}\n", toml::Value::from(class));
+        }
+        text += keys.trim_start_matches('\u{feff}');
+
+        if text.is_empty() { None } else { Some(text) }
     }
 }
 
@@ -150,7 +157,8 @@ pub struct Local {
     pub size: u64,
 }
 
-/// One host's part of an `Each`. After [`ToClient::Fleet`], standard output is a series of these, framed.
+/// One host's part of an `Each`. After [`ToClient::Fleet`], standard output is a series of these,
+/// framed.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct HostResult {
     pub host: String,
@@ -174,7 +182,8 @@ pub struct Destination {
     pub port: Option<u16>,
 }
 
-/// How long the caller stays, in seconds. When it leaves sooner than the call ends, it gets the call's id.
+/// How long the caller stays, in seconds. When it leaves sooner than the call ends, it gets the
+/// call's id.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Patience {
     pub for_approval: u32,

@@ -4,7 +4,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::call_id::CallId;
 use crate::core::line::{Refusal, visible};
+
+/// The most characters of an operator's reason that an agent is told.
+const MAX_REASON: usize = 2000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "client", derive(schemars::JsonSchema))]
@@ -22,7 +26,8 @@ pub enum Outcome {
     Cancelled,
 }
 
-/// Why a file operation failed, for a front that must act on it. The words are on its standard error.
+/// Why a file operation failed, for a front that must act on it. The words are on its standard
+/// error.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Failure {
     NotFound,
@@ -78,27 +83,30 @@ impl Ending {
     }
 
     pub fn denied(reason: Option<String>) -> Self {
-        let reason =
-            reason.map(|reason| format!(": {}", reason.chars().take(2000).collect::<String>()));
-        Ending::new(
-            Outcome::Denied,
-            format!("denied by the operator{}", reason.unwrap_or_default()),
-        )
+        let mut message = "denied by the operator".to_string();
+        if let Some(reason) = reason {
+            message += ": ";
+            message.extend(reason.chars().take(MAX_REASON));
+        }
+        Ending::new(Outcome::Denied, message)
     }
 
     /// What an agent is told of a write that may or may not have run.
-    pub fn do_not_repeat(id: super::CallId) -> String {
+    pub fn do_not_repeat(id: CallId) -> String {
         format!(
-            "outcome unknown: this call may have run. Do not repeat it; ask again with: corvid-ssh --result {id}"
+            "outcome unknown: this call may have run. Do not repeat it; ask again with: \
+             corvid-ssh --result {id}"
         )
     }
 
-    /// This ending, for a line that stopped after some of its commands had run. It must not pass for one that ran nothing.
+    /// This ending, for a line that stopped after some of its commands had run. It must not pass
+    /// for one that ran nothing.
     pub fn after_commands(self, any_wrote: bool) -> Self {
         match self.outcome {
             Outcome::Refused | Outcome::NotStarted if any_wrote => {
                 let message = format!(
-                    "stopped part way: the commands before this one have run, so do not repeat them\n{}",
+                    "stopped part way: the commands before this one have run, so do not repeat \
+                     them\n{}",
                     self.message.unwrap_or_default()
                 );
                 Ending {
@@ -120,9 +128,11 @@ impl Ending {
         if self.outcome != Outcome::Done {
             return self;
         }
+
         let status = self.exit_code();
         let message = format!(
-            "truncated: it ran to its end with status {status}, but the broker could not hold its output"
+            "truncated: it ran to its end with status {status}, but the broker could not hold \
+             its output"
         );
         Ending {
             outcome: Outcome::Truncated,
@@ -144,18 +154,15 @@ impl Ending {
 
     /// The notices and the message, as `program` prints them on stderr. A server's words stay text.
     pub fn report(&self, program: &str) -> String {
-        let notices = self
-            .notices
-            .iter()
-            .map(|notice| format!("{program}: note: {}\n", visible(notice)));
-        let lines = |message: &String| message.lines().map(visible).collect::<Vec<_>>().join("\n");
-        notices
-            .chain(
-                self.message
-                    .iter()
-                    .map(|message| format!("{program}: {}\n", lines(message))),
-            )
-            .collect()
+        let mut text = String::new();
+        for notice in &self.notices {
+            text += &format!("{program}: note: {}\n", visible(notice));
+        }
+        if let Some(message) = &self.message {
+            let lines: Vec<_> = message.lines().map(visible).collect();
+            text += &format!("{program}: {}\n", lines.join("\n"));
+        }
+        text
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use data_encoding::HEXLOWER;
 use serde::{Deserialize, Serialize};
 
 use super::Ending;
-use crate::core::line::quote;
+use crate::core::line::{Refusal, quote};
+use crate::os::log_line;
 
 /// One line of JSON from `list` or `stat`. A link is described itself, not its target.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -30,6 +32,7 @@ const KINDS: [(u32, &str); 3] = [
     (libc::S_IFDIR, "folder"),
     (libc::S_IFLNK, "link"),
 ];
+
 /// How the notice of a put starts.
 pub const VERIFIED: &str = "written and verified";
 
@@ -42,33 +45,30 @@ impl Entry {
         (uid, gid): (u32, u32),
         modified: i64,
     ) -> String {
-        let kind = KINDS
+        let known = KINDS
             .into_iter()
-            .find(|(bits, _)| mode & libc::S_IFMT == *bits)
-            .map_or("other", |(_, kind)| kind)
-            .into();
-        crate::os::log_line(&Entry {
+            .find(|(bits, _)| mode & libc::S_IFMT == *bits);
+        let entry = Entry {
             name,
-            kind,
+            kind: known.map_or("other", |(_, kind)| kind).into(),
             size,
             mode: format!("{:03o}", mode & 0o7777),
             uid,
             gid,
             modified,
-        }) + "\n"
+        };
+        log_line(&entry) + "\n"
     }
 
     /// Any other kind is given as a pipe, which no client tries to copy.
     pub fn st_mode(&self) -> u32 {
-        let kind = KINDS
-            .into_iter()
-            .find(|(_, kind)| *kind == self.kind)
-            .map_or(libc::S_IFIFO, |(bits, _)| bits);
-        kind | u32::from_str_radix(&self.mode, 8).unwrap_or(0)
+        let known = KINDS.into_iter().find(|(_, kind)| *kind == self.kind);
+        let type_bits = known.map_or(libc::S_IFIFO, |(bits, _)| bits);
+        type_bits | u32::from_str_radix(&self.mode, 8).unwrap_or(0)
     }
 
     pub fn too_many(path: &str) -> Ending {
-        crate::core::line::Refusal::new(path, format!("it holds more than {MAX_ENTRIES} names"))
+        Refusal::new(path, format!("it holds more than {MAX_ENTRIES} names"))
             .hint("find, or ls with a glob")
             .into()
     }
@@ -76,20 +76,17 @@ impl Entry {
 
 /// What a put prints, which is what `sha256sum` would, and a notice of how to check that.
 pub fn receipt(real: &Path, sha256: &[u8]) -> (String, String) {
-    let (path, hash) = (
-        real.to_string_lossy(),
-        data_encoding::HEXLOWER.encode(sha256),
-    );
+    let path = real.to_string_lossy();
     let escaped = path
         .replace('\\', "\\\\")
         .replace('\n', "\\n")
         .replace('\r', "\\r");
-    let line = format!(
-        "{}{hash}  {escaped}\n",
-        if escaped == path { "" } else { "\\" }
-    );
-    (
-        line,
-        format!("{VERIFIED}; to check it again: sha256sum {}", quote(&path)),
-    )
+
+    let mut line = format!("{}  {escaped}\n", HEXLOWER.encode(sha256));
+    if escaped != path {
+        line.insert(0, '\\');
+    }
+
+    let notice = format!("{VERIFIED}; to check it again: sha256sum {}", quote(&path));
+    (line, notice)
 }

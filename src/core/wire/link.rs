@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
-use super::statement::Signature;
+use super::signature::Signature;
 use super::{CallId, Ending, Stream};
 use crate::core::policy::Class;
 
@@ -15,7 +15,8 @@ pub const VERSION: u32 = 2;
 /// It is a syntax error in every shell, so a server without the gate runs nothing.
 pub const OPEN: &str = ") corvid-link";
 
-/// The gate's first bytes, followed by its version and a newline. Whatever a login script printed comes before.
+/// The gate's first bytes, followed by its version and a newline. Whatever a login script printed
+/// comes before.
 pub const GREETING: &str = "\0corvid-gate link ";
 
 /// Bytes that either side may send for a call before the other grants more.
@@ -27,13 +28,15 @@ pub const MAX_SPOOLED: u64 = 64 << 20;
 /// How long a gate keeps a write's outcome. That is a week more than the longest timeout.
 pub const OUTCOMES_KEPT: Duration = Duration::from_secs(38 * 86_400);
 
-/// The most calls that one link runs at once. It is several profiles' worth, so that one cannot fill it.
+/// The most calls that one link runs at once. It is several profiles' worth, so that one cannot
+/// fill it.
 pub const MAX_CALLS: usize = 2048;
 
 /// What this release's gate can do, beyond running a line.
 pub const CAPABILITIES: &[&str] = &["resolve"];
 
-/// A later release adds a variant at the end, with a capability, and sends it only to a gate that lists that.
+/// A later release adds a variant at the end, with a capability, and sends it only to a gate that
+/// lists that.
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToGate {
     Call(Call),
@@ -43,7 +46,8 @@ pub enum ToGate {
     Cancel(CallId),
     /// Asks how a write ended. If it has not started, it now never will.
     Query(CallId, Option<Signature>),
-    /// Asks for the gate's record, which comes back as this id's output. Unsigned, it comes without the lines.
+    /// Asks for the gate's record, which comes back as this id's output. Unsigned, it comes without
+    /// the lines.
     Record(CallId, Option<Signature>),
     /// Asks where the call's paths lead, which comes back as its output. Nothing runs.
     Resolve(Call),
@@ -55,7 +59,8 @@ pub enum FromGate {
     Output(CallId, Stream, ByteBuf),
     Credit(CallId, u64),
     End(CallId, Ending),
-    /// The digest of the role that the gate judges by, sent before a call's end whenever it has changed.
+    /// The digest of the role that the gate judges by, sent before a call's end whenever it has
+    /// changed.
     Role(String),
 }
 
@@ -131,7 +136,8 @@ mod tests {
     use crate::core::wire::statement::{Addressee, Purpose, Statement};
     use crate::core::wire::{Failure, frame};
 
-    /// A gate and a broker of different releases must agree on these for as long as the version stands.
+    /// A gate and a broker of different releases must agree on these for as long as the version
+    /// stands.
     #[test]
     fn the_bytes_of_link_version_two_are_pinned() {
         let id: CallId = "0123456789abcdef".parse().unwrap();

@@ -1,26 +1,12 @@
-//! What the broker signs. A signature is good for one purpose, on one link, to one account of one server.
+//! What the broker signs. A signature is good for one purpose, on one link, to one account of one
+//! server.
 
-use serde::{Deserialize, Serialize};
-use serde_bytes::ByteBuf;
+use serde::Serialize;
 
 use super::link::{Call, Input, VERSION};
+pub use super::signature::{Addressee, Signature};
 use super::{CallId, frame};
 use crate::core::policy::Class;
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Signature {
-    pub to: Addressee,
-    /// Ed25519, over [`Statement::bytes`].
-    pub bytes: ByteBuf,
-}
-
-/// Whom the broker believes that it is talking to. A server that passes a statement on cannot change this.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Addressee {
-    /// The pinned host key's fingerprint, as `SHA256:...`.
-    pub server: String,
-    pub account: String,
-}
 
 /// A variant's position is part of what is signed, so a new one goes last.
 #[derive(Clone, Copy, Serialize)]
