@@ -1,67 +1,26 @@
 //! ssh's own argument grammar, and our long options beside it. No option widens anything.
 
+mod refused;
+mod usage;
+
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::core::line::Refusal;
+pub use self::refused::FORWARDING;
+pub use self::usage::{USAGE, not_text, usage};
 use crate::core::policy::file::Part;
+use crate::core::wire::address::{Address, parse_ssh_port};
 use crate::core::wire::agent::Destination;
 use crate::core::wire::{CallId, Ending};
 
-pub const USAGE: &str = "\
-usage: corvid-ssh [ssh options] HOST COMMAND...
-       corvid-ssh --list [HOST [PROGRAM]]   the hosts, what one allows, or one program's options
-       corvid-ssh --explain HOST LINE       judge only: exit 0 would run, 75 would ask, 126 refused
-       corvid-ssh --each TARGETS LINE       on a,b or tag:web or all [--parallel N]
-       corvid-ssh --ls HOST PATH            one line of JSON a name; also --stat
-       corvid-ssh --read HOST PATH          masked [--lines 10-20 | --bytes 0-99]
-       corvid-ssh --get HOST REMOTE LOCAL   exact [--overwrite]
-       corvid-ssh --put HOST LOCAL REMOTE   [--overwrite] [--mode 644]
-       corvid-ssh --write HOST PATH         the text on standard input [--overwrite] [--mode 644]
-       corvid-ssh --edit HOST PATH [FIND REPLACE]   [--count N]; with neither, the whole text on standard input
-       corvid-ssh --result ID               wait for a call, then behave as it would have
-       corvid-ssh --cancel ID
-       corvid-ssh --propose HOST [TEMPLATE] --reason TEXT   ask the operator for a command [--class read],
-                                            a root (--set read=/srv/app) or a setting; - reads the template's TOML
-       corvid-ssh --mcp                     an MCP server on stdio [--page-size 20000] [--leave-after 45]
-       corvid-ssh --proxy HOST              an SSH server on stdio, for ProxyCommand
-       corvid-ssh --ssh-config              the lines that send stock ssh through --proxy
-
-  --json           one object: id, outcome, exit, stdout, stderr, message, notices
-  --wait SECONDS   how long to wait for an approval (default: 0 without a terminal)
-  --detach         return the call's id at once, and hold its result
-  --task LABEL     a label for the audit log (or CORVID_SSH_TASK)
-  --tag TAG        with --list, only the hosts that have it
-
-exit status: the command's, or 75 waiting or detached, 124 timed out, 125 output limit,
-             126 refused or denied, 127 not installed, 255 could not run or outcome unknown
-";
-
+/// ssh's letters. Those that are neither refused nor read here cannot matter, and are ignored.
 const TAKE_VALUE: &str = "BDEFIJLOPQRSWbceilmopw";
 const FLAGS: &str = "1246ACGKMNTVXYZafgknqstvxy";
-pub const FORWARDING: &str = "nothing is forwarded through corvid-ssh";
-const LOCAL_PROGRAM: &str = "it would run or load a local program";
-const ROUTE: &str = "the operator decides where a host is and how it is reached";
-const SESSION: &str = "corvid-ssh runs one command, in the foreground";
 
-/// `-o` settings that are refused unless they switch the thing off. All others cannot matter, and are ignored.
-const REFUSED_SETTINGS: &[(&str, &str)] = &[
-    (
-        "localforward remoteforward dynamicforward tunnel",
-        FORWARDING,
-    ),
-    (
-        "forwardagent forwardx11 forwardx11trusted gssapidelegatecredentials",
-        FORWARDING,
-    ),
-    (
-        "proxycommand localcommand permitlocalcommand knownhostscommand pkcs11provider securitykeyprovider",
-        LOCAL_PROGRAM,
-    ),
-    ("proxyjump hostname", ROUTE),
-    ("remotecommand forkafterauthentication", SESSION),
-];
+/// What `-o` takes between a key and its value.
+const SEPARATORS: [char; 3] = ['=', ' ', '\t'];
+const EDIT_OPTIONS: [&str; 6] = ["--", "--count", "--json", "--wait", "--detach", "--task"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Arguments {
@@ -121,73 +80,73 @@ type Words<'a> = std::slice::Iter<'a, String>;
 
 impl Arguments {
     /// Options may follow the host, up to the first word of the command. One `--` ends them.
+    ///
+    /// What was read before an error stays, so that `--json` holds for the error too.
     pub fn parse(&mut self, words: &[String]) -> Result<(), Ending> {
-        let (mut words, mut host, mut options_ended) = (words.iter(), None, false);
+        let mut words = words.iter();
+        let mut host = None;
+        let mut options_ended = false;
+
         while let Some(word) = words.next() {
-            match word
-                .strip_prefix('-')
-                .filter(|rest| !options_ended && !rest.is_empty())
-            {
-                // The text of an edit may start with a dash.
-                Some(_)
-                    if self.mode == Mode::Edit
-                        && matches!(self.command.len(), 1 | 2)
-                        && !is_edit_option(word) =>
-                {
-                    self.command.push(word.clone())
-                }
-                Some("-") => options_ended = true,
-                Some(rest) if rest.starts_with('-') => self.long(word, &mut words)?,
-                Some(letters) => self.short(letters, &mut words)?,
-                None if host.is_none() => host = Some(self.host(word)?),
-                None => {
-                    self.command.push(word.clone());
-                    options_ended |= matches!(
-                        self.mode,
-                        Mode::Run | Mode::Explain | Mode::Each | Mode::Settings
-                    );
-                }
+            let is_operand = options_ended || word == "-" || !word.starts_with('-');
+            if is_operand && host.is_none() {
+                host = Some(self.host(word)?);
+            } else if is_operand {
+                self.command.push(word.clone());
+                options_ended |= self.mode.takes_a_line();
+            } else if self.is_text_of_an_edit(word) {
+                self.command.push(word.clone());
+            } else if word == "--" {
+                options_ended = true;
+            } else if word.starts_with("--") {
+                self.long(word, &mut words)?;
+            } else {
+                self.short(&word[1..], &mut words)?;
             }
         }
-        self.destination = host.map(|host| Destination {
-            host,
-            user: self.user.take(),
-            port: self.port.take(),
-        });
+
+        if let Some(host) = host {
+            self.destination = Some(Destination {
+                host,
+                user: self.user.take(),
+                port: self.port.take(),
+            });
+        }
         Ok(())
     }
 
+    /// The text to find, and its replacement, may start with a dash.
+    fn is_text_of_an_edit(&self, word: &str) -> bool {
+        let (name, _) = split_attached(word);
+        self.mode == Mode::Edit
+            && matches!(self.command.len(), 1 | 2)
+            && !EDIT_OPTIONS.contains(&name)
+    }
+
+    fn host(&mut self, word: &str) -> Result<String, Ending> {
+        let address = Address::parse_ssh_argument(word).map_err(|problem| usage(&problem))?;
+        self.user = self.user.take().or(address.user);
+        self.port = self.port.or(address.port);
+        Ok(address.host)
+    }
+
     fn long(&mut self, word: &str, words: &mut Words) -> Result<(), Ending> {
-        let (name, attached) = word
-            .split_once('=')
-            .map_or((word, None), |(name, value)| (name, Some(value)));
-        let mut value = || {
-            attached
-                .or_else(|| words.next().map(String::as_str))
-                .ok_or_else(|| usage(&format!("{name} needs a value")))
-        };
+        let (name, attached) = split_attached(word);
+        let mut value = || value_of(name, attached, words);
+
         match name {
             "--list" => self.mode = Mode::List,
             "--explain" => self.mode = Mode::Explain,
-            "--result" => self.mode = Mode::Result(value()?.parse().map_err(Ending::not_started)?),
-            "--cancel" => self.mode = Mode::Cancel(value()?.parse().map_err(Ending::not_started)?),
-            "--help" => self.mode = Mode::Help,
-            "--version" => self.mode = Mode::Version,
+            "--result" => self.mode = Mode::Result(call_id(value()?)?),
+            "--cancel" => self.mode = Mode::Cancel(call_id(value()?)?),
+            "--each" => self.mode = Mode::Each,
             "--propose" => self.mode = Mode::Propose,
-            "--reason" => self.reason = value()?.into(),
-            "--class" => self.class = Some(value()?.into()),
-            "--set" => {
-                let (key, value) = value()?
-                    .split_once('=')
-                    .ok_or_else(|| usage("--set takes KEY=VALUE"))?;
-                self.settings.push((key.into(), value.into()));
-            }
             "--mcp" => self.mode = Mode::Mcp,
             "--proxy" => self.mode = Mode::Proxy,
             "--ssh-config" => self.mode = Mode::SshConfig,
-            "--page-size" => self.page_size = Some(number(name, value()?, 200..=10_000_000)?),
-            "--leave-after" => self.leave_after = Some(number(name, value()?, 1..=86_400)?),
-            "--each" => self.mode = Mode::Each,
+            "--help" => self.mode = Mode::Help,
+            "--version" => self.mode = Mode::Version,
+
             "--ls" => self.mode = Mode::Ls,
             "--stat" => self.mode = Mode::Stat,
             "--read" => self.mode = Mode::Read,
@@ -197,19 +156,16 @@ impl Arguments {
             "--edit" => self.mode = Mode::Edit,
             "--overwrite" => self.overwrite = true,
             "--mode" => self.file_mode = Some(value()?.into()),
-            "--lines" => {
-                self.part = Some(
-                    Part::lines(value()?)
-                        .ok_or_else(|| usage("--lines takes 10-20, 10- or 10, counting from 1"))?,
-                )
-            }
-            "--bytes" => {
-                self.part = Some(
-                    Part::bytes(value()?)
-                        .ok_or_else(|| usage("--bytes takes 0-99 or 100-, counting from 0"))?,
-                )
-            }
+            "--lines" => self.part = Some(lines(value()?)?),
+            "--bytes" => self.part = Some(bytes(value()?)?),
             "--count" => self.count = Some(number(name, value()?, 0..=1_000_000)?),
+
+            "--reason" => self.reason = value()?.into(),
+            "--class" => self.class = Some(value()?.into()),
+            "--set" => self.settings.push(key_and_value(value()?)?),
+
+            "--page-size" => self.page_size = Some(number(name, value()?, 200..=10_000_000)?),
+            "--leave-after" => self.leave_after = Some(number(name, value()?, 1..=86_400)?),
             "--parallel" => self.parallel = Some(number(name, value()?, 0..=u16::MAX)?),
             "--json" => self.json = true,
             "--detach" => self.detach = true,
@@ -223,12 +179,9 @@ impl Arguments {
 
     fn short(&mut self, letters: &str, words: &mut Words) -> Result<(), Ending> {
         for (at, letter) in letters.char_indices() {
-            let refuse = |reason| Err(refused(&format!("-{letter}"), reason));
+            refused::check_letter(letter)?;
+
             match letter {
-                'A' | 'D' | 'K' | 'L' | 'R' | 'W' | 'X' | 'Y' | 'w' => return refuse(FORWARDING),
-                'I' => return refuse(LOCAL_PROGRAM),
-                'J' => return refuse(ROUTE),
-                'N' | 'O' | 'Q' | 'f' => return refuse(SESSION),
                 'G' => self.mode = Mode::Settings,
                 's' => self.mode = Mode::Subsystem,
                 'n' => self.no_input = true,
@@ -236,25 +189,10 @@ impl Arguments {
                 'h' => self.mode = Mode::Help,
                 _ if FLAGS.contains(letter) => {}
                 _ if TAKE_VALUE.contains(letter) => {
-                    let value = Some(&letters[at + 1..])
-                        .filter(|rest| !rest.is_empty())
-                        .or_else(|| words.next().map(String::as_str));
-                    let value = value.ok_or_else(|| usage(&format!("-{letter} needs a value")))?;
-                    return match letter {
-                        'l' => self.setting("User", value),
-                        'p' => self.setting("Port", value),
-                        'o' => {
-                            let (key, value) = value
-                                .trim()
-                                .split_once(['=', ' ', '\t'])
-                                .ok_or_else(|| usage("-o takes KEY=VALUE"))?;
-                            self.setting(
-                                key,
-                                value.trim_start_matches(['=', ' ', '\t']).trim_matches('"'),
-                            )
-                        }
-                        _ => Ok(()),
-                    };
+                    let rest = &letters[at + 1..];
+                    let attached = (!rest.is_empty()).then_some(rest);
+                    let value = value_of(&format!("-{letter}"), attached, words)?;
+                    return self.short_with_value(letter, value);
                 }
                 _ => return Err(usage(&format!("unknown option -{letter}"))),
             }
@@ -262,56 +200,86 @@ impl Arguments {
         Ok(())
     }
 
-    fn setting(&mut self, key: &str, value: &str) -> Result<(), Ending> {
-        let is_on = !["no", "none", "false"].contains(&value.to_ascii_lowercase().as_str());
-        let port = || {
-            value
-                .parse()
-                .ok()
-                .filter(|&port| port > 0)
-                .ok_or_else(|| usage(&format!("`{value}` is not a port")))
-        };
-        match key.to_ascii_lowercase().as_str() {
-            "user" => _ = self.user.get_or_insert(value.into()),
-            "port" => _ = self.port.get_or_insert(port()?),
-            "stdinnull" => self.no_input = is_on,
-            "sessiontype" if value != "default" => return Err(refused(key, SESSION)),
-            name => {
-                if let Some((_, reason)) = REFUSED_SETTINGS
-                    .iter()
-                    .find(|(names, _)| is_on && names.split(' ').any(|known| known == name))
-                {
-                    return Err(refused(key, reason));
-                }
+    fn short_with_value(&mut self, letter: char, value: &str) -> Result<(), Ending> {
+        match letter {
+            'l' => self.setting("User", value),
+            'p' => self.setting("Port", value),
+            'o' => {
+                let Some((key, value)) = value.trim().split_once(SEPARATORS) else {
+                    return Err(usage("-o takes KEY=VALUE"));
+                };
+                self.setting(key, value.trim_start_matches(SEPARATORS).trim_matches('"'))
             }
+            _ => Ok(()),
+        }
+    }
+
+    fn setting(&mut self, key: &str, value: &str) -> Result<(), Ending> {
+        refused::check_setting(key, value)?;
+
+        match key.to_ascii_lowercase().as_str() {
+            "user" => {
+                self.user.get_or_insert(value.into());
+            }
+            "port" => {
+                let port = parse_ssh_port(value).map_err(|problem| usage(&problem))?;
+                self.port.get_or_insert(port);
+            }
+            "stdinnull" => self.no_input = refused::is_on(value),
+            _ => {}
         }
         Ok(())
     }
+}
 
-    /// `[user@]host` or `ssh://[user@]host[:port]`.
-    fn host(&mut self, word: &str) -> Result<String, Ending> {
-        let uri = word
-            .strip_prefix("ssh://")
-            .map(|rest| rest.strip_suffix('/').unwrap_or(rest));
-        if uri.is_some_and(|uri| uri.contains('/')) {
-            return Err(usage("an ssh:// address cannot have a path"));
-        }
-        let (user, mut host) = uri
-            .unwrap_or(word)
-            .rsplit_once('@')
-            .map_or((None, uri.unwrap_or(word)), |(user, host)| {
-                (Some(user), host)
-            });
-        user.map_or(Ok(()), |user| self.setting("User", user))?;
-        if let Some((name, port)) = host
-            .rsplit_once(':')
-            .filter(|_| uri.is_some() && !host.ends_with(']'))
-        {
-            self.setting("Port", port)?;
-            host = name;
-        }
-        Ok(host.trim_matches(['[', ']']).into())
+impl Mode {
+    /// The words after the host are a remote command's, options and all.
+    fn takes_a_line(self) -> bool {
+        matches!(
+            self,
+            Mode::Run | Mode::Explain | Mode::Each | Mode::Settings
+        )
     }
+}
+
+fn split_attached(word: &str) -> (&str, Option<&str>) {
+    match word.split_once('=') {
+        Some((name, value)) => (name, Some(value)),
+        None => (word, None),
+    }
+}
+
+fn value_of<'a, 'w: 'a>(
+    name: &str,
+    attached: Option<&'a str>,
+    words: &mut Words<'w>,
+) -> Result<&'a str, Ending> {
+    if let Some(value) = attached {
+        return Ok(value);
+    }
+    match words.next() {
+        Some(value) => Ok(value),
+        None => Err(usage(&format!("{name} needs a value"))),
+    }
+}
+
+fn call_id(text: &str) -> Result<CallId, Ending> {
+    text.parse().map_err(Ending::not_started)
+}
+
+fn lines(text: &str) -> Result<Part, Ending> {
+    Part::lines(text).ok_or_else(|| usage("--lines takes 10-20, 10- or 10, counting from 1"))
+}
+
+fn bytes(text: &str) -> Result<Part, Ending> {
+    Part::bytes(text).ok_or_else(|| usage("--bytes takes 0-99 or 100-, counting from 0"))
+}
+
+fn key_and_value(text: &str) -> Result<(String, String), Ending> {
+    let Some((key, value)) = text.split_once('=') else {
+        return Err(usage("--set takes KEY=VALUE"));
+    };
+    Ok((key.into(), value.into()))
 }
 
 fn number<T: FromStr + PartialOrd + Display>(
@@ -319,34 +287,14 @@ fn number<T: FromStr + PartialOrd + Display>(
     text: &str,
     range: RangeInclusive<T>,
 ) -> Result<T, Ending> {
-    let wrong = || {
-        usage(&format!(
+    match text.parse() {
+        Ok(number) if range.contains(&number) => Ok(number),
+        _ => Err(usage(&format!(
             "{name} takes a whole number from {} to {}",
             range.start(),
             range.end()
-        ))
-    };
-    text.parse()
-        .ok()
-        .filter(|number| range.contains(number))
-        .ok_or_else(wrong)
-}
-
-fn is_edit_option(word: &str) -> bool {
-    ["--", "--count", "--json", "--wait", "--detach", "--task"]
-        .contains(&word.split('=').next().unwrap_or(word))
-}
-
-fn refused(option: &str, reason: &str) -> Ending {
-    Refusal::new(option, reason)
-        .hint("corvid-ssh HOST COMMAND, without this option")
-        .into()
-}
-
-pub fn usage(problem: &str) -> Ending {
-    Ending::not_started(format!(
-        "{problem}\nusage: corvid-ssh [ssh options] HOST COMMAND...; corvid-ssh --help lists the rest"
-    ))
+        ))),
+    }
 }
 
 #[cfg(test)]
@@ -387,7 +335,8 @@ mod tests {
             ("-p1 ssh://u@h:2 x", "u|h|1|x"),
             ("ssh://[::1]:2 x", "|::1|2|x"),
             (
-                "-qtti key -o 'User=\"n\"' '-oForwardX11 no' -oPort=7 -o 'BatchMode = yes' h x --json",
+                "-qtti key -o 'User=\"n\"' '-oForwardX11 no' -oPort=7 \
+                 -o 'BatchMode = yes' h x --json",
                 "n|h|7|x --json",
             ),
         ];

@@ -1,16 +1,19 @@
 //! A tool's arguments as a request to the broker.
 
+use std::fmt::Display;
 use std::io::Cursor;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::pages::Shape;
+use super::answer::Shape;
 use crate::client::broker::Input;
-use crate::client::{DEFAULT_PARALLEL, files};
+use crate::client::local_file;
+use crate::client::request::DEFAULT_PARALLEL;
 use crate::core::policy::Class;
 use crate::core::policy::file::Part;
+use crate::core::wire::address::split_user;
 use crate::core::wire::agent::{Ask, Destination, FileAction, OwnTemplate, Patience, Proposed};
 use crate::core::wire::{CallId, Ending};
 
@@ -96,89 +99,97 @@ pub enum Call {
     },
 }
 
+/// What to ask of the broker, and how to show its answer.
+pub struct ToolRequest {
+    pub ask: Ask,
+    pub input: Input,
+    pub shape: Shape,
+}
+
 impl Call {
     pub fn parse(name: &str, arguments: Map<String, Value>) -> Result<Call, Ending> {
         serde_json::from_value(json!({name: arguments})).map_err(wrong_arguments)
     }
 
-    pub fn request(self, patience: Patience) -> Result<(Ask, Input, Shape), Ending> {
-        let text = |text: String| Some(Box::new(Cursor::new(text)) as _);
-        let file = |host, path, action| Ask::File {
-            to: to(host),
-            path,
-            action,
-            patience,
-        };
+    pub fn request(mut self, patience: Patience) -> Result<ToolRequest, Ending> {
+        let shape = self.shape();
+        let mut input = self
+            .take_text()
+            .map(|text| Box::new(Cursor::new(text)) as _);
+        let ask = self.ask(patience, &mut input)?;
+        Ok(ToolRequest { ask, input, shape })
+    }
+
+    fn shape(&self) -> Shape {
+        match self {
+            Call::ListHosts { .. } => Shape::Rows("hosts"),
+            Call::ListFiles { .. } => Shape::Rows("entries"),
+            Call::DescribeHost { .. } | Call::Explain { .. } => Shape::Text,
+            Call::ReadFile { .. }
+            | Call::WriteFile { .. }
+            | Call::EditFile { .. }
+            | Call::PutFile { .. }
+            | Call::GetFile { .. } => Shape::File,
+            Call::Read { .. }
+            | Call::Run { .. }
+            | Call::RunMany { .. }
+            | Call::Result { .. }
+            | Call::Cancel { .. }
+            | Call::NextPage { .. }
+            | Call::Propose { .. } => Shape::Command,
+        }
+    }
+
+    /// The argument that goes to the broker as input.
+    fn take_text(&mut self) -> Option<String> {
+        match self {
+            Call::Run { stdin, .. } => stdin.take(),
+            Call::WriteFile { content, .. } => Some(std::mem::take(content)),
+            _ => None,
+        }
+    }
+
+    /// For a put, `input` becomes the file.
+    fn ask(self, patience: Patience, input: &mut Input) -> Result<Ask, Ending> {
         Ok(match self {
-            Call::ListHosts { tag } => (
-                Ask::List {
-                    host: None,
-                    program: None,
-                    tag,
-                },
-                None,
-                Shape::Rows("hosts"),
-            ),
-            Call::DescribeHost { host, program } => (
-                Ask::List {
-                    host: Some(to(host)),
-                    program,
-                    tag: None,
-                },
-                None,
-                Shape::Text,
-            ),
-            Call::Explain { host, command } => (
-                Ask::Explain {
-                    to: to(host),
-                    line: command,
-                },
-                None,
-                Shape::Text,
-            ),
-            Call::Read { host, command } => (
-                Ask::Run {
-                    to: to(host),
-                    line: command,
-                    only_reads: true,
-                    patience,
-                },
-                None,
-                Shape::Command,
-            ),
-            Call::Run {
-                host,
-                command,
-                stdin,
-            } => (
-                Ask::Run {
-                    to: to(host),
-                    line: command,
-                    only_reads: false,
-                    patience,
-                },
-                stdin.and_then(text),
-                Shape::Command,
-            ),
-            Call::RunMany { targets, command } => (
-                Ask::Each {
-                    targets,
-                    line: command,
-                    parallel: DEFAULT_PARALLEL,
-                    patience,
-                },
-                None,
-                Shape::Command,
-            ),
-            Call::Result { id } => {
-                let patience = Patience {
-                    for_approval: patience.for_running.unwrap_or(0),
-                    peeks: true,
-                    ..patience
-                };
-                (Ask::Result { id, patience }, None, Shape::Command)
+            Call::ListHosts { tag } => Ask::List {
+                host: None,
+                program: None,
+                tag,
+            },
+            Call::DescribeHost { host, program } => Ask::List {
+                host: Some(to(&host)),
+                program,
+                tag: None,
+            },
+            Call::Explain { host, command } => Ask::Explain {
+                to: to(&host),
+                line: command,
+            },
+            // A client may let `read` run unasked, so the broker is told to hold it to that.
+            Call::Read { host, command } => Ask::Run {
+                to: to(&host),
+                line: command,
+                only_reads: true,
+                patience,
+            },
+            Call::Run { host, command, .. } => Ask::Run {
+                to: to(&host),
+                line: command,
+                only_reads: false,
+                patience,
+            },
+            Call::RunMany { targets, command } => Ask::Each {
+                targets,
+                line: command,
+                parallel: DEFAULT_PARALLEL,
+                patience,
+            },
+            Call::Result { id } => result(id, patience),
+            Call::Cancel { id } => Ask::Cancel { id },
+            Call::NextPage { .. } => {
+                return Err(wrong_arguments("a page is not asked of the broker"));
             }
-            Call::Cancel { id } => (Ask::Cancel { id }, None, Shape::Command),
             Call::Propose {
                 host,
                 reason,
@@ -187,78 +198,46 @@ impl Call {
                 toml,
                 settings,
             } => {
-                let template =
-                    Proposed::template(run.as_deref(), class.as_deref(), &toml.unwrap_or_default());
-                let settings = settings.into_iter().flatten().flat_map(|(key, value)| {
-                    texts(&key, value)
-                        .into_iter()
-                        .map(move |text| (key.clone(), text))
-                });
-                (
-                    Ask::Propose {
-                        to: to(host),
-                        proposed: Proposed {
-                            template,
-                            settings: settings.collect(),
-                            reason,
-                        },
-                    },
-                    None,
-                    Shape::Command,
-                )
+                let keys = toml.unwrap_or_default();
+                let proposed = Proposed {
+                    template: Proposed::template(run.as_deref(), class.as_deref(), &keys),
+                    settings: pairs(settings.unwrap_or_default()),
+                    reason,
+                };
+                Ask::Propose {
+                    to: to(&host),
+                    proposed,
+                }
             }
-            Call::NextPage { .. } => {
-                return Err(wrong_arguments("a page is not asked of the broker"));
-            }
-            Call::ListFiles { host, path } => (
-                file(host, path, FileAction::List),
-                None,
-                Shape::Rows("entries"),
-            ),
+
+            Call::ListFiles { host, path } => file(&host, path, FileAction::List, patience),
             Call::ReadFile { host, path, lines } => {
-                let part = lines.map_or(Some(Part::Whole), |range| Part::lines(&range));
-                let part = part.ok_or_else(|| {
-                    wrong_arguments("lines takes 10-20, 10- or 10, counting from 1")
-                })?;
-                (file(host, path, FileAction::Read(part)), None, Shape::File)
+                file(&host, path, FileAction::Read(part(lines)?), patience)
             }
             Call::WriteFile {
                 host,
                 path,
-                content,
                 overwrite,
                 mode,
-            } => (
-                file(
-                    host,
-                    path,
-                    FileAction::Write {
-                        mode,
-                        overwrite: overwrite == Some(true),
-                    },
-                ),
-                text(content),
-                Shape::File,
-            ),
+                ..
+            } => {
+                let overwrite = overwrite == Some(true);
+                file(&host, path, FileAction::Write { mode, overwrite }, patience)
+            }
             Call::EditFile {
                 host,
                 path,
                 find,
                 replace,
                 count,
-            } => (
-                file(
-                    host,
-                    path,
-                    FileAction::Replace {
-                        find,
-                        with: replace,
-                        count: count.unwrap_or(1),
-                    },
-                ),
-                None,
-                Shape::File,
-            ),
+            } => {
+                let action = FileAction::Replace {
+                    find,
+                    with: replace,
+                    count: count.unwrap_or(1),
+                };
+                file(&host, path, action, patience)
+            }
             Call::PutFile {
                 host,
                 local_path,
@@ -266,20 +245,14 @@ impl Call {
                 overwrite,
                 mode,
             } => {
-                let (from, input) = files::source(&local_path)?;
-                (
-                    file(
-                        host,
-                        remote_path,
-                        FileAction::Put {
-                            from,
-                            mode,
-                            overwrite: overwrite == Some(true),
-                        },
-                    ),
-                    input,
-                    Shape::File,
-                )
+                let (from, content) = local_file::source(&local_path)?;
+                *input = Some(Box::new(content));
+                let action = FileAction::Put {
+                    from,
+                    mode,
+                    overwrite: overwrite == Some(true),
+                };
+                file(&host, remote_path, action, patience)
             }
             Call::GetFile {
                 host,
@@ -287,7 +260,7 @@ impl Call {
                 local_path,
                 overwrite,
             } => {
-                let into = files::destination(&local_path, &remote_path)?;
+                let into = local_file::destination(&local_path, &remote_path)?;
                 let action = FileAction::Get {
                     into,
                     overwrite: overwrite == Some(true),
@@ -297,16 +270,7 @@ impl Call {
                     for_running: None,
                     ..patience
                 };
-                (
-                    Ask::File {
-                        to: to(host),
-                        path: remote_path,
-                        action,
-                        patience,
-                    },
-                    None,
-                    Shape::File,
-                )
+                file(&host, remote_path, action, patience)
             }
         })
     }
@@ -317,18 +281,59 @@ pub fn of_template(
     template: &OwnTemplate,
     arguments: &Map<String, Value>,
     patience: Patience,
-) -> Result<Ask, Ending> {
-    let host = arguments
-        .get("host")
-        .and_then(Value::as_str)
-        .ok_or_else(|| wrong_arguments("`host` needs a string"))?;
-    let line = template.form.line(arguments).map_err(wrong_arguments)?;
-    Ok(Ask::Run {
-        to: to(host.into()),
-        line,
+) -> Result<ToolRequest, Ending> {
+    let Some(Value::String(host)) = arguments.get("host") else {
+        return Err(wrong_arguments("`host` needs a string"));
+    };
+
+    let ask = Ask::Run {
+        to: to(host),
+        line: template.form.line(arguments).map_err(wrong_arguments)?,
         only_reads: template.form.class == Class::Read,
         patience,
+    };
+    Ok(ToolRequest {
+        ask,
+        input: None,
+        shape: Shape::Command,
     })
+}
+
+/// It waits as long for an approval as for a call that runs.
+fn result(id: CallId, patience: Patience) -> Ask {
+    let patience = Patience {
+        for_approval: patience.for_running.unwrap_or(0),
+        peeks: true,
+        ..patience
+    };
+    Ask::Result { id, patience }
+}
+
+fn file(host: &str, path: String, action: FileAction, patience: Patience) -> Ask {
+    Ask::File {
+        to: to(host),
+        path,
+        action,
+        patience,
+    }
+}
+
+fn part(lines: Option<String>) -> Result<Part, Ending> {
+    let Some(range) = lines else {
+        return Ok(Part::Whole);
+    };
+    Part::lines(&range)
+        .ok_or_else(|| wrong_arguments("lines takes 10-20, 10- or 10, counting from 1"))
+}
+
+fn pairs(settings: Map<String, Value>) -> Vec<(String, String)> {
+    let mut pairs = Vec::new();
+    for (key, value) in settings {
+        for text in texts(&key, value) {
+            pairs.push((key.clone(), text));
+        }
+    }
+    pairs
 }
 
 /// A setting's value as `--set` would give it. A list is that many roots, or one set of tags.
@@ -344,21 +349,16 @@ fn texts(key: &str, value: Value) -> Vec<String> {
     }
 }
 
-fn to(host: String) -> Destination {
-    match host.rsplit_once('@') {
-        Some((user, host)) => Destination {
-            host: host.into(),
-            user: Some(user.into()),
-            port: None,
-        },
-        None => Destination {
-            host,
-            ..Destination::default()
-        },
+fn to(host: &str) -> Destination {
+    let (user, host) = split_user(host);
+    Destination {
+        host: host.into(),
+        user: user.map(String::from),
+        port: None,
     }
 }
 
-fn wrong_arguments(problem: impl std::fmt::Display) -> Ending {
+fn wrong_arguments(problem: impl Display) -> Ending {
     Ending::not_started(format!(
         "the arguments do not fit the tool's schema: {problem}"
     ))

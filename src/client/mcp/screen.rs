@@ -22,25 +22,20 @@ pub async fn carry(
     server: DuplexStream,
 ) -> Result<(), Ending> {
     let (answers, mut requests) = tokio::io::split(server);
-    let to = Mutex::new(to);
+    let client = Mutex::new(to);
 
     let inward = async {
-        let result = pass_requests(from, &mut requests, &to).await;
+        let passed = pass_requests(from, &mut requests, &client).await;
         let _ = requests.shutdown().await;
-        result?;
+        passed?;
+        // Answers may still be on their way.
         std::future::pending().await
     };
-    let outward = async {
-        let mut answers = BufReader::new(answers);
-        let mut line = Vec::new();
-        while answers.read_until(b'\n', &mut line).await? > 0 {
-            send(&to, &std::mem::take(&mut line)).await?;
-        }
-        Ok(())
-    };
 
-    let result: io::Result<()> =
-        tokio::select! { result = inward => result, result = outward => result };
+    let result = tokio::select! {
+        result = inward => result,
+        result = pass_answers(answers, &client) => result,
+    };
     result.map_err(Ending::not_started)
 }
 
@@ -52,19 +47,15 @@ async fn pass_requests(
     let mut from = BufReader::with_capacity(1 << 16, from);
     loop {
         let mut line = Vec::new();
-        if (&mut from)
-            .take(MAX_MESSAGE as u64 + 1)
-            .read_until(b'\n', &mut line)
-            .await?
-            == 0
-        {
+        let mut bounded = (&mut from).take(MAX_MESSAGE as u64 + 1);
+        if bounded.read_until(b'\n', &mut line).await? == 0 {
             return Ok(());
         }
         if line.len() > MAX_MESSAGE {
-            let reason = format!(
-                "a message is over the limit of {MAX_MESSAGE} bytes: send large content with put_file"
-            );
-            return Err(io::Error::other(reason));
+            return Err(io::Error::other(format!(
+                "a message is over the limit of {MAX_MESSAGE} bytes: send large content with \
+                 put_file"
+            )));
         }
 
         let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line);
@@ -76,18 +67,32 @@ async fn pass_requests(
     }
 }
 
-/// It has the request's id if only the rest is wrong, as with half of a surrogate pair in a string.
+async fn pass_answers(
+    server: impl AsyncRead + Unpin,
+    client: &Mutex<impl AsyncWrite + Unpin>,
+) -> io::Result<()> {
+    let mut server = BufReader::new(server);
+    loop {
+        let mut line = Vec::new();
+        if server.read_until(b'\n', &mut line).await? == 0 {
+            return Ok(());
+        }
+        send(client, &line).await?;
+    }
+}
+
+/// It has the request's id if only the rest is wrong, as with half a surrogate pair in a string.
 fn parse_error(line: &[u8], error: &serde_json::Error) -> String {
     #[derive(Deserialize)]
     struct Request {
         id: Value,
     }
+
     let id = serde_json::from_slice::<Request>(line).map_or(Value::Null, |request| request.id);
     let message = format!("this is not valid JSON, so nothing was done: {error}");
-    format!(
-        "{}\n",
-        json!({"jsonrpc": "2.0", "id": id, "error": {"code": PARSE_ERROR, "message": message}})
-    )
+    let error = json!({"code": PARSE_ERROR, "message": message});
+    let reply = json!({"jsonrpc": "2.0", "id": id, "error": error});
+    format!("{reply}\n")
 }
 
 async fn send(to: &Mutex<impl AsyncWrite + Unpin>, line: &[u8]) -> io::Result<()> {

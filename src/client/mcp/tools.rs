@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
+use super::fixed::{Effect, TOOLS, Tool};
 use crate::client::broker;
 use crate::core::policy::Class;
 use crate::core::wire::Ending;
@@ -11,209 +12,116 @@ use crate::core::wire::agent::{Ask, OwnTemplate};
 use crate::core::wire::audit::hash;
 
 /// Cursor warns past 80 tools of all its servers together. The rest can still be run as lines.
-pub const MAX_LISTED: usize = 60;
-/// Claude Code and Codex put `mcp__corvid-ssh__` before a name, and their models take 64 characters. Cursor takes 60,
-/// with the server's name.
+const MAX_LISTED: usize = 60;
+/// Claude Code and Codex put `mcp__corvid-ssh__` before a name, and their models take 64
+/// characters. Cursor takes 60, with the server's name.
 const MAX_NAME: usize = 64 - "mcp__corvid-ssh__".len();
 /// A longer list of hosts is left to `list_hosts`.
 const MAX_CHOICES: usize = 30;
 
-/// What a tool can do, from which its annotations follow.
-#[derive(Clone, Copy, PartialEq)]
-enum Effect {
-    /// It asks only the broker.
-    Looks,
-    /// It leaves a request for the operator, and no more.
-    Asks,
-    Reads,
-    Changes,
+/// The roles' own templates, by the names of their tools.
+pub type OfRoles = BTreeMap<String, OwnTemplate>;
+
+struct Field<'a> {
+    name: &'a str,
+    schema: Value,
+    is_optional: bool,
 }
 
-/// Name, effect, arguments and description. An argument is `name`, `name?` if it is optional, and `:type` if no string.
-const FIXED: &[(&str, Effect, &str, &str)] = &[
-    (
-        "list_hosts",
-        Effect::Looks,
-        "tag?",
-        "List the servers that you may use.",
-    ),
-    (
-        "describe_host",
-        Effect::Looks,
-        "host program?",
-        "Show the commands, folders and syntax that a host allows, or one program's options.",
-    ),
-    (
-        "explain",
-        Effect::Looks,
-        "host command",
-        "Say whether a line would run, need approval or be refused. Runs nothing.",
-    ),
-    (
-        "read",
-        Effect::Reads,
-        "host command",
-        "Run a read-only shell line on a host. Pipes, &&, ||, ; and globs work; variables, $(...), loops and >FILE do not.",
-    ),
-    (
-        "run",
-        Effect::Changes,
-        "host command stdin?",
-        "Run any allowed shell line on a host. A change may wait for the operator: then pass its id to result.",
-    ),
-    (
-        "run_many",
-        Effect::Changes,
-        "targets command",
-        "Run a line on several hosts. targets is a,b or tag:web or all.",
-    ),
-    (
-        "result",
-        Effect::Reads,
-        "id",
-        "Wait a while for a call that was waiting or running, and get its result.",
-    ),
-    (
-        "cancel",
-        Effect::Changes,
-        "id",
-        "Stop a call that is waiting or running.",
-    ),
-    (
-        "next_page",
-        Effect::Looks,
-        "cursor",
-        "Get more of a long result, by its next_cursor. Runs nothing again.",
-    ),
-    (
-        "propose",
-        Effect::Asks,
-        "host reason run? class? toml? settings?:object",
-        "Ask the operator to allow what was refused. run is a template, such as `nginx -t` or `pg_isready -p {int}`; class is \
-         read, write or admin; toml has its further keys. settings may hold packs, a root (read, write), or address, port, user, \
-         role, label, tags, safety. Pass the id to result later.",
-    ),
-    (
-        "list_files",
-        Effect::Reads,
-        "host path",
-        "List a remote folder.",
-    ),
-    (
-        "read_file",
-        Effect::Reads,
-        "host path lines?",
-        "Read a remote text file. lines is a range, such as 100-200 or 100-.",
-    ),
-    (
-        "write_file",
-        Effect::Changes,
-        "host path content overwrite?:boolean mode?",
-        "Write a remote text file. mode is octal, such as 640.",
-    ),
-    (
-        "edit_file",
-        Effect::Changes,
-        "host path find replace count?:integer",
-        "Replace literal text in a remote file. It must stand there exactly count times (default 1).",
-    ),
-    (
-        "put_file",
-        Effect::Changes,
-        "host local_path remote_path overwrite?:boolean mode?",
-        "Upload a local file.",
-    ),
-    (
-        "get_file",
-        Effect::Changes,
-        "host remote_path local_path overwrite?:boolean",
-        "Download a file to a local path.",
-    ),
-];
+pub fn list(of_roles: &OfRoles) -> Value {
+    let own = of_roles
+        .iter()
+        .map(|(name, template)| describe_template(name, template));
+    fixed().chain(own).take(MAX_LISTED).collect()
+}
 
 pub fn is_fixed(name: &str) -> bool {
-    FIXED.iter().any(|(known, ..)| *known == name)
+    TOOLS.iter().any(|tool| tool.name == name)
 }
 
-pub fn fixed() -> impl Iterator<Item = Value> {
-    FIXED.iter().map(|&(name, effect, arguments, about)| {
-        let fields = arguments.split(' ').map(|argument| {
-            let (name, kind) = argument.split_once(':').unwrap_or((argument, "string"));
-            (
-                name.trim_end_matches('?'),
-                json!({"type": kind}),
-                name.ends_with('?'),
-            )
-        });
-        tool(name, about, effect, fields)
-    })
+pub fn of_roles() -> Result<OfRoles, Ending> {
+    let [stdout, _] = broker::look(Ask::Templates)?.streams;
+    let templates: Vec<OwnTemplate> =
+        serde_json::from_slice(&stdout).map_err(Ending::not_started)?;
+
+    let named = templates
+        .into_iter()
+        .map(|template| (name_of(&template.role, &template.form.name), template));
+    Ok(named.collect())
 }
 
-/// The roles' own templates, by the names of their tools.
-pub fn of_roles() -> Result<BTreeMap<String, OwnTemplate>, Ending> {
-    let listed =
-        serde_json::from_slice::<Vec<OwnTemplate>>(&broker::look(Ask::Templates)?.streams[0]);
-    let listed = listed.map_err(Ending::not_started)?.into_iter();
-    Ok(listed
-        .map(|template| (name_of(&template.role, &template.form.name), template))
-        .collect())
-}
-
-/// `ROLE__TEMPLATE`. Where that could be another's name, or is no valid one, it ends in a hash of both.
+/// `ROLE__TEMPLATE`. Where that could be another's name, or is not valid, it ends in a hash of
+/// both.
 fn name_of(role: &str, template: &str) -> String {
     let name = format!("{role}__{template}");
     if name.len() <= MAX_NAME && !role.contains('.') && name.find("__") == name.rfind("__") {
         return name;
     }
+
     let start: String = name.replace('.', "-").chars().take(MAX_NAME - 10).collect();
-    format!(
-        "{start}__{}",
-        &hash(format!("{role}/{template}").as_bytes())[..8]
-    )
+    let digest = hash(format!("{role}/{template}").as_bytes());
+    format!("{start}__{}", &digest[..8])
 }
 
-pub fn describe(name: &str, OwnTemplate { role, hosts, form }: &OwnTemplate) -> Value {
-    let about = form
-        .about
-        .as_ref()
-        .map(|about| format!("{about}: "))
-        .unwrap_or_default();
-    let about = format!(
-        "{about}`{}` ({}), on a host with the role {role}.",
+fn fixed() -> impl Iterator<Item = Value> {
+    TOOLS.iter().map(describe_fixed)
+}
+
+fn describe_fixed(tool: &Tool) -> Value {
+    let fields = tool.arguments.iter().map(|argument| Field {
+        name: argument.name,
+        schema: json!({"type": argument.kind}),
+        is_optional: argument.is_optional,
+    });
+    describe(tool.name, tool.about, tool.effect, fields.collect())
+}
+
+fn describe_template(name: &str, template: &OwnTemplate) -> Value {
+    let OwnTemplate { role, hosts, form } = template;
+
+    let mut about = format!(
+        "`{}` ({}), on a host with the role {role}.",
         form.run, form.class
     );
-    let host = if hosts.len() > MAX_CHOICES {
-        json!({"type": "string"})
-    } else {
-        json!({"type": "string", "enum": hosts})
-    };
-    let fields = form
-        .fields()
-        .map(|(name, schema, optional)| (name, schema.clone(), optional));
+    if let Some(purpose) = &form.about {
+        about = format!("{purpose}: {about}");
+    }
+
+    let mut host = json!({"type": "string"});
+    if hosts.len() <= MAX_CHOICES {
+        host["enum"] = json!(hosts);
+    }
+    let mut fields = vec![Field {
+        name: "host",
+        schema: host,
+        is_optional: false,
+    }];
+    for (name, schema, is_optional) in form.fields() {
+        fields.push(Field {
+            name,
+            schema: schema.clone(),
+            is_optional,
+        });
+    }
+
     let effect = if form.class == Class::Read {
         Effect::Reads
     } else {
         Effect::Changes
     };
-    tool(
-        name,
-        &about,
-        effect,
-        [("host", host, false)].into_iter().chain(fields),
-    )
+    describe(name, &about, effect, fields)
 }
 
-fn tool<'a>(
-    name: &str,
-    about: &str,
-    effect: Effect,
-    fields: impl Iterator<Item = (&'a str, Value, bool)>,
-) -> Value {
-    let (mut properties, mut required) = (Map::new(), Vec::new());
-    for (name, schema, optional) in fields {
-        properties.insert(name.into(), schema);
-        required.extend((!optional).then_some(name));
+fn describe(name: &str, about: &str, effect: Effect, fields: Vec<Field>) -> Value {
+    let mut properties = Map::new();
+    let mut required = Vec::new();
+    for field in fields {
+        properties.insert(field.name.into(), field.schema);
+        if !field.is_optional {
+            required.push(field.name);
+        }
     }
+
     let changes = effect == Effect::Changes;
     json!({
         "name": name,

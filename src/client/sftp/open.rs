@@ -1,19 +1,25 @@
-//! What an SFTP handle stands for. A file moves whole, so between `open` and `close` it is a local copy.
+//! What an SFTP handle stands for. A file moves whole, so between `open` and `close` it is a local
+//! copy.
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io;
 use std::os::unix::fs::FileExt;
+use std::{env, io};
 
-use russh_sftp::protocol::{self, FileAttributes, StatusCode};
+use russh_sftp::protocol::{self, FileAttributes};
 
-use super::{Failed, MAX_PACKET};
+use super::failed::Failed;
+use super::packets::MAX_PACKET;
 use crate::core::line::Refusal;
-use crate::os;
+use crate::os::{self, Draft};
+
+/// What one reply carries, with room left for its header.
+const MAX_READ: usize = MAX_PACKET - 1024;
+const MAX_NAMES: usize = 200;
 
 pub enum Open {
     Folder(VecDeque<protocol::File>),
-    Download(String, File),
+    Download { path: String, content: File },
     Upload(Upload),
 }
 
@@ -23,18 +29,26 @@ pub struct Upload {
     pub limit: u64,
     pub mode: Option<u32>,
     pub modified: Option<u32>,
-    /// The client has said that nothing of an old file is to stay. Otherwise only a new file may be made.
-    pub overwrite: bool,
-    pub is_exclusive: bool,
+    pub old_file: OldFile,
     /// How much has been written from the start, with no gap.
     pub covered: u64,
     /// A write failed, so the content has a hole.
     pub is_spoilt: bool,
 }
 
+/// What the client has said of a file that has the name already.
+#[derive(Clone, Copy, PartialEq)]
+pub enum OldFile {
+    /// Nothing yet. It may mean to change a part of it, so only a new file may be made.
+    Unspecified,
+    /// Nothing of it is to stay.
+    Replaced,
+    MustNotExist,
+}
+
 /// A file with no name.
 pub fn scratch() -> io::Result<File> {
-    let draft = os::Draft::create(&std::env::temp_dir())?;
+    let draft = Draft::create(&env::temp_dir())?;
     File::options()
         .read(true)
         .write(true)
@@ -43,70 +57,84 @@ pub fn scratch() -> io::Result<File> {
 
 impl Open {
     pub fn read(&self, offset: u64, length: u32) -> Result<Vec<u8>, Failed> {
-        let Open::Download(_, content) = self else {
-            return Err(wrong_handle());
+        let Open::Download { content, .. } = self else {
+            return Err(Failed::wrong_handle());
         };
-        let mut data = vec![0; (length as usize).min(MAX_PACKET - 1024)];
-        let count = content.read_at(&mut data, offset)?;
-        data.truncate(count);
-        if count == 0 { Err(end()) } else { Ok(data) }
-    }
 
-    pub fn write(&mut self, offset: u64, data: &[u8]) -> Result<(), Failed> {
-        let Open::Upload(upload) = self else {
-            return Err(wrong_handle());
-        };
-        let written = upload.check_size(offset.saturating_add(data.len() as u64));
-        let written = written.and_then(|()| Ok(upload.content.write_all_at(data, offset)?));
-        if written.is_ok() && offset <= upload.covered {
-            upload.covered = upload.covered.max(offset + data.len() as u64);
+        let mut data = vec![0; MAX_READ.min(length as usize)];
+        let count = content.read_at(&mut data, offset)?;
+        if count == 0 {
+            return Err(Failed::end_of_file());
         }
-        written.inspect_err(|_| upload.is_spoilt = true)
+        data.truncate(count);
+        Ok(data)
     }
 
     pub fn next_names(&mut self) -> Result<Vec<protocol::File>, Failed> {
+        let Open::Folder(names) = self else {
+            return Err(Failed::wrong_handle());
+        };
+
+        if names.is_empty() {
+            return Err(Failed::end_of_file());
+        }
+        let count = names.len().min(MAX_NAMES);
+        Ok(names.drain(..count).collect())
+    }
+
+    pub fn upload(&mut self) -> Result<&mut Upload, Failed> {
         match self {
-            Open::Folder(names) if names.is_empty() => Err(end()),
-            Open::Folder(names) => Ok(names.drain(..names.len().min(200)).collect()),
-            _ => Err(wrong_handle()),
+            Open::Upload(upload) => Ok(upload),
+            _ => Err(Failed::wrong_handle()),
         }
     }
 }
 
 impl Upload {
-    /// scp does not truncate as it opens. It writes the whole file and then sets its size.
-    pub fn set(&mut self, attrs: &FileAttributes) -> Result<(), Failed> {
-        if let Some(size) = attrs.size {
-            self.check_size(size)?;
-            self.overwrite |= !self.is_exclusive && size <= self.covered;
-            self.content.set_len(size)?;
+    pub fn write(&mut self, offset: u64, data: &[u8]) -> Result<(), Failed> {
+        let written = self.write_within_limit(offset, data);
+        if written.is_err() {
+            self.is_spoilt = true;
         }
-        self.mode = attrs.permissions.map(|mode| mode & 0o7777).or(self.mode);
-        self.modified = attrs.mtime.or(self.modified);
+        written
+    }
+
+    fn write_within_limit(&mut self, offset: u64, data: &[u8]) -> Result<(), Failed> {
+        let end = offset.saturating_add(data.len() as u64);
+        self.check_size(end)?;
+        self.content.write_all_at(data, offset)?;
+
+        if offset <= self.covered {
+            self.covered = self.covered.max(end);
+        }
         Ok(())
     }
 
-    fn check_size(&self, size: u64) -> Result<(), Failed> {
-        let too_large = || {
-            Refusal::new(
-                &self.path,
-                format!("it is over the limit of {} bytes", self.limit),
-            )
-            .hint("an operator can raise the profile's max_upload")
-            .into()
-        };
-        if size > self.limit {
-            Err(too_large())
-        } else {
-            Ok(())
+    pub fn set(&mut self, attrs: &FileAttributes) -> Result<(), Failed> {
+        if let Some(size) = attrs.size {
+            self.check_size(size)?;
+            // scp does not truncate as it opens. It writes the whole file and then sets its size.
+            if self.old_file == OldFile::Unspecified && size <= self.covered {
+                self.old_file = OldFile::Replaced;
+            }
+            self.content.set_len(size)?;
         }
+
+        if let Some(mode) = attrs.permissions {
+            self.mode = Some(mode & 0o7777);
+        }
+        if let Some(seconds) = attrs.mtime {
+            self.modified = Some(seconds);
+        }
+        Ok(())
     }
-}
 
-fn end() -> Failed {
-    Failed::new(StatusCode::Eof, "End of file")
-}
-
-pub fn wrong_handle() -> Failed {
-    Failed::new(StatusCode::Failure, "the handle is not open for that")
+    fn check_size(&self, size: u64) -> Result<(), Refusal> {
+        if size > self.limit {
+            let reason = format!("it is over the limit of {} bytes", self.limit);
+            let refusal = Refusal::new(&self.path, reason);
+            return Err(refusal.hint("an operator can raise the profile's max_upload"));
+        }
+        Ok(())
+    }
 }
