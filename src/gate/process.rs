@@ -18,7 +18,7 @@ use crate::core::line::Sink;
 use crate::core::policy::{Class, Confine, Limits, Run, Step, system_folders};
 use crate::core::secrets::REDACTED;
 use crate::core::wire::{Ending, Outcome};
-use crate::os::{self, Child, Filter, Launch, Privilege, Watched};
+use crate::os::{self, Child, Launch, Privilege, Seccomp, Watched};
 
 /// How often a read's memory, processes and temporary files are added up.
 const SAMPLE_EVERY: Duration = Duration::from_millis(100);
@@ -58,7 +58,7 @@ impl<'a> Process<'a> {
         } else {
             0
         };
-        let filter = (run.template.confine != Confine::None).then(|| Filter {
+        let filter = (run.template.confine != Confine::None).then(|| Seccomp {
             reads: watched(&prepared, ruleset.is_some()),
             free_forks: !is_read || run.needs.starts_programs(),
             writer: !is_read,

@@ -8,7 +8,7 @@ use std::path::Path;
 
 use crate::core::policy::Role;
 use crate::gate::program;
-use crate::os::{self, Access, Account, Filter, Launch, Privilege, Ruleset, Watched};
+use crate::os::{self, Access, Account, Launch, Privilege, Ruleset, Seccomp, Watched};
 
 const UNGATED: &str =
     "or use the host with no gate, and so no sandbox: corvid-admin host set HOST --plain";
@@ -51,7 +51,7 @@ fn start_confined(landlock_abi: u8, account: &Account) -> io::Result<()> {
         privilege: Privilege::ReadFiles,
         limits: &[],
         ruleset,
-        filter: Some(Filter {
+        filter: Some(Seccomp {
             reads: Watched::None,
             free_forks: false,
             writer: false,

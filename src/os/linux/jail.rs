@@ -4,8 +4,8 @@ use std::io;
 
 use libc::*;
 
-use super::checked;
-use super::filter::allowing_only;
+use super::seccomp::bpf::{self, ALLOW, errno};
+use crate::os::portable::result::checked;
 
 /// With these, a process can open nothing, start nothing, and reach no other process.
 const COMPUTING: &[c_long] = &[
@@ -28,7 +28,9 @@ const COMPUTING: &[c_long] = &[
 
 /// It holds for the calling thread, so the process must have no other. It cannot be undone.
 pub fn only_compute() -> io::Result<()> {
-    let mut code = allowing_only(COMPUTING);
+    let numbers: Vec<_> = COMPUTING.iter().map(|&number| number as u32).collect();
+    let mut code = bpf::load_native_number();
+    code.extend(bpf::if_loaded_in(&numbers, ALLOW, errno(EPERM)));
     let program = sock_fprog {
         len: code.len() as u16,
         filter: code.as_mut_ptr(),

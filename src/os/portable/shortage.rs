@@ -1,13 +1,18 @@
 //! Remembering that this thread ran out of descriptors.
 //!
-//! Many lookups take a failure to mean that the file is not there, which is right for every cause but this one. Each
-//! call has a thread of its own, and asks here before it trusts what it found.
+//! Many lookups take a failure to mean that the file is not there, which is right for every cause
+//! but this one. Each call has a thread of its own, and asks here before it trusts what it found.
 
 use std::cell::Cell;
-use std::io;
+use std::path::Path;
+use std::{fs, io};
 
 thread_local! {
     static MET: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn read_dir(folder: impl AsRef<Path>) -> io::Result<fs::ReadDir> {
+    noting(fs::read_dir(folder))
 }
 
 /// Passes a result through, and notes if a shortage caused its failure.

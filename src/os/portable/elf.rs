@@ -1,5 +1,6 @@
 //! What the header of a 64-bit, little-endian program says that it needs.
 
+use std::ffi::CStr;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
@@ -30,23 +31,23 @@ pub fn read(file: &File) -> Option<Elf> {
     for index in 0..entries {
         let entry = table.checked_add(u64::from(index) * u64::from(entry_size))?;
         if u32::from_le_bytes(field(file, entry)?) == PT_INTERP {
-            let mut name = [0; 512];
-            file.read_at(&mut name, u64::from_le_bytes(field(file, entry + 8)?))
-                .ok()?;
-            let name = std::ffi::CStr::from_bytes_until_nul(&name)
-                .ok()?
-                .to_str()
-                .ok()?;
-            return Some(Elf {
-                machine,
-                loader: Some(name.into()),
-            });
+            let offset = u64::from_le_bytes(field(file, entry + 8)?);
+            let loader = Some(string_at(file, offset)?);
+            return Some(Elf { machine, loader });
         }
     }
     Some(Elf {
         machine,
         loader: None,
     })
+}
+
+fn string_at(file: &File, offset: u64) -> Option<String> {
+    let mut bytes = [0; 512];
+    file.read_at(&mut bytes, offset).ok()?;
+
+    let string = CStr::from_bytes_until_nul(&bytes).ok()?;
+    Some(string.to_str().ok()?.into())
 }
 
 fn field<const N: usize>(file: &File, offset: u64) -> Option<[u8; N]> {

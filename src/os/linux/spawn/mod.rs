@@ -1,0 +1,6 @@
+//! Starting a confined command without copying the gate's memory.
+
+pub mod child;
+mod confine;
+pub mod launch;
+mod start;
