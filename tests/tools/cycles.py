@@ -11,7 +11,9 @@ from pathlib import Path
 Module = tuple[str, ...]
 
 SOURCE = Path(__file__).resolve().parents[2] / "src"
-NOT_CODE = re.compile(r"""//[^\n]*|r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.S)
+NOT_CODE = re.compile(
+    r"""//[^\n]*|r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL
+)
 USE = re.compile(r"(pub(?:\([^)]*\))? )?\buse ([^;<]+);")
 PATH = re.compile(r"\b(?:crate|super|self)(?:::\w+)+")
 
@@ -77,7 +79,7 @@ def read_imports() -> dict[Module, set[Module]]:
 def circle_from(start: Module, imports: dict[Module, set[Module]]) -> list[Module]:
     """The shortest, or none."""
     routes = [[start]]
-    seen = set()
+    seen: set[Module] = set()
     for route in routes:
         for following in sorted(imports[route[-1]]):
             if following == start:
@@ -90,7 +92,11 @@ def circle_from(start: Module, imports: dict[Module, set[Module]]) -> list[Modul
 
 def main() -> int:
     imports = read_imports()
-    circles = {frozenset(circle): circle for start in sorted(imports) if (circle := circle_from(start, imports))}
+    circles: dict[frozenset[Module], list[Module]] = {}
+    for start in sorted(imports):
+        if circle := circle_from(start, imports):
+            circles[frozenset(circle)] = circle
+
     for circle in circles.values():
         print(" -> ".join("/".join(module) for module in [*circle, circle[0]]))
     return 1 if circles else 0
