@@ -386,6 +386,30 @@ fn sudo_runs_through_one_fixed_line_and_only_its_own_commands_are_root() {
 }
 
 #[test]
+fn the_root_stage_verifies_a_signature_before_it_parses_the_line() {
+    lab(|| {
+        trust_signer();
+        let mut stage = Link::open(ssh_command("stolen").arg(format!("{OPEN} 2 root")));
+        let signed = stage.signed("sudo touch '/srv/data/a", Class::Admin, "x");
+
+        let unsigned = Call {
+            id: CallId::random(),
+            signature: None,
+            ..signed.clone()
+        };
+        stage.refuses(&unsigned, "x", "this call is not signed");
+
+        let altered = Call {
+            id: CallId::random(),
+            ..signed.clone()
+        };
+        stage.refuses(&altered, "x", "not a known signer's");
+
+        stage.refuses(&signed, "x", "this quote is never closed");
+    });
+}
+
+#[test]
 fn the_root_stage_trusts_nothing_from_the_account() {
     lab(|| {
         trust_signer();

@@ -54,7 +54,7 @@ pub trait Backend<'a> {
         path: &Path,
     ) -> Result<bool, Ending>;
 
-    async fn find_program(&self, name: &str) -> Result<Option<PathBuf>, Ending>;
+    async fn find_program(&self, step: &Step, name: &str) -> Result<Option<PathBuf>, Ending>;
 
     /// Runs a pipeline, which has a stage for each command, and gives the last one's status.
     ///

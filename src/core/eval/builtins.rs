@@ -8,7 +8,7 @@ use super::backend::{Backend, Printed};
 use super::echo::echo;
 use super::state::State;
 use crate::core::line::{Refusal, Word};
-use crate::core::policy::server::{Found, Server};
+use crate::core::policy::server::Server;
 use crate::core::policy::{Arg, Builtin, Spared, Step, Test, extend_lexically, in_home};
 use crate::core::wire::Ending;
 
@@ -114,11 +114,9 @@ impl<'a, B: Backend<'a>> Builtins<'a, '_, B> {
                     .await?
             }
             Test::Compare(left, operator, right) => {
-                match compare(
-                    &self.state.text_of(left),
-                    operator,
-                    &self.state.text_of(right),
-                ) {
+                let left = self.state.text_of(left);
+                let right = self.state.text_of(right);
+                match compare(&left, operator, &right) {
                     Ok(holds) => holds,
                     Err(NotANumber(word)) => {
                         let message = format!("test: {word}: integer expression expected");
@@ -136,7 +134,7 @@ impl<'a, B: Backend<'a>> Builtins<'a, '_, B> {
         for name in names {
             if knows_builtins && Builtin::is_name(name) && name != "which" {
                 lines.push(line_of(Path::new(name)));
-            } else if let Some(path) = self.backend.find_program(name).await? {
+            } else if let Some(path) = self.backend.find_program(self.step, name).await? {
                 lines.push(line_of(&path));
             }
         }
@@ -163,16 +161,18 @@ impl<'a, B: Backend<'a>> Builtins<'a, '_, B> {
             .iter()
             .map(|path| self.state.folder.as_ref().join(path))
             .collect();
-        let found: Vec<Found> = server.find(&full).await;
-        for (path, found) in paths.iter().zip(&found) {
+
+        for (path, mut found) in paths.iter().zip(server.find(&full).await) {
+            // `.` has no last name. It must not be judged by the name that the backend has for the
+            // current folder, which may be a link that the role can look at.
+            if Path::new(path).file_name().is_none() {
+                found.link.clone_from(&found.real);
+            }
+
+            let typed = path.to_string_lossy();
+            let spared = Spared::NOTHING;
             match bounds
-                .check(
-                    &server,
-                    &path.to_string_lossy(),
-                    path_use,
-                    &Spared::NOTHING,
-                    found,
-                )
+                .check(&server, &typed, path_use, &spared, &found)
                 .await
             {
                 Ok(_) => {}

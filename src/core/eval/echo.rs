@@ -37,7 +37,10 @@ pub(super) fn echo(words: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn is_option(word: &[u8]) -> bool {
-    matches!(word, [b'-', letters @ ..] if !letters.is_empty() && letters.iter().all(|letter| b"neE".contains(letter)))
+    let Some(letters) = word.strip_prefix(b"-") else {
+        return false;
+    };
+    !letters.is_empty() && letters.iter().all(|letter| b"neE".contains(letter))
 }
 
 /// Prints what a backslash and `code` stand for, and gives what is left of `after`.

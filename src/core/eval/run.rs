@@ -155,7 +155,8 @@ impl<'a, B: Backend<'a>> Evaluator<'a, '_, B> {
 }
 
 impl Evaluated {
-    /// A line that stopped after some of its programs had run must not pass for one that ran nothing.
+    /// A line that stopped after some of its programs had run must not pass for one that ran
+    /// nothing.
     pub fn into_ending(self) -> Ending {
         let mut ending = match self.started {
             Some(class) => self.ending.after_commands(class > Class::Read),
