@@ -351,7 +351,7 @@ fn masking() {
             .chunks(corvid::core::wire::CHUNK)
             .cycle()
             .take(8000);
-        let bytes: usize = pieces.map(|piece| stream.push(piece, false).len()).sum();
+        let bytes: usize = pieces.map(|piece| stream.push(piece).len()).sum();
         println!(
             "| masking {name}, 100 saved secrets | | {:.0} MB/s | |",
             bytes as f64 / 1e6 / began.elapsed().as_secs_f64()

@@ -10,7 +10,8 @@ use super::error::Error;
 use super::terminal::say;
 use crate::core::line::{quote_all, visible};
 use crate::core::policy::check::check;
-use crate::core::policy::{Role, Source, judge};
+use crate::core::policy::{Role, Source, judge, role_schema};
+use crate::local::config_file;
 use crate::local::home::{Home, read_file};
 
 pub fn run(home: &Home, command: PolicyCommand) -> Result<(), Error> {
@@ -23,10 +24,10 @@ pub fn run(home: &Home, command: PolicyCommand) -> Result<(), Error> {
         PolicyCommand::Suggest { host } => suggest(home, host.as_deref()),
         PolicyCommand::Schema {
             file: SchemaOf::Config,
-        } => say(include_str!("../../policy/schema/corvid.schema.json").trim_end()),
+        } => say(format!("{:#}", config_file::schema())),
         PolicyCommand::Schema {
             file: SchemaOf::Role,
-        } => say(format!("{:#}", crate::core::policy::role_schema())),
+        } => say(format!("{:#}", role_schema())),
     }
 }
 

@@ -1,41 +1,39 @@
-//! Starting the broker, and its sockets.
+//! The broker's life: unlock, listen, stop.
 
-use std::collections::HashMap;
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::net::UnixStream as BlockingStream;
 use std::process::ExitCode;
-use std::rc::Rc;
 use std::time::Duration;
 
 use clap::Parser;
+use nix::unistd::{dup2_stderr, geteuid, setsid};
 use sd_notify::NotifyState;
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixStream;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::{LocalSet, spawn_local};
+use tokio::time::sleep;
+use zeroize::Zeroizing;
 
-use super::Broker;
-use super::audit::Audit;
-use super::config::Files;
-use super::proposals::Proposals;
-use super::store::Store;
-use super::vault::{self, Contents, Keys, OwnKey};
+use super::create::create;
+use super::owners::Broker;
+use super::sockets::Sockets;
+use super::{agent, operator, unpack};
 use crate::core::wire::operator::Failure;
-use crate::core::wire::session::Kdf;
 use crate::local::home::{Home, variable};
 use crate::local::passphrase::{PASSPHRASE_FILE, first_line, read_passphrase};
-use crate::os::{self, atomic};
+use crate::os;
 
-/// The most connections that one Unix user may hold on one socket, so that none can shut the others out.
-const MAX_CONNECTIONS: usize = 1024;
+const TIDY_EVERY: Duration = Duration::from_secs(10);
 
-/// The key holder of corvid-ssh. `corvid-admin start` runs it in the background; run directly, it stays in the foreground.
+/// The key holder of corvid-ssh. `corvid-admin start` runs it in the background; run directly, it
+/// stays in the foreground.
 #[derive(Parser)]
 #[command(name = "corvid-broker", version)]
 struct Arguments {
-    /// Standard input is a socket to corvid-admin, which sends the passphrase and then opens a session.
+    /// Standard input is a socket to corvid-admin, which sends the passphrase and then opens a
+    /// session.
     #[arg(long, hide = true)]
     from_admin: bool,
     /// Serve only that session.
@@ -44,266 +42,135 @@ struct Arguments {
     /// Make the vault first, with the profile "default" for this account.
     #[arg(long, hide = true, requires = "from_admin")]
     create: Option<String>,
+    /// Open no vault, and be the confined child of `unpack`.
+    #[arg(long, hide = true, exclusive = true)]
+    unpack: bool,
 }
 
 pub fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
+    let arguments = Arguments::parse();
+    if arguments.unpack {
+        return unpack::child::main();
+    }
+
+    match run(&arguments) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(message) => {
-            eprintln!("corvid-broker: {message}");
+        Err(failure) => {
+            eprintln!("corvid-broker: {failure}");
             ExitCode::FAILURE
         }
     }
 }
 
 fn run(arguments: &Arguments) -> Result<(), Failure> {
+    // Before any secret is read: other processes of this account must not see our memory.
     os::forbid_inspection()?;
     os::raise_file_limit()?;
+
     let home = Home::find()?;
-    let admin = arguments
-        .from_admin
-        .then(|| io::stdin().as_fd().try_clone_to_owned())
-        .transpose()?
-        .map(std::os::unix::net::UnixStream::from);
-    let passphrase = match &admin {
-        Some(admin) => first_line(&mut BufReader::new(admin))?,
-        None => match variable("CREDENTIALS_DIRECTORY")
-            .and_then(|folder| File::open(folder.join("passphrase")).ok())
-        {
-            Some(credential) => first_line(&mut BufReader::new(credential))?,
-            None => read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?,
-        },
-    };
-    arguments
-        .create
-        .iter()
-        .try_for_each(|user| create(&home, &passphrase, user))?;
-    let lock = File::open(&home.state).map_err(|error| {
-        format!(
-            "cannot open {} ({error}): run corvid-admin init",
-            home.state.display()
-        )
-    })?;
-    lock.try_lock()
-        .map_err(|_| "another broker is using this vault: see corvid-admin status")?;
-    let broker = Box::leak(Box::new(Broker::open(home, &passphrase)?));
+    let mut admin = None;
+    if arguments.from_admin {
+        admin = Some(BlockingStream::from(
+            io::stdin().as_fd().try_clone_to_owned()?,
+        ));
+    }
+
+    let passphrase = passphrase(admin.as_ref())?;
+    if let Some(user) = &arguments.create {
+        create(&home, &passphrase, user)?;
+    }
+    let _lock = lock(&home)?;
+    let broker = Broker::open(home, &passphrase)?;
     drop(passphrase);
+
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
     let served = LocalSet::new().block_on(&runtime, async {
-        let admin = admin
-            .map(|admin| {
-                admin
-                    .set_nonblocking(true)
-                    .and_then(|()| UnixStream::from_std(admin))
-            })
-            .transpose()?;
         match admin {
-            Some(admin) if arguments.once => Ok(broker
-                .serve_operator(admin, nix::unistd::geteuid().as_raw())
-                .await?),
-            admin => broker.serve(admin).await,
+            Some(admin) if arguments.once => Ok(serve_starter(&broker, admin).await?),
+            admin => serve(&broker, admin).await,
         }
     });
+
     // A name lookup that hangs must not hold up the exit.
     runtime.shutdown_background();
     served
 }
 
-fn create(home: &Home, passphrase: &str, user: &str) -> Result<(), Failure> {
-    if home.vault().exists() {
-        return Err(format!(
-            "{} exists already, and was left as it is",
-            home.vault().display()
-        )
-        .into());
+fn passphrase(admin: Option<&BlockingStream>) -> Result<Zeroizing<String>, Failure> {
+    if let Some(admin) = admin {
+        return Ok(first_line(&mut BufReader::new(admin))?);
     }
-    for (folder, mode) in [
-        (&home.sockets, 0o755),
-        (&home.config.join("roles"), 0o755),
-        (&home.state, 0o700),
-    ] {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(mode)
-            .create(folder)
-            .map_err(|error| format!("cannot make {}: {error}", folder.display()))?;
+    if let Some(folder) = variable("CREDENTIALS_DIRECTORY")
+        && let Ok(credential) = File::open(folder.join("passphrase"))
+    {
+        return Ok(first_line(&mut BufReader::new(credential))?);
     }
-    let user = toml_edit::value(user);
-    let config = format!(
-        "# Hosts and agent profiles. An edit takes effect with `corvid-admin apply`.\n\n[agents.default]\nuser = {user}\nhosts = []\n"
-    );
-    let files = Files {
-        config,
-        roles: [(
-            "inspect".into(),
-            include_str!("../../policy/roles/inspect.toml").into(),
-        )]
-        .into(),
-    };
-    for (path, text) in [
-        (home.config_file(), &files.config),
-        (home.role_file("inspect"), &files.roles["inspect"]),
-    ] {
-        if !path.exists() {
-            atomic::write(&path, text.as_bytes(), 0o644)?;
-        }
-    }
-    let kdf = Kdf::fresh();
-    let keys = Keys::new(kdf.clone(), kdf.master(passphrase)?)?;
-    Ok(vault::save(
-        &home.vault(),
-        &keys,
-        &Contents::new(&keys, files)?,
-    )?)
+    Ok(read_passphrase(PASSPHRASE_FILE, "Passphrase: ")?)
 }
 
-impl Broker {
-    fn open(home: Home, passphrase: &str) -> Result<Broker, Failure> {
-        let (keys, contents) = vault::load(&home.vault(), passphrase)?;
-        let audit = Audit::open(
-            &home.state,
-            OwnKey::open(&keys, &contents.auditor)?,
-            &contents.audit,
-        )
-        .map_err(|error| {
-            format!(
-                "cannot open the audit log in {}: {error}",
-                home.state.display()
-            )
-        })?;
-        Ok(Broker {
-            signer: OwnKey::open(&keys, &contents.signer)?,
-            store: Store::build(&home, keys.into(), contents)?.into(),
-            audit: audit.into(),
-            proposals: Proposals::open(home.state.join("proposals.json"))?,
-            home,
-            pool: Default::default(),
-            jobs: Default::default(),
-            approvals: Default::default(),
-            grants: Default::default(),
-            shown: Default::default(),
-            rates: Default::default(),
-            next_keys: Default::default(),
-            stopping: Default::default(),
-        })
-    }
-
-    async fn serve(&'static self, admin: Option<UnixStream>) -> Result<(), Failure> {
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        );
-        let (mut passed, mut own) = (passed_sockets()?, Vec::new());
-        let mut socket = |path: PathBuf, mode| {
-            passed.remove(&path).map_or_else(
-                || listen(&path, mode).inspect(|_| own.push(path.clone())),
-                Ok,
-            )
-        };
-        // A packaged broker's group is for operators, who must still prove the passphrase.
-        let operators = socket(
-            self.home.operator_socket(),
-            if self.home.is_system { 0o660 } else { 0o600 },
-        )?;
-        let agents = socket(self.home.agent_socket(), 0o666)?;
-        if let Some(path) = passed.keys().next() {
-            return Err(format!(
-                "systemd passed the socket {}, and callers look in {}",
-                path.display(),
-                self.home.sockets.display()
-            )
-            .into());
-        }
-        let own_uid = nix::unistd::geteuid().as_raw();
-        // On a full disk the operator must still be able to get in.
-        let _ = self.record_action(own_uid, "start", None);
-        if let Some(admin) = admin {
-            nix::unistd::setsid()?;
-            nix::unistd::dup2_stderr(File::options().write(true).open("/dev/null")?)?;
-            spawn_local(self.serve_operator(admin, own_uid));
-        }
-        sd_notify::notify(&[NotifyState::Ready])?;
-        let tidy = async {
-            loop {
-                tokio::time::sleep(Duration::from_secs(10)).await;
-                self.jobs.expire();
-                self.pool.close_idle_root_links();
-            }
-        };
-        tokio::select! {
-            _ = accept(agents, |stream, uid| self.serve_agent(stream, uid)) => {}
-            _ = accept(operators, |stream, uid| self.serve_operator(stream, uid)) => {}
-            () = tidy => {}
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-            () = self.stopping.notified() => {}
-        }
-        let _ = sd_notify::notify(&[NotifyState::Stopping]);
-        own.iter().for_each(|path| drop(fs::remove_file(path)));
-        self.jobs.wind_down().await;
-        self.store.borrow_mut().contents.audit = self.audit.borrow().head.clone();
-        Ok(self.store.borrow().save(&self.home)?)
-    }
-}
-
-/// The sockets that systemd listens on for us, by path.
-fn passed_sockets() -> io::Result<HashMap<PathBuf, UnixListener>> {
-    let (mut passed, mut sockets) = (listenfd::ListenFd::from_env(), HashMap::new());
-    for index in 0..passed.len() {
-        let Some(socket) = passed.take_unix_listener(index)? else {
-            continue;
-        };
-        socket.set_nonblocking(true)?;
-        sockets.insert(
-            socket
-                .local_addr()?
-                .as_pathname()
-                .unwrap_or(Path::new(""))
-                .into(),
-            UnixListener::from_std(socket)?,
-        );
-    }
-    Ok(sockets)
-}
-
-/// Who may do what is decided by the peer's user and proof, not by `mode`.
-fn listen(path: &Path, mode: u32) -> Result<UnixListener, String> {
-    // We hold the vault's lock, so a socket that is here is a dead broker's.
-    let _ = fs::remove_file(path);
-    let folder = path.with_file_name("");
-    let _ = fs::create_dir(&folder)
-        .and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o755)));
-    let listener = UnixListener::bind(path).and_then(|listener| {
-        fs::set_permissions(path, Permissions::from_mode(mode)).map(|()| listener)
-    });
-    listener.map_err(|error| {
+fn lock(home: &Home) -> Result<File, String> {
+    let folder = File::open(&home.state).map_err(|error| {
         format!(
-            "cannot listen on {} ({error}): set CORVID_SSH_HOME to a short path that you own",
-            path.display()
+            "cannot open {} ({error}): run corvid-admin init",
+            home.state.display()
         )
-    })
+    })?;
+
+    if folder.try_lock().is_err() {
+        return Err("another broker is using this vault: see corvid-admin status".into());
+    }
+    Ok(folder)
 }
 
-async fn accept<F: Future<Output = io::Result<()>> + 'static>(
-    listener: UnixListener,
-    serve: impl Fn(UnixStream, u32) -> F,
-) {
-    let mut shares: HashMap<u32, Rc<()>> = HashMap::new();
+/// The session of the `corvid-admin` that started us. It must prove the passphrase as any other.
+fn serve_starter(
+    broker: &Broker,
+    admin: BlockingStream,
+) -> impl Future<Output = io::Result<()>> + use<> {
+    let operator = broker.operator;
+    async move {
+        admin.set_nonblocking(true)?;
+        operator::serve(operator, UnixStream::from_std(admin)?, geteuid().as_raw()).await
+    }
+}
+
+async fn serve(broker: &Broker, admin: Option<BlockingStream>) -> Result<(), Failure> {
+    let &Broker { agents, operator } = broker;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let sockets = Sockets::open(operator.home)?;
+
+    // On a full disk the operator must still be able to get in.
+    let _ = operator.recorder.action(geteuid().as_raw(), "start", None);
+
+    if let Some(admin) = admin {
+        setsid()?;
+        dup2_stderr(File::options().write(true).open("/dev/null")?)?;
+        spawn_local(serve_starter(broker, admin));
+    }
+    sd_notify::notify(&[NotifyState::Ready])?;
+
+    tokio::select! {
+        () = sockets.agents.accept(|stream, uid| agent::serve(agents, stream, uid)) => {}
+        () = sockets.operators.accept(|stream, uid| operator::serve(operator, stream, uid)) => {}
+        () = tidy(broker) => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+        () = operator.stopping.notified() => {}
+    }
+
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    sockets.close();
+    operator.jobs.wind_down().await;
+    operator.editor.save_audit_head()
+}
+
+async fn tidy(broker: &Broker) {
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of descriptors: let some calls end.
-            tokio::time::sleep(Duration::from_millis(50)).await;
-            continue;
-        };
-        let Ok(uid) = os::peer_uid(&stream) else {
-            continue;
-        };
-        let share = shares.entry(uid).or_default().clone();
-        if Rc::strong_count(&share) <= MAX_CONNECTIONS + 1 {
-            let serving = serve(stream, uid);
-            spawn_local(async move { drop((serving.await, share)) });
-        }
+        sleep(TIDY_EVERY).await;
+        broker.operator.jobs.expire();
+        broker.operator.links.forget_idle_root_stages();
     }
 }

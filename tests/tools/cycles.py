@@ -1,7 +1,8 @@
 """Fails if files under src import each other in a circle.
 
 A file imports the file that defines each name in its `use` lines, and in paths that start with
-`crate`, `super` or `self`. A `pub use` only passes a name on, and a test module is left out.
+`crate`, `super`, `self` or one of its own modules. A `pub use` only passes a name on, and a test
+module is left out.
 """
 
 import re
@@ -15,7 +16,8 @@ NOT_CODE = re.compile(
     r"""//[^\n]*|r(#*)".*?"\1|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])'""", re.DOTALL
 )
 USE = re.compile(r"(pub(?:\([^)]*\))? )?\buse ([^;<]+);")
-PATH = re.compile(r"\b(?:crate|super|self)(?:::\w+)+")
+PATH = re.compile(r"(?<![:\w])\w+(?:::\w+)+")
+CHILD = re.compile(r"\bmod (\w+);")
 
 
 def module_of(file: Path) -> Module:
@@ -57,8 +59,9 @@ def read_imports() -> dict[Module, set[Module]]:
             continue
 
         code = NOT_CODE.sub("", file.read_text()).split("mod tests {")[0]
+        starts = {"crate", "super", "self", *CHILD.findall(code)}
         inline = [tuple(path.split("::")) for path in PATH.findall(USE.sub("", code))]
-        named[module] = [from_root(path, module) for path in inline]
+        named[module] = [from_root(path, module) for path in inline if path[0] in starts]
         for is_public, tree in USE.findall(code):
             for path in paths_in(tree):
                 passed_on[(*module, path[-1])] = from_root(path, module)

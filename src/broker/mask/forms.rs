@@ -1,65 +1,93 @@
-//! The forms in which a secret is recognised.
+//! The forms in which a saved secret is recognised.
 
 use std::collections::BTreeSet;
 
-use data_encoding::{BASE64_NOPAD, BASE64URL_NOPAD, HEXLOWER, HEXUPPER};
+use data_encoding::{BASE64_NOPAD, BASE64URL_NOPAD, Encoding, HEXLOWER, HEXUPPER};
 
-use super::MIN_SECRET;
+/// The shortest secret that can be saved. Anything shorter would be found everywhere.
+pub const MIN_SECRET: usize = 4;
 
-/// Each form, and whether it is an encoding that tools wrap into lines.
-pub fn of(secret: &[u8]) -> BTreeSet<(Vec<u8>, bool)> {
-    let mut plain = vec![secret.to_vec(), secret.iter().rev().copied().collect()];
-    if let Ok(text) = str::from_utf8(secret) {
-        plain.push(text.chars().rev().collect::<String>().into());
-        plain.extend(serde_json::to_vec(text).map(|json| json[1..json.len() - 1].to_vec()));
-        plain.extend(
-            text.lines()
-                .map(str::trim)
-                .filter(|line| line.len() >= 8)
-                .map(Vec::from),
-        );
-        for unescaped in ["-._~", "-._~/", "-._~!*'()", "-._*", "-._", ""] {
-            let styles = [
-                (&HEXUPPER, "%20"),
-                (&HEXUPPER, "+"),
-                (&HEXLOWER, "%20"),
-                (&HEXLOWER, "+"),
-            ];
-            plain.extend(styles.map(|(hex, space)| url_encoded(secret, unescaped, hex, space)));
-        }
-    }
-    let mut wrapped = vec![
-        HEXLOWER.encode(secret).into_bytes(),
-        HEXUPPER.encode(secret).into_bytes(),
-    ];
-    for shift in 0..3 {
-        for encoding in [&BASE64_NOPAD, &BASE64URL_NOPAD] {
-            // The characters at either end depend on the bytes next to the secret, so only those between are certain.
-            let encoded = encoding
-                .encode(&[&[0, 0][..shift], secret].concat())
-                .into_bytes();
-            wrapped.push(encoded[(shift * 8).div_ceil(6)..(shift + secret.len()) * 8 / 6].to_vec());
-        }
-    }
-    let forms = plain
-        .into_iter()
-        .map(|form| (form, false))
-        .chain(wrapped.into_iter().map(|form| (form, true)));
-    forms.filter(|(form, _)| form.len() >= MIN_SECRET).collect()
+/// The signs that one library or another leaves as they are in a URL.
+const LEFT_IN_URLS: &[&str] = &["-._~", "-._~/", "-._~!*'()", "-._*", "-._", ""];
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Form {
+    pub bytes: Vec<u8>,
+    /// It is an encoding that tools wrap into lines.
+    pub wraps: bool,
 }
 
-fn url_encoded(
-    secret: &[u8],
-    unescaped: &str,
-    hex: &data_encoding::Encoding,
-    space: &str,
-) -> Vec<u8> {
-    let encode = |&byte: &u8| match byte {
-        b' ' => space.into(),
-        _ if byte.is_ascii_alphanumeric() || unescaped.as_bytes().contains(&byte) => {
-            String::from(char::from(byte))
-        }
-        _ => format!("%{}", hex.encode(&[byte])),
+pub fn of(secret: &[u8]) -> BTreeSet<Form> {
+    let mut forms = BTreeSet::new();
+    forms.extend(unwrapped(secret).into_iter().map(|bytes| Form {
+        bytes,
+        wraps: false,
+    }));
+    forms.extend(
+        wrapped(secret)
+            .into_iter()
+            .map(|bytes| Form { bytes, wraps: true }),
+    );
+
+    forms.retain(|form| form.bytes.len() >= MIN_SECRET);
+    forms
+}
+
+fn unwrapped(secret: &[u8]) -> Vec<Vec<u8>> {
+    let mut forms = vec![secret.to_vec(), secret.iter().rev().copied().collect()];
+    let Ok(text) = str::from_utf8(secret) else {
+        return forms;
     };
-    secret.iter().map(encode).collect::<String>().into()
+
+    forms.push(text.chars().rev().collect::<String>().into());
+    if let Ok(json) = serde_json::to_vec(text) {
+        forms.push(json[1..json.len() - 1].to_vec());
+    }
+    for line in text.lines().map(str::trim) {
+        if line.len() >= 8 {
+            forms.push(line.into());
+        }
+    }
+
+    for left in LEFT_IN_URLS {
+        for hex in [&HEXUPPER, &HEXLOWER] {
+            for space in ["%20", "+"] {
+                forms.push(url_encoded(secret, left, hex, space));
+            }
+        }
+    }
+    forms
+}
+
+fn wrapped(secret: &[u8]) -> Vec<Vec<u8>> {
+    let mut forms = vec![
+        HEXLOWER.encode(secret).into(),
+        HEXUPPER.encode(secret).into(),
+    ];
+
+    for shift in 0..3 {
+        let shifted = [&[0, 0][..shift], secret].concat();
+
+        // The characters at either end depend on the bytes next to the secret.
+        let certain = (shift * 8).div_ceil(6)..shifted.len() * 8 / 6;
+        for encoding in [&BASE64_NOPAD, &BASE64URL_NOPAD] {
+            forms.push(encoding.encode(&shifted)[certain.clone()].into());
+        }
+    }
+    forms
+}
+
+fn url_encoded(secret: &[u8], left: &str, hex: &Encoding, space: &str) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    for &byte in secret {
+        if byte == b' ' {
+            encoded.extend(space.bytes());
+        } else if byte.is_ascii_alphanumeric() || left.as_bytes().contains(&byte) {
+            encoded.push(byte);
+        } else {
+            encoded.push(b'%');
+            encoded.extend(hex.encode(&[byte]).bytes());
+        }
+    }
+    encoded
 }

@@ -2,6 +2,8 @@ use data_encoding::{BASE64, BASE64_MIME, BASE64URL, HEXLOWER, HEXUPPER};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use std::sync::Arc;
+
 use super::*;
 use crate::core::secrets::REDACTED;
 
@@ -16,9 +18,9 @@ fn in_pieces(text: &str, size: usize) -> String {
     let mut masked: Vec<u8> = text
         .as_bytes()
         .chunks(size)
-        .flat_map(|piece| stream.push(piece, false))
+        .flat_map(|piece| stream.push(piece))
         .collect();
-    masked.extend(stream.push(b"", true));
+    masked.extend(stream.flush_with(b""));
     String::from_utf8(masked).unwrap()
 }
 
@@ -63,7 +65,7 @@ fn base64_is_masked_at_every_alignment_and_across_a_line_wrap() {
 fn what_is_held_back_does_not_depend_on_the_secret() {
     for guess in ["line\nhunt", "line\nzzzz"] {
         assert_eq!(
-            MaskedStream::new(masker()).push(guess.as_bytes(), false),
+            MaskedStream::new(masker()).push(guess.as_bytes()),
             b"line\n"
         );
     }
@@ -72,8 +74,8 @@ fn what_is_held_back_does_not_depend_on_the_secret() {
 #[test]
 fn the_rest_of_a_secret_is_masked_after_a_flush() {
     let mut stream = MaskedStream::new(masker());
-    assert_eq!(stream.push(b"x hun", true), b"x hun");
-    assert_eq!(stream.push(b"ter2 y\n", false), b"[redacted] y\n");
+    assert_eq!(stream.flush_with(b"x hun"), b"x hun");
+    assert_eq!(stream.push(b"ter2 y\n"), b"[redacted] y\n");
 }
 
 #[test]

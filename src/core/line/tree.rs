@@ -133,34 +133,3 @@ impl Default for Streams {
         }
     }
 }
-
-// TRANSITIONAL: delete once both ends run on `core::eval`.
-impl<C> Script<C> {
-    pub fn flat(&self) -> Vec<(Option<When>, &Pipeline<C>)> {
-        fn walk<'a, C>(
-            node: &'a Node<C>,
-            when: Option<When>,
-            all: &mut Vec<(Option<When>, &'a Pipeline<C>)>,
-        ) {
-            match node {
-                Node::Pipeline(pipeline) => all.push((when, pipeline)),
-                Node::Sequence(nodes) => {
-                    for node in nodes {
-                        walk(node, None, all);
-                    }
-                }
-                Node::Conditional {
-                    first,
-                    when: own,
-                    then,
-                } => {
-                    walk(first, when, all);
-                    walk(then, Some(*own), all);
-                }
-            }
-        }
-        let mut all = Vec::new();
-        walk(&self.root, None, &mut all);
-        all
-    }
-}

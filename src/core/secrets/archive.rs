@@ -12,11 +12,12 @@ const MAX_MEMBERS: usize = 200_000;
 const MAX_INNER_ZIP: u64 = 128 << 20;
 const XZ_MEMORY_KB: u32 = 128 << 10;
 
-/// Either method ends the search with an error.
+/// `members` is where in the archive the search is, outermost first. Either method ends the search
+/// with an error.
 pub trait Inspector {
-    fn name(&mut self, member: &str) -> io::Result<()>;
-    /// What is not itself an archive. `member` is empty for the content of a compressed file.
-    fn content(&mut self, member: &str, content: &mut dyn Read) -> io::Result<()>;
+    fn name(&mut self, members: &[String]) -> io::Result<()>;
+    /// What is not itself an archive. A compressed file's content is in no member.
+    fn content(&mut self, members: &[String], content: &mut dyn Read) -> io::Result<()>;
 }
 
 /// Why a search ended early, and in which members, outermost first.
@@ -60,6 +61,16 @@ impl Packing {
             _ if head.get(257..262) == Some(b"ustar") => Packing::Tar,
             _ => return None,
         })
+    }
+}
+
+/// Whether [`search`] would find anything in `bytes`. It looks at the start and the end alone.
+pub fn can_unpack(bytes: &[u8]) -> bool {
+    match Packing::of(bytes) {
+        Some(Packing::Gzip | Packing::Xz | Packing::Tar | Packing::Zip) => true,
+        Some(Packing::Unreadable) | None => {
+            !matches!(zip_entries(&mut Cursor::new(bytes)), Ok(None))
+        }
     }
 }
 
@@ -184,8 +195,8 @@ impl Search<'_> {
             )));
         }
 
-        self.members.push(name.clone());
-        self.inspector.name(&name)?;
+        self.members.push(name);
+        self.inspector.name(&self.members)?;
         self.stream(content, depth + 1)?;
         self.members.pop();
         Ok(())
@@ -217,8 +228,7 @@ impl Search<'_> {
     }
 
     fn leaf(&mut self, content: &mut dyn Read) -> io::Result<()> {
-        self.inspector
-            .content(self.members.last().map_or("", String::as_str), content)
+        self.inspector.content(&self.members, content)
     }
 }
 

@@ -121,19 +121,6 @@ pub fn derive(master: &[u8], purpose: &[&[u8]]) -> io::Result<Locked> {
 
 impl Session {
     /// `broker` and `operator` are the two ends' challenges.
-    pub fn new(
-        master: &[u8],
-        broker: &[u8; 32],
-        operator: &[u8; 32],
-        is_broker: bool,
-    ) -> io::Result<Session> {
-        if is_broker {
-            Session::for_broker(master, broker, operator)
-        } else {
-            Session::for_operator(master, broker, operator)
-        }
-    }
-
     pub fn for_broker(master: &[u8], broker: &[u8; 32], operator: &[u8; 32]) -> io::Result<Self> {
         Ok(Session {
             key: session_key(master, broker, operator)?,

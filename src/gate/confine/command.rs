@@ -37,11 +37,11 @@ impl Confined<'_> {
     }
 
     /// None if its template does without.
-    pub fn seccomp_filter(&self) -> Option<os::Filter> {
+    pub fn seccomp_filter(&self) -> Option<os::Seccomp> {
         if self.run.template.confine == Confine::None {
             return None;
         }
-        Some(os::Filter {
+        Some(os::Seccomp {
             reads: self.watched_reads(),
             free_forks: !self.is_read() || self.run.needs.starts_programs(),
             writer: !self.is_read(),

@@ -12,7 +12,7 @@ use super::hiding::{Archives, Screen, Verdict, syntax_of};
 use crate::core::eval::State;
 use crate::core::line::Refusal;
 use crate::core::policy::server::Kind;
-use crate::core::policy::{Arg, Bounds, PathUse, Role, Sight, Spared, Step};
+use crate::core::policy::{Arg, Bounds, PathUse, Role, Sight, Spared, Step, Usable};
 use crate::core::secrets::REDACTED;
 use crate::core::wire::Ending;
 use crate::gate::kernel::{Examined, Kernel, at_once, for_policy};
@@ -96,17 +96,16 @@ impl<'a> Scope<'a> {
         let (file, found) = examined.into_found();
 
         let typed = path.to_string_lossy();
-        let is_usable =
-            at_once(
-                self.bounds
-                    .check(&self.kernel(), &typed, path_use, spared, &found),
-            )?;
+        let usable = at_once(
+            self.bounds
+                .check(&self.kernel(), &typed, path_use, spared, &found),
+        )?;
         if !is_real_known {
             return Ok(Judged::LeadsNowhereKnown);
         }
 
         Ok(Judged::Known(Checked {
-            file: if is_usable { file } else { None },
+            file: if usable == Usable::Whole { file } else { None },
             link: if is_link_known {
                 found.link
             } else {

@@ -70,7 +70,8 @@ impl Search<'_> {
 }
 
 impl Inspector for Members<'_> {
-    fn name(&mut self, member: &str) -> io::Result<()> {
+    fn name(&mut self, members: &[String]) -> io::Result<()> {
+        let member = innermost(members);
         if self.is_too_large {
             let why = "one of over 1 MiB is searched only when it is named";
             return self.close(Closed::Unsearched(why.into()));
@@ -85,7 +86,8 @@ impl Inspector for Members<'_> {
     }
 
     /// The content of one compressed file comes with no name.
-    fn content(&mut self, member: &str, content: &mut dyn Read) -> io::Result<()> {
+    fn content(&mut self, members: &[String], content: &mut dyn Read) -> io::Result<()> {
+        let member = innermost(members);
         if member.is_empty() {
             return match self.judge(content, self.search.path, self.search.syntax)? {
                 Verdict::Whole => Ok(()),
@@ -121,6 +123,10 @@ impl Members<'_> {
         self.closed = Some(closed);
         Err(io::ErrorKind::PermissionDenied.into())
     }
+}
+
+fn innermost(members: &[String]) -> &str {
+    members.last().map_or("", String::as_str)
 }
 
 impl<R: Read> Read for InTime<'_, R> {

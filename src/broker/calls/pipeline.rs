@@ -1,0 +1,427 @@
+//! The one path that every call takes, to one host or to many: clear, ask, authorise, record, send,
+//! record.
+
+use std::future::pending;
+use std::panic::AssertUnwindSafe;
+use std::pin::Pin;
+use std::rc::Rc;
+
+use futures_util::FutureExt;
+use tokio::task::{spawn_local, yield_now};
+use tokio::time::Instant;
+
+use super::admission::{Admission, Admitted};
+use super::authorised::{append_start, authorise, record_start};
+use super::clearance::{Authority, Breadth, Cleared, Question, clear};
+use super::fleet::{Fleet, MAX_OUTPUT_EACH};
+use super::job::{Collected, Job, Jobs, Keeping, Phase, Reader};
+use super::order::{Order, PartOf};
+use super::rates::Rates;
+use super::servers::Servers;
+use super::{resolve, settle, transfer};
+use crate::broker::approvals::{Asker, Ticket, notify};
+use crate::broker::audit::Recorder;
+use crate::broker::config::Profile;
+use crate::core::policy::Class;
+use crate::core::policy::resolve::names_paths;
+use crate::core::wire::audit::{Decision, Event, Record};
+use crate::core::wire::operator::Pending;
+use crate::core::wire::{CallId, Ending, Outcome, timestamp};
+
+/// Its `servers` can sign, so they are private: a line reaches one only by way of `enter`.
+pub struct Calls {
+    pub admission: Admission,
+    pub jobs: &'static Jobs,
+    recorder: &'static Recorder,
+    asker: Asker,
+    rates: Rates,
+    servers: Servers,
+}
+
+pub enum Work {
+    One(Admitted),
+    Fleet(Fleet),
+}
+
+/// A job, and what starts it.
+pub struct Entered {
+    pub reader: Reader,
+    /// None if the same call was already waiting.
+    pub start: Option<Start>,
+}
+
+/// Starts a call when it is dropped, which lets its caller be told the id before anything is sent.
+pub struct Start(Option<Pin<Box<dyn Future<Output = ()>>>>);
+
+enum Leave {
+    Given(Authority),
+    Awaited(Ticket),
+}
+
+impl Calls {
+    pub fn new(
+        admission: Admission,
+        jobs: &'static Jobs,
+        recorder: &'static Recorder,
+        asker: Asker,
+        servers: Servers,
+    ) -> Calls {
+        Calls {
+            admission,
+            jobs,
+            recorder,
+            asker,
+            rates: Rates::default(),
+            servers,
+        }
+    }
+
+    /// Learns where the paths of a call lead, if it may need the operator. A path that the role
+    /// cannot reach ends the call here, before anyone is asked.
+    pub async fn resolve(&self, admitted: &mut Admitted) -> Result<(), Ending> {
+        if !admitted.may_ask() || !names_paths(admitted.permit()) {
+            return Ok(());
+        }
+
+        self.rates.check(admitted)?;
+        let resolution = resolve::ask(&self.servers, admitted).await?;
+        admitted.set_resolution(resolution);
+        Ok(())
+    }
+
+    /// Gives a call a job, or the job of the same call if that is already waiting.
+    pub fn enter(
+        &'static self,
+        work: Work,
+        order: Order,
+        record: &mut Record,
+    ) -> Result<Entered, Ending> {
+        let calls = work.calls();
+        let Some(&lead) = calls.iter().max_by_key(|call| call.permit().class()) else {
+            return Err(Ending::not_started("there is no host"));
+        };
+
+        let cleared = clear(&self.admission, &calls, work.breadth(), &order)?;
+        if let Some(twin) = self.waiting_twin(&calls, &cleared) {
+            return Ok(Entered {
+                reader: twin.follow(),
+                start: None,
+            });
+        }
+
+        let phase = match cleared {
+            Cleared::By(_) => Phase::Running,
+            Cleared::IfApproved(_) => Phase::Waiting,
+        };
+        self.jobs.check_room(lead.profile(), lead.line(), &phase)?;
+        match &work {
+            Work::One(call) => self.rates.count(call)?,
+            // Each host's share is counted when it comes this way itself.
+            Work::Fleet(_) => describe_fleet(record, &calls, lead),
+        }
+
+        let id = *record.id.get_or_insert_with(CallId::random);
+        let keeping = keeping(&phase, lead.permit().class(), &order);
+        let leave = match cleared {
+            Cleared::By(authority) => Leave::Given(authority),
+            Cleared::IfApproved(question) => {
+                Leave::Awaited(self.ask(id, lead, &order, question, record)?)
+            }
+        };
+
+        let hosts = calls.iter().map(|call| call.host().clone()).collect();
+        let job = self.jobs.add(
+            id,
+            lead.profile().clone(),
+            hosts,
+            work.breadth(),
+            keeping,
+            phase,
+        );
+        let run = self.run(job.clone(), work, order, leave, record.clone());
+        Ok(Entered {
+            reader: job.follow(),
+            start: Some(Start::of(job, run)),
+        })
+    }
+
+    async fn run(
+        &'static self,
+        job: Rc<Job>,
+        work: Work,
+        order: Order,
+        leave: Leave,
+        mut record: Record,
+    ) {
+        let mut began = Instant::now();
+
+        let result = match await_leave(&job, leave).await {
+            Ok(authority) => {
+                began = Instant::now();
+                authority.note_in(&mut record);
+                match work {
+                    Work::One(call) => {
+                        self.run_one(&job, call, order, authority, &mut record)
+                            .await
+                    }
+                    Work::Fleet(fleet) => {
+                        self.run_fleet(&job, fleet, order, authority, &record).await
+                    }
+                }
+            }
+            Err(ending) => {
+                record.decision = Some(Decision::Deny);
+                Err(ending)
+            }
+        };
+
+        record.duration_ms = began.elapsed().as_millis() as u64;
+        let (Ok(ending) | Err(ending)) = result;
+        self.finish(&job, record, ending).await;
+    }
+
+    async fn run_one(
+        &self,
+        job: &Job,
+        call: Admitted,
+        mut order: Order,
+        authority: Authority,
+        record: &mut Record,
+    ) -> Result<Ending, Ending> {
+        if let Some(ending) = order.deferred.take() {
+            return Err(ending);
+        }
+
+        let authorised = authorise(&self.admission, call, &authority, order.stdin.describe())?;
+        let recorded = record_start(self.recorder, authorised, record)?;
+        Ok(transfer::send(&self.servers, recorded, job, order, record).await)
+    }
+
+    /// A fleet sends nothing itself. Each host's share is entered as a call of its own.
+    async fn run_fleet(
+        &'static self,
+        job: &Job,
+        fleet: Fleet,
+        order: Order,
+        authority: Authority,
+        record: &Record,
+    ) -> Result<Ending, Ending> {
+        append_start(self.recorder, record)?;
+
+        let part_of = match authority {
+            Authority::Operator(approval) => Some(PartOf::Fleet(job.id, approval)),
+            _ => None,
+        };
+        let run_share = async |call: Result<Admitted, Ending>, record: Record| {
+            let call = match call {
+                Ok(call) => call,
+                Err(ending) => return Collected::nothing(self.recorder.conclude(record, ending)),
+            };
+            let stdin = order.stdin.share_for(call.permit());
+            let order = Order {
+                stdin,
+                part_of: part_of.clone(),
+                ..Order::default()
+            };
+            self.run_part(call, order, record, MAX_OUTPUT_EACH, Some(job))
+                .await
+        };
+
+        Ok(Ending::done(
+            fleet.run(job, self.servers.links, &run_share).await,
+        ))
+    }
+
+    /// Runs a part of a larger call to its end, with records of its own. It is stopped if `whole` is.
+    pub async fn run_part(
+        &'static self,
+        call: Admitted,
+        order: Order,
+        mut record: Record,
+        limit: usize,
+        whole: Option<&Job>,
+    ) -> Collected {
+        let reader = match self.enter(Work::One(call), order, &mut record) {
+            Ok(Entered { reader, start }) => {
+                drop(start);
+                reader
+            }
+            Err(ending) => return Collected::nothing(self.recorder.conclude(record, ending)),
+        };
+
+        let pass_on_stop = async {
+            if let Some(whole) = whole {
+                reader.job.stop(whole.stopped().await);
+            }
+            pending().await
+        };
+        tokio::select! {
+            biased;
+            never = pass_on_stop => never,
+            collected = reader.collect(limit) => collected,
+        }
+    }
+
+    /// What is known of a call that is no longer in memory, or whose outcome is unknown.
+    pub async fn recall(
+        &self,
+        profile: &Profile,
+        id: CallId,
+        until: Option<Instant>,
+    ) -> Result<Ending, Ending> {
+        settle::recall(&self.servers, self.recorder, profile, id, until).await
+    }
+
+    fn waiting_twin(&self, calls: &[&Admitted], cleared: &Cleared) -> Option<Rc<Job>> {
+        let Cleared::IfApproved(Question {
+            likeness: Some(likeness),
+            ..
+        }) = cleared
+        else {
+            return None;
+        };
+
+        let first = calls.first()?;
+        let id = self.asker.twin(
+            &first.profile().name,
+            &host_names(calls),
+            first.line(),
+            likeness,
+        )?;
+        self.jobs.get(id, first.profile())
+    }
+
+    /// Records that a call waits, and puts it before the operator.
+    fn ask(
+        &self,
+        id: CallId,
+        lead: &Admitted,
+        order: &Order,
+        question: Question,
+        record: &mut Record,
+    ) -> Result<Ticket, Ending> {
+        record.decision = Some(Decision::Ask);
+        record.approved_by = None;
+        let waits = Record {
+            event: Event::Wait,
+            outcome: Some(Outcome::Waiting),
+            ..record.clone()
+        };
+        self.recorder.append(waits).map_err(Ending::not_started)?;
+
+        let mut details = order
+            .details
+            .clone()
+            .unwrap_or_else(|| order.stdin.details());
+        details.extend(question.paths);
+
+        let applied = &self.servers.applied;
+        let permit = lead.permit();
+        let view = Pending {
+            id,
+            time: timestamp(),
+            expires_in: applied.policy().approval_timeout.as_secs(),
+            profile: lead.profile().name.clone(),
+            task: record.task.clone(),
+            host: record.host.clone().unwrap_or_default(),
+            class: permit.class(),
+            line: lead.line().into(),
+            argv: permit.argv(),
+            template: permit.templates(),
+            details,
+        };
+        notify(applied, self.recorder, &view);
+        Ok(self.asker.ask(view, question.likeness, question.wanted))
+    }
+
+    async fn finish(&self, job: &Job, record: Record, ending: Ending) {
+        if job.keeping == Keeping::Kept {
+            job.finish(self.recorder.conclude(record, ending));
+            return;
+        }
+
+        // An unasked read has its start on record, so its caller is answered first.
+        job.finish(self.recorder.masked(&record, ending.clone()));
+        if job.keeping == Keeping::WhileFollowed {
+            self.jobs.remove(job.id);
+        }
+        yield_now().await;
+        self.recorder.conclude(record, ending);
+    }
+}
+
+async fn await_leave(job: &Job, leave: Leave) -> Result<Authority, Ending> {
+    let ticket = match leave {
+        Leave::Given(authority) => return Ok(authority),
+        Leave::Awaited(ticket) => ticket,
+    };
+
+    let approval = tokio::select! {
+        biased;
+        ending = job.stopped() => return Err(ending),
+        heard = ticket.hear() => heard?,
+    };
+    job.begin_running();
+    Ok(Authority::Operator(approval))
+}
+
+fn keeping(phase: &Phase, class: Class, order: &Order) -> Keeping {
+    if matches!(phase, Phase::Waiting) || class > Class::Read {
+        return Keeping::Kept;
+    }
+    if order.may_leave {
+        Keeping::UntilFetched
+    } else {
+        Keeping::WhileFollowed
+    }
+}
+
+/// `lead` is the share with the highest class.
+fn describe_fleet(record: &mut Record, calls: &[&Admitted], lead: &Admitted) {
+    record.host = Some(host_names(calls));
+    record.class = Some(lead.permit().class());
+    record.template = lead.permit().templates();
+    record.fleet = true;
+}
+
+fn host_names(calls: &[&Admitted]) -> String {
+    let names: Vec<_> = calls.iter().map(|call| &*call.host().name).collect();
+    names.join(",")
+}
+
+impl Work {
+    fn calls(&self) -> Vec<&Admitted> {
+        match self {
+            Work::One(call) => vec![call],
+            Work::Fleet(fleet) => fleet.admitted().collect(),
+        }
+    }
+
+    fn breadth(&self) -> Breadth {
+        match self {
+            Work::One(_) => Breadth::OneHost,
+            Work::Fleet(_) => Breadth::Fleet,
+        }
+    }
+}
+
+impl Start {
+    /// A fault of ours in `run` ends this job, and no other.
+    fn of(job: Rc<Job>, run: impl Future<Output = ()> + 'static) -> Start {
+        let guarded = async move {
+            if AssertUnwindSafe(run).catch_unwind().await.is_err() {
+                let message = "the broker met a fault of its own in this call";
+                job.finish(Ending::new(Outcome::Unknown, message));
+            }
+        };
+        Start(Some(Box::pin(guarded)))
+    }
+}
+
+impl Drop for Start {
+    fn drop(&mut self) {
+        if let Some(run) = self.0.take() {
+            spawn_local(run);
+        }
+    }
+}
