@@ -6,7 +6,7 @@ use std::path::{self, Path, PathBuf};
 use std::{env, io};
 
 use crate::core::wire::Ending;
-use crate::core::wire::agent::Local;
+use crate::core::wire::agent::{Local, LocalKind};
 use crate::os;
 
 /// A file to send.
@@ -56,12 +56,18 @@ fn locate(typed: &Path) -> io::Result<Local> {
 
 fn describe(typed: &Path, real: PathBuf, found: Option<Metadata>) -> io::Result<Local> {
     let home = env::home_dir().and_then(|home| home.canonicalize().ok());
+    let kind = match &found {
+        None => LocalKind::Absent,
+        Some(found) if found.is_file() => LocalKind::RegularFile,
+        Some(_) => LocalKind::Other,
+    };
+
     Ok(Local {
         typed: typed.into(),
         real,
         cwd: env::current_dir()?,
         home: home.unwrap_or_default(),
-        is_plain_file: found.as_ref().map(Metadata::is_file),
+        kind,
         size: found.map_or(0, |found| found.len()),
     })
 }

@@ -37,8 +37,8 @@ fn check_and_run(
     caller: &dyn Caller,
     record: &mut CallRecord,
 ) -> Result<Ran, Ending> {
-    let admitted = gate.trust.admit::<ToRun>(call, caller.challenge())?;
-    let permitted = admitted.judge()?;
+    let received = gate.trust.receive::<ToRun>(call, caller.challenge())?;
+    let permitted = received.judge()?;
     record.describe(permitted.permit());
 
     let authorised = gate.trust.authorise(permitted)?;
@@ -50,7 +50,8 @@ fn check_and_run(
     Ok(gate.runner.run(recorded, input, caller))
 }
 
-/// This comes before the claim, so that input which is not what was signed uses up no id.
+/// This comes before the claim, so that a command's input which is not what was signed uses up no
+/// id.
 fn take_input(
     authorised: &Authorised<ToRun>,
     caller: &dyn Caller,

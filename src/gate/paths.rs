@@ -14,6 +14,7 @@ use crate::os::{self, Links};
 
 /// The kernel gives up after as many.
 const MAX_LINKS: usize = 40;
+const MAX_REPLACED: usize = 16;
 
 /// What was found at a path, with every link followed.
 pub struct Located {
@@ -82,6 +83,19 @@ fn locate_present(cwd: Option<&File>, path: &Path) -> Option<Located> {
     } else {
         path
     };
+
+    // Another call may replace the file between our two looks at it, and then it reads as removed.
+    let mut located = open_and_name(cwd, path)?;
+    for _ in 0..MAX_REPLACED {
+        if located.real.is_some() {
+            break;
+        }
+        located = open_and_name(cwd, path)?;
+    }
+    Some(located)
+}
+
+fn open_and_name(cwd: Option<&File>, path: &Path) -> Option<Located> {
     let file = os::open_path(cwd, path, Links::Follow).ok()?;
     let real = os::real_path(&file).ok()?;
 
@@ -192,4 +206,32 @@ pub fn account_may(path: &Path, access: AccessFlags) -> bool {
 /// A folder's entries, without those that cannot be read. None at all if it cannot be listed.
 pub fn readable_entries(folder: impl AsRef<Path>) -> impl Iterator<Item = DirEntry> {
     os::read_dir(folder).into_iter().flatten().flatten()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::{env, fs, process, thread};
+
+    use super::*;
+
+    #[test]
+    fn a_file_that_is_being_replaced_is_found_under_its_name() {
+        let folder = env::temp_dir().join(format!("corvid-replaced-{}", process::id()));
+        fs::create_dir(&folder).unwrap();
+        let path = folder.canonicalize().unwrap().join("file");
+        fs::write(&path, "").unwrap();
+
+        thread::scope(|scope| {
+            let replacing = scope.spawn(|| {
+                for _ in 0..5000 {
+                    fs::write(folder.join("next"), "").unwrap();
+                    fs::rename(folder.join("next"), &path).unwrap();
+                }
+            });
+            while !replacing.is_finished() {
+                assert_eq!(locate(None, &path).real.as_ref(), Some(&path));
+            }
+        });
+        fs::remove_dir_all(folder).unwrap();
+    }
 }

@@ -1,6 +1,6 @@
 //! File operations. Each test runs on a host with a gate, and again on a plain one.
 
-use std::fs;
+use std::{fs, thread};
 
 use crate::lab::*;
 
@@ -166,6 +166,35 @@ fn a_put_is_verified_keeps_the_mode_and_comes_back_the_same_under_any_name() {
             "751 0 deploy\n600 0 deploy\n644 9000000 deploy\n644 0 agent\n"
         );
         assert_eq!(sh("ls -A /srv/data | grep -c '^[.]' || true"), "0\n");
+    });
+}
+
+#[test]
+fn an_archive_is_unpacked_by_a_confined_child_whose_death_refuses_the_put() {
+    lab(|| {
+        serve_with(ROLE_TEXT, "--safety free");
+        sh("install -d -o deploy /srv/data; install -d -o agent /home/agent/work");
+        work("web1", "head -c 200M /dev/zero | gzip -1 >large").ok();
+        work("web1", "c --put $H large /srv/data/first").ok();
+
+        let child = "-f 'exe --unpac[k]'";
+        let put = thread::spawn(|| work("web1", "c --put $H large /srv/data/second"));
+        eventually("a child is confined", || {
+            let is_confined = |pid| read(&format!("/proc/{pid}/status")).contains("Seccomp:\t2");
+            pids(child).into_iter().any(is_confined)
+        });
+
+        let pid = pids(child)[0];
+        let open = sh(&format!(
+            "readlink /proc/{pid}/fd/* | sed 's/:.*//' | sort -u"
+        ));
+        assert_eq!(open, "/dev/null\nsocket\n");
+        assert_eq!(read(&format!("/proc/{pid}/environ")), "");
+
+        kill(child);
+        put.join().unwrap().fails(126, "could not be searched");
+        assert!(!exists("/srv/data/second"));
+        call("uname").ok();
     });
 }
 

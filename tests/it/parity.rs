@@ -1,10 +1,12 @@
 //! One table of lines and file operations, against a gated host, a plain host and the root stage.
 //! Each must do what plain ssh does.
 
+use nix::sys::signal::{SIGCONT, SIGSTOP};
+
 use crate::lab::*;
 
 /// Each `@` is where `sudo` goes for the root stage.
-const LINES: [&str; 16] = [
+const LINES: [&str; 19] = [
     "@cat /srv/app/a.log; wc -l < /srv/app/a.log",
     "@cat /srv/app/*.log | sort -r | head -n 2",
     "@wc -c /srv/app/latin/*",
@@ -19,6 +21,9 @@ const LINES: [&str; 16] = [
     "TZ=Asia/Tokyo @date -d @0 +%H",
     "@cat /srv/app/a.log >/dev/null; echo why? [ok] ~",
     "@test -f /srv/app/a.log && echo there || echo gone",
+    "@test ! -e /srv/app/a.log; echo $?; @test ! -e /srv/app/absent; echo $?",
+    "cd /srv/app && @test -d '' || echo empty",
+    "cd /srv/app/absent/.. || echo missing; cd /srv/app/real/.. && pwd",
     "@head -c 3 /srv/app/absent 2>&1 | wc -l",
     "@stat -c '%s %F' /srv/app/link /srv/app/link/",
 ];
@@ -105,5 +110,60 @@ fn a_gate_a_plain_host_and_the_root_stage_all_do_what_plain_ssh_does() {
                 assert_eq!(state(), expected, "{host}: {operation}");
             }
         }
+    });
+}
+
+#[test]
+fn cd_tells_nothing_of_a_folder_that_it_passes_outside_the_roots() {
+    lab(|| {
+        serve_both("free");
+        sh("mkdir -p /srv/private/there");
+        let line = |name: &str| format!("cd /srv/private/{name}/../../app && pwd");
+        assert_ne!(
+            unguarded(&line("there")).status,
+            unguarded(&line("absent")).status
+        );
+
+        for host in HOSTS {
+            for name in ["there", "absent"] {
+                assert_eq!(
+                    agent(&[host, &line(name)]).ok(),
+                    "/srv/app\n",
+                    "{host} {name}"
+                );
+            }
+        }
+    });
+}
+
+#[test]
+fn a_test_that_sudo_refuses_is_not_true_when_it_is_negated() {
+    lab(|| {
+        serve_both("free");
+        sh("touch /srv/app/there");
+        configure("[hosts.bare]", "[hosts.bare]\nwaive_admin = true");
+
+        let out = agent(&["bare", "sudo test ! -e /srv/app/there && echo absent"]);
+        assert_eq!(out.fails(126, "could not run `test`").stdout, "");
+    });
+}
+
+#[test]
+fn a_role_that_is_narrowed_during_a_login_holds_on_a_plain_host() {
+    lab(|| {
+        serve_both("free");
+        let sshd = pids("-o -x sshd");
+
+        signal(&sshd, SIGSTOP);
+        let waiting = agent_command(&["bare", "printenv GREETING"]).start();
+        eventually("the call has started", || {
+            admin("audit --json").ok().contains("printenv GREETING")
+        });
+        set_role(INSPECT.replace("['inspect']", "[]").as_str());
+        signal(&sshd, SIGCONT);
+
+        assert_eq!(finish(waiting).fails(126, "refused").stdout, "");
+        set_role(SHARED_ROLE);
+        assert_eq!(agent(&["bare", "printenv GREETING"]).ok(), "hello\n");
     });
 }

@@ -124,6 +124,35 @@ fn a_walk_gets_the_views_of_every_folder_however_it_comes_to_them() {
 }
 
 #[test]
+fn a_walk_cannot_list_a_folder_of_the_same_name_in_another_mount_namespace() {
+    lab(|| {
+        serve(
+            "read = ['/srv/app']\n\
+             [commands.list]\n\
+             run = 'perl -e {code} {tree_path} {int}'\n\
+             params.code = 'script'\n\
+             class = 'read'\n",
+        );
+        plant("/srv/app/.env", &format!("DB_PASS={SECRET}\n"));
+        sh(
+            "unshare --mount sh -c 'mount -t tmpfs none /srv/app; touch /srv/app/elsewhere
+                exec setpriv --reuid deploy --regid deploy --clear-groups sleep 77' &>/dev/null &",
+        );
+        eventually("it runs", || !pids("-u deploy -f '^sleep 77'").is_empty());
+
+        let pid = pids("-u deploy -f '^sleep 77'")[0];
+        let script = r#"for ($ARGV[0], "/proc/$ARGV[1]/root$ARGV[0]") {
+            opendir(my $folder, $_) and print readdir $folder }"#;
+        let line = format!("perl -e '{}' /srv/app {pid}", script.replace('\n', ""));
+        assert!(plain(&line).ok().contains("elsewhere"));
+
+        let listed = call(&line).ok();
+        assert!(listed.contains(".env"), "{listed}");
+        assert!(!listed.contains("elsewhere"), "{listed}");
+    });
+}
+
+#[test]
 fn no_pipeline_of_reads_tells_two_secrets_of_one_length_apart() {
     const READS: [&str; 22] = [
         "cat F | base64",

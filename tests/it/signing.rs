@@ -132,6 +132,24 @@ impl Link {
 }
 
 #[test]
+fn an_unsigned_read_cannot_use_up_the_id_of_a_write() {
+    lab(|| {
+        trust_signer();
+        let mut link = Link::open(ssh_command("stolen").arg(format!("{OPEN} 2")));
+        let write = link.signed("touch /srv/data/new", Class::Write, "");
+
+        let usurper = Call {
+            line: "uname".into(),
+            signature: None,
+            ..write.clone()
+        };
+        link.refuses(&usurper, "", "sign");
+
+        assert_eq!(link.send(&write, "").status, Some(0));
+    });
+}
+
+#[test]
 fn a_replayed_altered_or_wrong_class_signature_is_refused() {
     lab(|| {
         trust_signer();

@@ -1,11 +1,11 @@
 //! `--each`: one line for many hosts, asked about once.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::{StreamExt, stream};
 
 use super::intake::{Intake, MAX_NAME};
-use crate::broker::calls::{Calls, Entered, Fleet, Part, Stdin, Work, stand_ins};
+use crate::broker::calls::{Admitted, Calls, Entered, Fleet, Part, Stdin, Work, stand_ins};
 use crate::broker::config::{Policy, Profile};
 use crate::core::wire::agent::Destination;
 use crate::core::wire::audit::Record;
@@ -16,6 +16,13 @@ use crate::core::wire::{CallId, Ending};
 const MAX_PARALLEL: usize = 256;
 const MAX_TARGETS: usize = 10_000;
 
+/// One host's share, before its paths are resolved.
+struct Share {
+    id: CallId,
+    record: Record,
+    admitted: Result<Admitted, Ending>,
+}
+
 pub async fn enter(
     intake: Intake<'_, '_>,
     targets: &str,
@@ -25,25 +32,25 @@ pub async fn enter(
     let calls = intake.services.calls;
     let names = host_names(&intake.services.applied.policy(), intake.profile, targets)?;
 
-    let parts = names
+    let shares: Vec<_> = names
         .into_iter()
         .map(|host| admit(&intake, host, line))
         .collect();
-    let parallel = usize::from(parallel).clamp(1, MAX_PARALLEL);
-    let mut fleet = Fleet { parts, parallel };
 
     let mut order = intake.order();
-    if fleet.admitted().any(|call| call.permit().takes_input()) {
+    let mut admitted = shares
+        .iter()
+        .filter_map(|share| share.admitted.as_ref().ok());
+    if admitted.any(|call| call.permit().takes_input()) {
         order.stdin = Stdin::Spooled(intake.caller.spool(MAX_SPOOLED, 0).await?.into());
     }
 
-    let parts = stream::iter(&mut fleet.parts);
-    parts
-        .for_each_concurrent(parallel, |part| resolve(calls, part))
-        .await;
+    let parallel = usize::from(parallel).clamp(1, MAX_PARALLEL);
+    let parts = resolve_all(calls, shares, parallel).await;
+    let fleet = Fleet { parts, parallel };
 
     let Some(class) = fleet.class() else {
-        let first = fleet.parts.into_iter().find_map(|part| part.admitted.err());
+        let first = fleet.parts.into_iter().find_map(|part| part.call.err());
         return Err(first.unwrap_or(Ending::not_started("there is no host")));
     };
     stand_ins::check_line(line, &order.stdin, class)?;
@@ -51,7 +58,7 @@ pub async fn enter(
     calls.enter(Work::Fleet(fleet), order, intake.record)
 }
 
-fn admit(intake: &Intake, host: String, line: &str) -> Part {
+fn admit(intake: &Intake, host: String, line: &str) -> Share {
     let id = CallId::random();
     let mut record = Record {
         id: Some(id),
@@ -61,19 +68,33 @@ fn admit(intake: &Intake, host: String, line: &str) -> Part {
 
     let admission = &intake.services.calls.admission;
     let admitted = admission.admit_typed(intake.profile, &named(host), line, &mut record);
-    Part {
+    Share {
         id,
         record,
         admitted,
     }
 }
 
-async fn resolve(calls: &Calls, part: &mut Part) {
-    if let Ok(admitted) = &mut part.admitted
-        && let Err(ending) = calls.resolve(admitted).await
-    {
-        part.admitted = Err(ending);
-    }
+/// A slow host holds up no other, and the parts keep the order of the shares.
+async fn resolve_all(calls: &Calls, shares: Vec<Share>, parallel: usize) -> Vec<Part> {
+    let numbered = stream::iter(shares).enumerate();
+    let resolving = numbered.map(async |(index, share)| (index, resolve(calls, share).await));
+
+    let parts: BTreeMap<_, _> = resolving.buffer_unordered(parallel).collect().await;
+    parts.into_values().collect()
+}
+
+async fn resolve(calls: &Calls, share: Share) -> Part {
+    let Share {
+        id,
+        record,
+        admitted,
+    } = share;
+    let call = match admitted {
+        Ok(admitted) => calls.resolve(admitted).await,
+        Err(ending) => Err(ending),
+    };
+    Part { id, record, call }
 }
 
 /// Each host once, in the order given.

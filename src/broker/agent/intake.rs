@@ -21,9 +21,8 @@ pub struct Intake<'a, 'socket> {
 
 impl Intake<'_, '_> {
     pub fn order(&self) -> Order {
-        Order {
-            may_leave: self.may_leave,
-            ..Order::default()
-        }
+        let mut order = Order::default();
+        order.may_leave = self.may_leave;
+        order
     }
 }

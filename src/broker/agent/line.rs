@@ -23,7 +23,7 @@ pub async fn enter(
     allowed: Allowed,
 ) -> Result<Entered, Ending> {
     let calls = intake.services.calls;
-    let mut admitted = calls
+    let admitted = calls
         .admission
         .admit_typed(intake.profile, to, line, intake.record)?;
 
@@ -36,8 +36,8 @@ pub async fn enter(
     let order = order_with_input(&mut intake, &admitted).await?;
     stand_ins::check_line(line, &order.stdin, class)?;
 
-    calls.resolve(&mut admitted).await?;
-    calls.enter(Work::One(admitted), order, intake.record)
+    let resolved = calls.resolve(admitted).await?;
+    calls.enter(Work::One(resolved), order, intake.record)
 }
 
 /// Input is complete before a change is signed or anyone is asked, so that its hash can be.

@@ -1,7 +1,7 @@
 //! Serving `corvid-ssh`. The peer is the agent, so nothing that it sends is trusted.
 //!
-//! All that this code can reach is in `Services`, and none of that approves, grants, signs a role or
-//! changes the policy.
+//! All that this code can reach is in `Services`, and none of that approves, grants, signs a role
+//! or changes the policy.
 
 mod caller;
 mod each;

@@ -82,7 +82,7 @@ impl Admission {
 
     /// The same call under the policy as it is now, which may have changed while the call waited or
     /// its input arrived. It must not have become a call that nobody cleared.
-    pub(super) fn admit_again(&self, before: Admitted) -> Result<Admitted, Refusal> {
+    pub(super) fn admit_again(&self, before: &Admitted) -> Result<Admitted, Refusal> {
         let mut now = self.judge(&before.profile, &before.host, &before.line)?;
 
         let is_wider = now.permit.class() > before.permit.class();
@@ -90,8 +90,15 @@ impl Admission {
             return Err(changed_meanwhile(&before.line));
         }
 
-        now.resolution = before.resolution;
+        now.resolution = before.resolution.clone();
         Ok(now)
+    }
+
+    /// Whether the policy is still the one that judged this call.
+    pub(super) fn is_current(&self, call: &Admitted) -> bool {
+        let policy = self.applied.policy();
+        let host = policy.host(&call.host.name);
+        host.is_ok_and(|host| Rc::ptr_eq(host, &call.host))
     }
 
     fn judge(&self, profile: &Profile, host: &Host, line: &str) -> Result<Admitted, Refusal> {

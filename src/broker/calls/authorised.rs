@@ -20,7 +20,7 @@ pub(super) fn authorise(
     authority: &Authority,
     input: Input,
 ) -> Result<Authorised, Refusal> {
-    let now = admission.admit_again(admitted)?;
+    let now = admission.admit_again(&admitted)?;
 
     match authority {
         Authority::Operator(_) | Authority::Fleet(..) | Authority::Preview(_) => {}
@@ -54,6 +54,15 @@ pub(super) fn append_start(recorder: &Recorder, record: &Record) -> Result<(), E
 }
 
 impl Recorded {
+    /// Logging in takes time, in which the role may have been narrowed. A plain host has no gate to
+    /// notice that.
+    pub fn renew(&mut self, admission: &Admission) -> Result<(), Refusal> {
+        if !admission.is_current(&self.0) {
+            self.0 = admission.admit_again(&self.0)?;
+        }
+        Ok(())
+    }
+
     pub fn call(&self) -> &Admitted {
         &self.0
     }

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::admission::Admitted;
 use super::job::{Collected, Job, Taken};
+use super::resolve::Resolved;
 use crate::broker::config::Host;
 use crate::broker::transport::{Links, Stage};
 use crate::core::policy::Class;
@@ -30,13 +31,13 @@ pub struct Fleet {
 pub struct Part {
     pub id: CallId,
     pub record: Record,
-    pub admitted: Result<Admitted, Ending>,
+    pub call: Result<Resolved, Ending>,
 }
 
 /// Runs a share to its end, or records why it does not run.
-pub(super) trait RunShare: AsyncFn(Result<Admitted, Ending>, Record) -> Collected {}
+pub(super) trait RunShare: AsyncFn(Result<Resolved, Ending>, Record) -> Collected {}
 
-impl<F: AsyncFn(Result<Admitted, Ending>, Record) -> Collected> RunShare for F {}
+impl<F: AsyncFn(Result<Resolved, Ending>, Record) -> Collected> RunShare for F {}
 
 /// A host that a write may go to first.
 struct Candidate {
@@ -47,10 +48,11 @@ struct Candidate {
 }
 
 impl Fleet {
-    pub fn admitted(&self) -> impl Iterator<Item = &Admitted> {
+    pub(super) fn admitted(&self) -> impl Iterator<Item = &Admitted> {
         self.parts
             .iter()
-            .filter_map(|part| part.admitted.as_ref().ok())
+            .filter_map(|part| part.call.as_ref().ok())
+            .map(|Resolved(call)| call)
     }
 
     pub fn class(&self) -> Option<Class> {
@@ -113,8 +115,8 @@ impl Fleet {
 
     fn hold_back(&mut self, reason: &str) {
         for part in &mut self.parts {
-            if part.admitted.is_ok() {
-                part.admitted = Err(Ending::not_started(format!("not sent, because {reason}")));
+            if part.call.is_ok() {
+                part.call = Err(Ending::not_started(format!("not sent, because {reason}")));
             }
         }
     }
@@ -124,7 +126,9 @@ impl Fleet {
         let now = Instant::now();
         let mut candidates = Vec::new();
         for part in &self.parts {
-            let Ok(call) = &part.admitted else { continue };
+            let Ok(Resolved(call)) = &part.call else {
+                continue;
+            };
             let not_before = if candidates.is_empty() {
                 now
             } else {
@@ -160,20 +164,20 @@ async fn run_part(job: &Job, part: Part, run_share: &impl RunShare) -> Ending {
     let Part {
         id,
         record,
-        mut admitted,
+        mut call,
     } = part;
     let host = record.host.clone().unwrap_or_default();
-    if admitted.is_ok()
+    if call.is_ok()
         && let Some(ending) = job.stop_reason()
     {
-        admitted = Err(ending);
+        call = Err(ending);
     }
 
     let Collected {
         stdout,
         stderr,
         ending,
-    } = run_share(admitted, record).await;
+    } = run_share(call, record).await;
     let mut result = HostResult {
         host,
         id,

@@ -3,6 +3,7 @@
 //! | File | Gives | Which proves |
 //! |---|---|---|
 //! | `admission.rs` | `Admitted` | The policy lets this profile send this line to this host. |
+//! | `resolve.rs` | `Resolved` | If anyone may be asked, the server has said where its paths lead. |
 //! | `clearance.rs` | `Authority` | Nobody need be asked, or an operator or a grant said yes. |
 //! | `authorised.rs` | `Authorised` | Both still hold, under the policy as it is now. |
 //! | `authorised.rs` | `Recorded` | Its start is in the audit log. |
@@ -33,6 +34,6 @@ pub use self::admission::{Admission, Admitted};
 pub use self::clearance::Breadth;
 pub use self::fleet::{Fleet, Part};
 pub use self::input::{Spool, Stdin};
-pub use self::order::{Order, PartOf};
+pub use self::order::Order;
 pub use self::pipeline::{Calls, Entered, Work};
 pub use self::servers::Servers;

@@ -13,7 +13,8 @@ pub struct Order {
     pub details: Option<Vec<String>>,
     /// Its caller may leave, and fetch the result later.
     pub may_leave: bool,
-    pub part_of: Option<PartOf>,
+    /// It spares the call an approval, so only `Calls` can set it.
+    pub(super) part_of: Option<PartOf>,
     /// It was worked out from content that the caller may not learn unasked, so nothing about it
     /// shows before approval.
     pub is_blind: bool,
@@ -23,7 +24,7 @@ pub struct Order {
 
 /// Why a part of a larger call is not asked about.
 #[derive(Clone)]
-pub enum PartOf {
+pub(super) enum PartOf {
     /// It is one host's share of this `--each`, which was approved whole.
     Fleet(CallId, Approval),
     /// It fetches what the operator will be shown of this call, and its result stays in the broker.

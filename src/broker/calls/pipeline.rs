@@ -17,12 +17,16 @@ use super::fleet::{Fleet, MAX_OUTPUT_EACH};
 use super::job::{Collected, Job, Jobs, Keeping, Phase, Reader};
 use super::order::{Order, PartOf};
 use super::rates::Rates;
+use super::resolve::Resolved;
 use super::servers::Servers;
 use super::{resolve, settle, transfer};
 use crate::broker::approvals::{Asker, Ticket, notify};
 use crate::broker::audit::Recorder;
 use crate::broker::config::Profile;
+use crate::broker::mask::Masking;
+use crate::core::line::MAX_LINE;
 use crate::core::policy::Class;
+use crate::core::policy::file::Verb;
 use crate::core::policy::resolve::names_paths;
 use crate::core::wire::audit::{Decision, Event, Record};
 use crate::core::wire::operator::Pending;
@@ -39,7 +43,7 @@ pub struct Calls {
 }
 
 pub enum Work {
-    One(Admitted),
+    One(Resolved),
     Fleet(Fleet),
 }
 
@@ -78,15 +82,13 @@ impl Calls {
 
     /// Learns where the paths of a call lead, if it may need the operator. A path that the role
     /// cannot reach ends the call here, before anyone is asked.
-    pub async fn resolve(&self, admitted: &mut Admitted) -> Result<(), Ending> {
-        if !admitted.may_ask() || !names_paths(admitted.permit()) {
-            return Ok(());
+    pub async fn resolve(&self, mut admitted: Admitted) -> Result<Resolved, Ending> {
+        if admitted.may_ask() && names_paths(admitted.permit()) {
+            self.rates.check(&admitted)?;
+            let resolution = resolve::ask(&self.servers, &admitted).await?;
+            admitted.set_resolution(resolution);
         }
-
-        self.rates.check(admitted)?;
-        let resolution = resolve::ask(&self.servers, admitted).await?;
-        admitted.set_resolution(resolution);
-        Ok(())
+        Ok(Resolved(admitted))
     }
 
     /// Gives a call a job, or the job of the same call if that is already waiting.
@@ -114,12 +116,12 @@ impl Calls {
             Cleared::IfApproved(_) => Phase::Waiting,
         };
         self.jobs.check_room(lead.profile(), lead.line(), &phase)?;
-        match &work {
-            Work::One(call) => self.rates.count(call)?,
-            // Each host's share is counted when it comes this way itself.
-            Work::Fleet(_) => describe_fleet(record, &calls, lead),
+        // Each host's share of a fleet is counted when it comes this way itself.
+        if let Work::One(Resolved(call)) = &work {
+            self.rates.count(call)?;
         }
 
+        self.describe(record, &work, lead);
         let id = *record.id.get_or_insert_with(CallId::random);
         let keeping = keeping(&phase, lead.permit().class(), &order);
         let leave = match cleared {
@@ -160,7 +162,7 @@ impl Calls {
                 began = Instant::now();
                 authority.note_in(&mut record);
                 match work {
-                    Work::One(call) => {
+                    Work::One(Resolved(call)) => {
                         self.run_one(&job, call, order, authority, &mut record)
                             .await
                     }
@@ -194,7 +196,7 @@ impl Calls {
 
         let authorised = authorise(&self.admission, call, &authority, order.stdin.describe())?;
         let recorded = record_start(self.recorder, authorised, record)?;
-        Ok(transfer::send(&self.servers, recorded, job, order, record).await)
+        Ok(transfer::send(&self.servers, &self.admission, recorded, job, order, record).await)
     }
 
     /// A fleet sends nothing itself. Each host's share is entered as a call of its own.
@@ -212,12 +214,12 @@ impl Calls {
             Authority::Operator(approval) => Some(PartOf::Fleet(job.id, approval)),
             _ => None,
         };
-        let run_share = async |call: Result<Admitted, Ending>, record: Record| {
+        let run_share = async |call: Result<Resolved, Ending>, record: Record| {
             let call = match call {
                 Ok(call) => call,
                 Err(ending) => return Collected::nothing(self.recorder.conclude(record, ending)),
             };
-            let stdin = order.stdin.share_for(call.permit());
+            let stdin = order.stdin.share_for(call.0.permit());
             let order = Order {
                 stdin,
                 part_of: part_of.clone(),
@@ -232,10 +234,34 @@ impl Calls {
         ))
     }
 
-    /// Runs a part of a larger call to its end, with records of its own. It is stopped if `whole` is.
-    pub async fn run_part(
+    /// Looks at a file for the operator's sake, as part of the call `whole`. Nobody is asked, so it
+    /// takes only operations that change nothing. Its output is not masked.
+    pub async fn preview(
         &'static self,
         call: Admitted,
+        whole: CallId,
+        record: Record,
+        limit: usize,
+    ) -> Collected {
+        let verb = call.permit().file().map(|operation| &operation.verb);
+        if !matches!(verb, Some(Verb::Get(_) | Verb::Probe { .. })) {
+            return Collected::nothing(Ending::not_started("a preview can only look at a file"));
+        }
+
+        let order = Order {
+            masking: Masking::Unmasked,
+            part_of: Some(PartOf::Preview(whole)),
+            ..Order::default()
+        };
+        self.run_part(Resolved(call), order, record, limit, None)
+            .await
+    }
+
+    /// Runs a part of a larger call to its end, with records of its own. It is stopped if `whole`
+    /// is.
+    async fn run_part(
+        &'static self,
+        call: Resolved,
         order: Order,
         mut record: Record,
         limit: usize,
@@ -270,6 +296,17 @@ impl Calls {
         until: Option<Instant>,
     ) -> Result<Ending, Ending> {
         settle::recall(&self.servers, self.recorder, profile, id, until).await
+    }
+
+    /// What is recorded and shown to the operator comes from what was judged, whatever `record`
+    /// held. `lead` is the call with the highest class.
+    fn describe(&self, record: &mut Record, work: &Work, lead: &Admitted) {
+        record.profile = lead.profile().name.clone();
+        record.host = Some(host_names(&work.calls()));
+        record.line = self.recorder.excerpt(lead.line(), MAX_LINE);
+        record.class = Some(lead.permit().class());
+        record.template = lead.permit().templates();
+        record.fleet = work.breadth() == Breadth::Fleet;
     }
 
     fn waiting_twin(&self, calls: &[&Admitted], cleared: &Cleared) -> Option<Rc<Job>> {
@@ -376,14 +413,6 @@ fn keeping(phase: &Phase, class: Class, order: &Order) -> Keeping {
     }
 }
 
-/// `lead` is the share with the highest class.
-fn describe_fleet(record: &mut Record, calls: &[&Admitted], lead: &Admitted) {
-    record.host = Some(host_names(calls));
-    record.class = Some(lead.permit().class());
-    record.template = lead.permit().templates();
-    record.fleet = true;
-}
-
 fn host_names(calls: &[&Admitted]) -> String {
     let names: Vec<_> = calls.iter().map(|call| &*call.host().name).collect();
     names.join(",")
@@ -392,7 +421,7 @@ fn host_names(calls: &[&Admitted]) -> String {
 impl Work {
     fn calls(&self) -> Vec<&Admitted> {
         match self {
-            Work::One(call) => vec![call],
+            Work::One(Resolved(call)) => vec![call],
             Work::Fleet(fleet) => fleet.admitted().collect(),
         }
     }

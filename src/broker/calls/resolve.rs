@@ -13,8 +13,11 @@ use crate::core::wire::link::{Call, Input, ToGate};
 use crate::core::wire::statement::Purpose;
 use crate::core::wire::{CallId, Ending, Outcome};
 
-/// The most that a gate may say about one line's paths.
+/// The most that a server may say about one line's paths.
 const MAX_ANSWER: usize = 8 << 20;
+
+/// Proof that the paths of a call are known, if the operator may be asked about it.
+pub struct Resolved(pub(super) Admitted);
 
 enum Answer {
     Resolved(Resolution),
@@ -46,6 +49,9 @@ async fn ask_until_answered(servers: &Servers, call: &Admitted) -> Result<Resolu
             Session::Gate(link) => ask_gate(servers, link, call).await?,
             Session::Plain(remote) => {
                 match plain::resolve(remote, call.permit(), call.line()).await {
+                    Some(Ok(resolution)) if is_too_large(&resolution) => {
+                        return Err(too_many_paths(call));
+                    }
                     Some(Ok(resolution)) => Answer::Resolved(resolution),
                     Some(Err(ending)) => Answer::Ended(ending),
                     None => Answer::Lost("the connection closed".into()),
@@ -98,9 +104,7 @@ async fn ask_gate(servers: &Servers, link: &Rc<Link>, call: &Admitted) -> Result
             Event::Output(_, bytes) if json.len() < MAX_ANSWER => json.extend(bytes),
             Event::Output(..) => {
                 exchange.cancel();
-                let reason = "it names too many paths to put before an operator";
-                let refusal = Refusal::new(call.line(), reason);
-                return Err(refusal.hint("their folder, or a narrower pattern").into());
+                return Err(too_many_paths(call));
             }
             Event::End(ending) if ending.outcome == Outcome::Done => {
                 return Ok(Answer::Resolved(parse(&json, call)?));
@@ -121,4 +125,15 @@ fn parse(json: &[u8], call: &Admitted) -> Result<Resolution, Ending> {
     Err(Ending::not_started(
         "the gate's account of the line's paths is malformed",
     ))
+}
+
+fn is_too_large(resolution: &Resolution) -> bool {
+    serde_json::to_vec(resolution).is_ok_and(|json| json.len() > MAX_ANSWER)
+}
+
+fn too_many_paths(call: &Admitted) -> Ending {
+    let reason = "it names too many paths to put before an operator";
+    Refusal::new(call.line(), reason)
+        .hint("their folder, or a narrower pattern")
+        .into()
 }

@@ -1,4 +1,5 @@
-//! What an agent is shown in place of a secret, or of a byte that is not UTF-8, must never be written back.
+//! What an agent is shown in place of a secret, or of a byte that is not UTF-8, must never be
+//! written back.
 
 use std::cell::RefCell;
 use std::collections::HashSet;

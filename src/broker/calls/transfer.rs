@@ -4,6 +4,7 @@ use std::convert::Infallible;
 
 use tokio::time::{Instant, sleep, timeout_at};
 
+use super::admission::Admission;
 use super::authorised::Recorded;
 use super::feed::feed;
 use super::input::Stdin;
@@ -24,7 +25,8 @@ use crate::core::wire::{Ending, Outcome, Stream};
 
 struct Transfer<'a> {
     servers: &'a Servers,
-    recorded: &'a Recorded,
+    admission: &'a Admission,
+    recorded: Recorded,
     job: &'a Job,
     deadline: Instant,
     stdin: Stdin,
@@ -35,15 +37,17 @@ struct Transfer<'a> {
 /// Notes the sizes of its input and output in `record`.
 pub(super) async fn send(
     servers: &Servers,
+    admission: &Admission,
     recorded: Recorded,
     job: &Job,
     order: Order,
     record: &mut Record,
 ) -> Ending {
-    let permit = recorded.call().permit();
+    let permit = recorded.call().permit().clone();
     let mut transfer = Transfer {
         servers,
-        recorded: &recorded,
+        admission,
+        recorded,
         job,
         deadline: Instant::now() + permit.timeout(),
         stdin: order.stdin,
@@ -52,7 +56,7 @@ pub(super) async fn send(
             job,
             servers.shown,
             servers.applied.masker(),
-            permit,
+            &permit,
             order.masking,
         ),
     };
@@ -65,7 +69,7 @@ pub(super) async fn send(
     if outflow.holds_secret() {
         let reason = "the file holds a saved secret, a private key, a token or a password, and a \
                       get never alters bytes";
-        return Refusal::new(recorded.call().line(), reason)
+        return Refusal::new(transfer.recorded.call().line(), reason)
             .hint("--read, which masks it")
             .into();
     }
@@ -91,8 +95,7 @@ pub(super) async fn send(
 
 impl Transfer<'_> {
     async fn until_ended(&mut self) -> Ending {
-        let call = self.recorded.call();
-        let host = call.host();
+        let host = self.recorded.call().host().clone();
         let mut may_repeat = !matches!(self.stdin, Stdin::Streamed(_));
 
         loop {
@@ -100,13 +103,18 @@ impl Transfer<'_> {
                 Ok(session) => session,
                 Err(ending) => return ending,
             };
+            if let Err(refusal) = self.recorded.renew(self.admission) {
+                return refusal.into();
+            }
+
             let broken = match self.exchange(&session).await {
-                Ok(ending) => return self.servers.heard(&session, host, ending),
+                Ok(ending) => return self.servers.heard(&session, &host, ending),
                 Err(broken) => broken,
             };
             self.servers.links.discard(&session);
 
             // A write is never sent twice. Its gate is asked what became of it.
+            let call = self.recorded.call();
             if call.permit().class() > Class::Read {
                 return settle::lost(self.servers, self.job, call, self.deadline).await;
             }

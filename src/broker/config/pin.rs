@@ -45,8 +45,8 @@ impl Pin {
         }
     }
 
-    /// What to offer the server, a connection each. A server shows one key a connection, so a bare fingerprint may
-    /// need one for each kind.
+    /// What to offer the server, a connection each. A server shows one key a connection, so a bare
+    /// fingerprint may need one for each kind.
     pub fn offers(&self) -> Vec<Vec<Algorithm>> {
         let mut offers = Vec::new();
         for kind in KINDS {
@@ -82,7 +82,8 @@ impl PartialEq for Pin {
     }
 }
 
-/// Takes `SHA256:...`, `ALGORITHM SHA256:...`, or a public key line as `ssh-keyscan` and `known_hosts` have it.
+/// Takes `SHA256:...`, `ALGORITHM SHA256:...`, or a public key line as `ssh-keyscan` and
+/// `known_hosts` have it.
 impl FromStr for Pin {
     type Err = String;
 

@@ -43,7 +43,8 @@ impl Desk {
             .collect()
     }
 
-    /// `digest` is of the difference that the operator saw, which the policy may have changed since.
+    /// `digest` is of the difference that the operator saw, which the policy may have changed
+    /// since.
     pub fn prepare(
         &self,
         id: CallId,

@@ -6,7 +6,7 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::message::{MAX_MESSAGE, Message};
 use crate::core::secrets::archive::{self, Inspector, Stopped};
@@ -15,12 +15,19 @@ use crate::core::wire::{CHUNK, frame};
 /// More than an archive within its own limits unpacks to.
 const MAX_HEARD: u64 = 4 << 30;
 const MAX_SILENCE: Duration = Duration::from_secs(60);
+const MAX_TIME: Duration = Duration::from_secs(600);
 
 struct Unpacker {
     child: Child,
-    from: BufReader<Take<UnixStream>>,
+    from: BufReader<Take<InTime>>,
     /// Where in the archive the child last said that it was.
     members: Vec<String>,
+}
+
+/// A child that sends a byte now and then is never silent, so there is a deadline too.
+struct InTime {
+    socket: UnixStream,
+    deadline: Instant,
 }
 
 /// One member's bytes, as they come from the child.
@@ -62,14 +69,18 @@ impl Unpacker {
             .stderr(Stdio::null())
             .spawn()?;
 
-        let from = BufReader::with_capacity(CHUNK, ours.take(MAX_HEARD));
+        let in_time = InTime {
+            socket: ours,
+            deadline: Instant::now() + MAX_TIME,
+        };
+        let from = BufReader::with_capacity(CHUNK, in_time.take(MAX_HEARD));
         let unpacker = Unpacker {
             child,
             from,
             members: Vec::new(),
         };
 
-        let mut to = unpacker.from.get_ref().get_ref();
+        let mut to = &unpacker.from.get_ref().get_ref().socket;
         to.write_all(bytes)?;
         to.shutdown(Shutdown::Write)?;
         Ok(unpacker)
@@ -114,6 +125,15 @@ impl Drop for Unpacker {
     fn drop(&mut self) {
         let _ = self.child.kill();
         let _ = self.child.wait();
+    }
+}
+
+impl Read for InTime {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if Instant::now() > self.deadline {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        self.socket.read(buffer)
     }
 }
 

@@ -1,6 +1,7 @@
 //! `cd`, `echo`, `test` and their kin, with the results that bash gives.
 
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
@@ -60,13 +61,13 @@ impl<'a, B: Backend<'a>> Builtins<'a, '_, B> {
         let mut name = self.state.folder_name.clone();
         extend_lexically(&mut name, &typed);
 
-        let bounds = self.backend.bounds().await?;
-        let found = server.find(std::slice::from_ref(&name)).await.remove(0);
-        if name != server.home() && !bounds.may_enter(&found.real) {
+        if !self.may_enter(&name).await? {
+            let bounds = self.backend.bounds().await?;
             return Err(bounds.outside(&typed.to_string_lossy()).into());
         }
 
-        match self.enter(&typed, &name).await {
+        let passed = self.passed_folder(&typed).await?;
+        match self.enter(passed.as_deref(), &name).await {
             Ok(folder) => {
                 *moved = Some(Move { folder, name });
                 Ok(Printed::default())
@@ -79,13 +80,31 @@ impl<'a, B: Backend<'a>> Builtins<'a, '_, B> {
         }
     }
 
-    /// `missing/..` fails in a shell, though it spells a folder that is there.
-    async fn enter(&self, typed: &Path, name: &Path) -> std::io::Result<B::Folder> {
+    async fn may_enter(&self, folder: &Path) -> Result<bool, Ending> {
+        let server = self.backend.server(self.step);
+        let bounds = self.backend.bounds().await?;
+        let found = server.find(&[folder.into()]).await.remove(0);
+        Ok(folder == server.home() || bounds.may_enter(&found.real))
+    }
+
+    /// The folder before the first `..`, since `missing/..` fails in a shell. None if it is outside
+    /// the roots, where whether it exists is not the caller's to learn.
+    async fn passed_folder(&self, typed: &Path) -> Result<Option<PathBuf>, Ending> {
         let first_dots = typed.ancestors().filter(|part| part.ends_with("..")).last();
-        if let Some(passed) = first_dots.and_then(Path::parent) {
-            self.backend
-                .enter(self.step, &self.state.folder_name.join(passed))
-                .await?;
+        let Some(passed) = first_dots.and_then(Path::parent) else {
+            return Ok(None);
+        };
+
+        let passed = self.state.folder_name.join(passed);
+        if !self.may_enter(&passed).await? {
+            return Ok(None);
+        }
+        Ok(Some(passed))
+    }
+
+    async fn enter(&self, passed: Option<&Path>, name: &Path) -> io::Result<B::Folder> {
+        if let Some(passed) = passed {
+            self.backend.enter(self.step, passed).await?;
         }
         self.backend.enter(self.step, name).await
     }

@@ -152,9 +152,15 @@ pub struct Local {
     pub real: PathBuf,
     pub cwd: PathBuf,
     pub home: PathBuf,
-    /// None if nothing is there.
-    pub is_plain_file: Option<bool>,
+    pub kind: LocalKind,
     pub size: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum LocalKind {
+    Absent,
+    RegularFile,
+    Other,
 }
 
 /// One host's part of an `Each`. After [`ToClient::Fleet`], standard output is a series of these,

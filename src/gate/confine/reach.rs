@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::hiding::Guard;
 use crate::core::policy::server::Kind;
@@ -42,5 +42,11 @@ impl FileId {
             device: found.dev(),
             inode: found.ino(),
         }
+    }
+
+    /// Whether the gate finds this very file at `real`. Through /proc, a path can lead into another
+    /// mount namespace, where the same name is another file.
+    pub fn is_at(self, real: &Path) -> bool {
+        real.metadata().is_ok_and(|here| FileId::of(&here) == self)
     }
 }

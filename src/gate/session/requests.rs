@@ -39,8 +39,8 @@ pub fn resolve(gate: &Gate, call: &Call, caller: &dyn Caller) -> Ending {
 }
 
 fn check_and_resolve(gate: &Gate, call: &Call, caller: &dyn Caller) -> Result<Vec<u8>, Ending> {
-    let admitted = gate.trust.admit::<ToResolve>(call, caller.challenge())?;
-    let permitted = admitted.judge()?;
+    let received = gate.trust.receive::<ToResolve>(call, caller.challenge())?;
+    let permitted = received.judge()?;
     let authorised = gate.trust.authorise(permitted)?;
 
     let resolution = gate.runner.resolve(&authorised)?;

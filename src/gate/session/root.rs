@@ -1,7 +1,8 @@
 //! Reaching the root stage: this same program, run through one fixed sudoers line.
 //!
-//! The root stage is a link of its own with its own challenge, so the account cannot replay or
-//! alter a call for it.
+//! The root stage is a link of its own with its own challenge, so the account cannot replay a
+//! call to it, or change what one runs. It can still hold a call back or cut it short, since a
+//! cancellation and a shorter timeout need no signature.
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::process::CommandExt;

@@ -1,4 +1,4 @@
-//! The checks on a call, and the values that prove them: admitted, permitted, authorised.
+//! The checks on a call, and the values that prove them: received, permitted, authorised.
 //!
 //! The fields of those values are private, so only this file can make one.
 
@@ -35,7 +35,7 @@ pub enum ToRun {}
 pub enum ToResolve {}
 
 /// The role is usable, and the line may be parsed.
-pub struct Admitted<'a, I> {
+pub struct Received<'a, I> {
     call: &'a Call,
     challenge: Option<&'a Challenge>,
     role: Arc<Role>,
@@ -45,7 +45,7 @@ pub struct Admitted<'a, I> {
 
 /// Every command of the line matches a template of the role.
 pub struct Permitted<'a, I> {
-    admitted: Admitted<'a, I>,
+    received: Received<'a, I>,
     permit: Permit,
 }
 
@@ -75,11 +75,11 @@ impl Trust {
 
     /// Loads the role. The root stage also verifies the signature here, since the login account
     /// can start that stage at will: root's parser must see only what a signer sent.
-    pub fn admit<'a, I: Intent>(
+    pub fn receive<'a, I: Intent>(
         &self,
         call: &'a Call,
         challenge: Option<&'a Challenge>,
-    ) -> Result<Admitted<'a, I>, Ending> {
+    ) -> Result<Received<'a, I>, Ending> {
         let role = self.role_file.load();
         check_no_shortage()?;
         let role = role.map_err(|error| {
@@ -87,7 +87,7 @@ impl Trust {
             Ending::new(Outcome::Refused, message)
         })?;
 
-        let mut admitted = Admitted {
+        let mut received = Received {
             call,
             challenge,
             role,
@@ -96,13 +96,13 @@ impl Trust {
         };
 
         // The root stage runs only lines with sudo, and those are all of the class admin.
-        if self.accounts.is_root_stage() && admitted.needs_signature(Class::Admin) {
-            let verified = self.verify(&admitted, Class::Admin);
+        if self.accounts.is_root_stage() && received.needs_signature(Class::Admin) {
+            let verified = self.verify(&received, Class::Admin);
             check_no_shortage()?;
             verified?;
-            admitted.signature = Verification::Passed;
+            received.signature = Verification::Passed;
         }
-        Ok(admitted)
+        Ok(received)
     }
 
     pub fn authorise<'a, I: Intent>(
@@ -116,22 +116,25 @@ impl Trust {
     }
 
     fn check<I: Intent>(&self, permitted: &Permitted<I>) -> Result<(), Refusal> {
-        let Permitted { admitted, permit } = permitted;
-        let line = &admitted.call.line;
+        let Permitted { received, permit } = permitted;
+        let line = &received.call.line;
         let class = permit.class();
 
-        if !self.landlock.is_present() && !admitted.role.allow_without_landlock {
+        if !self.landlock.is_present() && !received.role.allow_without_landlock {
             return Err(without_landlock(line));
         }
 
-        if admitted.needs_signature(class) {
+        // A read that is sent as a write takes a claim. Unsigned, it could use up the id of a write
+        // that is still waiting, and stand as its outcome.
+        let signed_as = class.max(received.call.class);
+        if received.needs_signature(signed_as) {
             // The operator was asked about the class that the broker found. A one-shot call has
             // no broker, and fails below.
-            if admitted.challenge.is_some() && class > admitted.call.class {
-                return Err(sent_as_less(admitted.call, class));
+            if received.challenge.is_some() && class > received.call.class {
+                return Err(sent_as_less(received.call, class));
             }
-            if admitted.signature != Verification::Passed {
-                self.verify(admitted, class)?;
+            if received.signature != Verification::Passed {
+                self.verify(received, signed_as)?;
             }
         }
 
@@ -142,9 +145,9 @@ impl Trust {
         Ok(())
     }
 
-    fn verify<I: Intent>(&self, admitted: &Admitted<I>, class: Class) -> Result<(), Refusal> {
-        let call = admitted.call;
-        let Some(challenge) = admitted.challenge else {
+    fn verify<I: Intent>(&self, received: &Received<I>, class: Class) -> Result<(), Refusal> {
+        let call = received.call;
+        let Some(challenge) = received.challenge else {
             let reason = format!("its class is {class}, and the login key alone allows only reads");
             return Err(Refusal::new(&call.line, reason).hint("send it through corvid-ssh"));
         };
@@ -160,11 +163,11 @@ impl Trust {
     }
 }
 
-impl<'a, I: Intent> Admitted<'a, I> {
+impl<'a, I: Intent> Received<'a, I> {
     pub fn judge(self) -> Result<Permitted<'a, I>, Refusal> {
         let permit = judge(&self.role, &self.call.line)?;
         Ok(Permitted {
-            admitted: self,
+            received: self,
             permit,
         })
     }
@@ -196,7 +199,7 @@ impl<I> Authorised<'_, I> {
     }
 
     pub fn call(&self) -> &Call {
-        self.0.admitted.call
+        self.0.received.call
     }
 }
 

@@ -26,7 +26,8 @@ pub fn describe(
     let mut lines = vec![format!("--- {path}"), format!("+++ {path}")];
     lines.extend(lines_of(&masked).map(exact));
 
-    // The file's secrets stay masked. What the caller wrote is no secret from the operator, who is approving it.
+    // The file's secrets stay masked. What the caller wrote is no secret from the operator, who is
+    // approving it.
     let shown: HashSet<_> = lines_of(&masked).collect();
     let mut hidden: Vec<_> = added
         .into_iter()
@@ -84,7 +85,8 @@ fn lines_of(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
 }
 
-/// A line of a difference, with whatever cannot be seen named in angle brackets. Its first byte is its sign.
+/// A line of a difference, with whatever cannot be seen named in angle brackets. Its first byte is
+/// its sign.
 fn exact(line: &[u8]) -> String {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
     let trailing_spaces = line

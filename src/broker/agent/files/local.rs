@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use crate::broker::config::Profile;
 use crate::core::line::Refusal;
 use crate::core::policy::{Deny, Spared, in_home};
-use crate::core::wire::agent::Local;
+use crate::core::wire::agent::{Local, LocalKind};
 
 /// Keyrings and agent tools' own settings, beside a role's default `deny` patterns.
 const PRIVATE: &[&str] = &[
@@ -90,21 +90,16 @@ const WITH_WORKTREES: &[&str] = &[".claude", ".codex", ".cursor"];
 
 static CLOSED: LazyLock<Deny> = LazyLock::new(|| Deny::new(owned(PRIVATE), Vec::new()));
 
-/// Whether a file is already where a get would write.
-#[derive(PartialEq)]
-pub enum Occupied {
-    Yes,
-    No,
-}
-
 pub fn check_source(profile: &Profile, local: &Local) -> Result<(), Refusal> {
     check_place(profile, local)?;
 
-    let Some(is_regular) = local.is_plain_file else {
-        return Err(refuse(local, "there is no such file"));
-    };
-    if !is_regular {
-        return Err(refuse(local, "it is not one plain file").hint("pack a folder with tar first"));
+    match local.kind {
+        LocalKind::RegularFile => {}
+        LocalKind::Absent => return Err(refuse(local, "there is no such file")),
+        LocalKind::Other => {
+            let refusal = refuse(local, "it is not one plain file");
+            return Err(refusal.hint("pack a folder with tar first"));
+        }
     }
 
     if local.size > profile.max_upload {
@@ -117,7 +112,7 @@ pub fn check_source(profile: &Profile, local: &Local) -> Result<(), Refusal> {
     Ok(())
 }
 
-pub fn check_destination(profile: &Profile, local: &Local) -> Result<Occupied, Refusal> {
+pub fn check_destination(profile: &Profile, local: &Local) -> Result<(), Refusal> {
     check_place(profile, local)?;
 
     for name in START_UP {
@@ -128,17 +123,17 @@ pub fn check_destination(profile: &Profile, local: &Local) -> Result<Occupied, R
         }
     }
 
-    let Some(is_regular) = local.is_plain_file else {
-        return Ok(Occupied::No);
-    };
-    if !is_regular {
+    if local.kind == LocalKind::Other {
         return Err(refuse(local, "it is not a plain file"));
     }
-    Ok(Occupied::Yes)
+    Ok(())
 }
 
-pub fn exists(local: &Local) -> Refusal {
-    refuse(local, "it exists").hint("--overwrite, or another name")
+pub fn check_absent(local: &Local) -> Result<(), Refusal> {
+    if local.kind != LocalKind::Absent {
+        return Err(refuse(local, "it exists").hint("--overwrite, or another name"));
+    }
+    Ok(())
 }
 
 fn check_place(profile: &Profile, local: &Local) -> Result<(), Refusal> {

@@ -1,10 +1,10 @@
-//! The file on the server that a request is about, and looks at it whose results stay in the broker.
+//! The file on the server that a request is about, and looks at it whose results stay in the
+//! broker.
 
 use crate::broker::agent::services::Services;
+use crate::broker::calls::Admitted;
 use crate::broker::calls::job::Collected;
-use crate::broker::calls::{Admitted, Order, PartOf};
 use crate::broker::config::Profile;
-use crate::broker::mask::Masking;
 use crate::core::line::{MAX_LINE, Refusal};
 use crate::core::policy::file::{FileOp, Part, Verb};
 use crate::core::wire::agent::Destination;
@@ -75,11 +75,7 @@ impl RemoteFile<'_> {
             line: self.services.recorder.excerpt(&line, MAX_LINE),
             ..self.record.clone()
         };
-        let order = Order {
-            masking: Masking::Unmasked,
-            part_of: self.record.id.map(PartOf::Preview),
-            ..Order::default()
-        };
+        let whole = self.record.id.unwrap_or_else(CallId::random);
 
         let calls = self.services.calls;
         let admitted = calls
@@ -89,9 +85,7 @@ impl RemoteFile<'_> {
             stdout,
             stderr,
             ending,
-        } = calls
-            .run_part(admitted, order, record, MAX_TEXT, None)
-            .await;
+        } = calls.preview(admitted, whole, record, MAX_TEXT).await;
 
         match ending.outcome {
             Outcome::Done if ending.status == Some(0) => Ok(Fetched::Content(stdout)),

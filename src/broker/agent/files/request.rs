@@ -52,9 +52,9 @@ pub async fn enter(
         }
         FileAction::Get { into, overwrite } => {
             file.admit(Verb::Copy)?;
-            let is_taken = local::check_destination(profile, &into)?;
-            if is_taken == local::Occupied::Yes && !overwrite {
-                return Err(local::exists(&into).into());
+            local::check_destination(profile, &into)?;
+            if !overwrite {
+                local::check_absent(&into)?;
             }
             order.masking = Masking::Exact;
             Verb::Copy
@@ -66,7 +66,7 @@ pub async fn enter(
         | FileAction::Rewrite => upload::plan(&mut file, caller, action, &mut order).await?,
     };
 
-    let mut admitted = file.admit(verb)?;
-    services.calls.resolve(&mut admitted).await?;
-    services.calls.enter(Work::One(admitted), order, record)
+    let admitted = file.admit(verb)?;
+    let resolved = services.calls.resolve(admitted).await?;
+    services.calls.enter(Work::One(resolved), order, record)
 }

@@ -289,7 +289,8 @@ impl Reader {
         }
     }
 
-    /// Hands over some output that this reader has not seen. Gives the ending once there is no more.
+    /// Hands over some output that this reader has not seen. Gives the ending once there is no
+    /// more.
     pub fn take(&self, each: impl FnMut(Stream, &[u8])) -> Option<Ending> {
         if self.has_news() {
             self.job.backlog.borrow_mut().take(self.number, each);

@@ -1,4 +1,5 @@
-//! `doctor`'s part on a server: showing that the gate refuses what it must, and runs what it should.
+//! `doctor`'s part on a server: showing that the gate refuses what it must, and runs what it
+//! should.
 
 mod call;
 mod gate;

@@ -95,13 +95,33 @@ impl<'a> Backend<'a> for Plain<'a> {
         letter: char,
         path: &Path,
     ) -> Result<bool, Ending> {
-        let mut words = command::launcher(step);
-        words.push("test".into());
-        words.push(format!("-{letter}"));
-        words.push(state.folder.join(path).to_string_lossy().into());
+        if path.as_os_str().is_empty() {
+            return Ok(false);
+        }
+        let full = state.folder.join(path);
+        let full = full.to_string_lossy();
+        let option = format!("-{letter}");
 
-        let line = command::in_folder(&self.remote.home, Stdin::Null, &quote_all(&words));
-        Ok(self.exec().run(&line, Stdin::Null, None).await? == 0)
+        // Only a success is an answer, since sudo also fails with 1. A file that comes or goes
+        // between the first two tests fails both, so there is a third.
+        for holds in [true, false, true] {
+            let mut words = command::launcher(step);
+            words.push("test".into());
+            if !holds {
+                words.push("!".into());
+            }
+            words.extend([option.clone(), full.to_string()]);
+
+            let line = command::in_folder(&self.remote.home, Stdin::Null, &quote_all(&words));
+            if self.exec().run(&line, Stdin::Null, None).await? == 0 {
+                return Ok(holds);
+            }
+        }
+        Err(Refusal::new(
+            path.to_string_lossy(),
+            "the server could not run `test` on it",
+        )
+        .into())
     }
 
     async fn find_program(&self, _step: &Step, name: &str) -> Result<Option<PathBuf>, Ending> {
@@ -231,7 +251,8 @@ impl<'a> Plain<'a> {
         Ok(printed.status)
     }
 
-    /// The pipeline as shell text. Its commands' paths are judged side by side, to save round trips.
+    /// The pipeline as shell text. Its commands' paths are judged side by side, to save round
+    /// trips.
     async fn line_for(
         &self,
         state: &State<'a, PathBuf>,

@@ -1,7 +1,7 @@
 //! File names that are not UTF-8, on a plain host.
 //!
-//! The SFTP library takes every name for text, and would damage such a one. So between it and the server each byte
-//! that is not UTF-8 is exchanged for a character of a private range, and back.
+//! The SFTP library takes every name for text, and would damage such a one. So between it and the
+//! server each byte that is not UTF-8 is exchanged for a character of a private range, and back.
 
 use std::borrow::Cow;
 use std::io;
@@ -125,7 +125,8 @@ pub fn in_reply(packet: &[u8]) -> Option<Vec<u8>> {
     Some(changed)
 }
 
-/// Flags say which are present: a size, an owner and group, a mode, two times, and named extensions.
+/// Flags say which are present: a size, an owner and group, a mode, two times, and named
+/// extensions.
 fn skip_attributes(rest: &mut &[u8]) -> Option<()> {
     let flags = rest.try_get_u32().ok()?;
     for (flag, size) in [(1, 8), (2, 8), (4, 4), (8, 8)] {

@@ -26,14 +26,16 @@ use crate::core::wire::entry::{Entry, MAX_ENTRIES};
 /// sshd allows ten by default, and SFTP takes one.
 const SESSIONS: usize = 8;
 const SFTP_BUFFER: usize = 256 << 10;
-/// fish and csh read this differently from a POSIX shell, and would read a command's quoting differently too.
+/// fish and csh read this differently from a POSIX shell, and would read a command's quoting
+/// differently too.
 const QUOTING_PROBE: &str = "a\\\\b!c'd\ne";
 
 pub struct Remote {
     connection: Connection,
     sessions: Semaphore,
     pub sftp: RawSftpSession,
-    /// What carries `sftp`. It ends if sshd closes that channel and keeps the connection, as `ChannelTimeout` does.
+    /// What carries `sftp`. It ends if sshd closes that channel and keeps the connection, as
+    /// `ChannelTimeout` does.
     sftp_channel: JoinHandle<()>,
     pub home: PathBuf,
     /// Shared by every host that is this server.
@@ -141,10 +143,12 @@ impl Remote {
         }
     }
 
-    /// Empty if the account cannot follow it, since a `sudo` command could, to a place that we have not seen.
+    /// Empty if the account cannot follow it, since a `sudo` command could, to a place that we have
+    /// not seen.
     pub async fn locate(&self, path: &Path) -> PathBuf {
         let mut path = path.to_path_buf();
-        // `mkdir` can make the missing part, after which `..` would lead back among links that we have not seen.
+        // `mkdir` can make the missing part, after which `..` would lead back among links that we
+        // have not seen.
         for _ in 0..2 {
             let Some((mut real, rest)) = self.known_part(&path).await else {
                 break;

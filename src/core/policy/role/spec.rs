@@ -129,7 +129,8 @@ pub struct TemplateSpec {
     pub beside: Option<Vec<String>>,
     /// Only for a built-in pack: how the names of its program's own cache folders start.
     pub cache: Option<Text>,
-    /// What it leaves out, without a word, for an account that lacks the rights. The caller is told.
+    /// What it leaves out, without a word, for an account that lacks the rights. The caller is
+    /// told.
     pub limited: Option<Limited>,
     /// Which sandbox it gets.
     pub confine: Option<Confine>,

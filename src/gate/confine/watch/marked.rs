@@ -11,6 +11,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use crate::gate::confine::hiding::Guard;
+use crate::gate::confine::reach::FileId;
 use crate::os::{self, Links, MARKED, Reply};
 
 /// A marked descriptor for the folder at `path`, if that holds a file with a view.
@@ -24,7 +25,8 @@ pub(super) fn open_folder(
     let Ok(found) = os::open_path(None, path, links) else {
         return Ok(None);
     };
-    if !guard.has_views_in(&os::real_path(&found)?) {
+    let real = os::real_path(&found)?;
+    if !guard.has_views_in(&real) || !FileId::of(&found.metadata()?).is_at(&real) {
         return Ok(None);
     }
 

@@ -224,10 +224,7 @@ impl Open<'_> {
         if self.flags & O_NOFOLLOW != 0 && self.path.is_symlink() {
             return false;
         }
-
-        // Through /proc, a path can lead into another mount namespace, where the same name is
-        // another file.
-        fs::metadata(real).is_ok_and(|here| FileId::of(&here) == FileId::of(found))
+        FileId::of(found).is_at(real)
     }
 
     fn judge(&self, file: File, real: PathBuf) -> Guarded {
