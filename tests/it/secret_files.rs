@@ -142,7 +142,7 @@ fn a_walk_cannot_list_a_folder_of_the_same_name_in_another_mount_namespace() {
 
         let pid = pids("-u deploy -f '^sleep 77'")[0];
         let script = r#"for ($ARGV[0], "/proc/$ARGV[1]/root$ARGV[0]") {
-            opendir(my $folder, $_) and print readdir $folder }"#;
+            opendir(FOLDER, $_) and print readdir FOLDER }"#;
         let line = format!("perl -e '{}' /srv/app {pid}", script.replace('\n', ""));
         assert!(plain(&line).ok().contains("elsewhere"));
 

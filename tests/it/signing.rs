@@ -136,16 +136,16 @@ fn an_unsigned_read_cannot_use_up_the_id_of_a_write() {
     lab(|| {
         trust_signer();
         let mut link = Link::open(ssh_command("stolen").arg(format!("{OPEN} 2")));
-        let write = link.signed("touch /srv/data/new", Class::Write, "");
+        let write = link.signed("tee -a /srv/data/log", Class::Write, "one\n");
 
         let usurper = Call {
-            line: "uname".into(),
+            line: "uptime".into(),
             signature: None,
             ..write.clone()
         };
-        link.refuses(&usurper, "", "sign");
+        link.refuses(&usurper, "one\n", "allows only reads");
 
-        assert_eq!(link.send(&write, "").status, Some(0));
+        assert_eq!(link.send(&write, "one\n").status, Some(0));
     });
 }
 

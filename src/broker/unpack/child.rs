@@ -1,11 +1,12 @@
 //! The child's side: `corvid-broker --unpack`, with a socket to its parent as standard input.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Cursor, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, RawFd};
 use std::process::ExitCode;
 
 use nix::sys::resource::{Resource, setrlimit};
+use nix::unistd::close;
 
 use super::message::Message;
 use crate::core::secrets::archive::{self, Inspector, Stopped};
@@ -27,6 +28,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run() -> io::Result<()> {
+    close_inherited()?;
     let parent = File::from(io::stdin().as_fd().try_clone_to_owned()?);
 
     // Confined before the first byte of the agent's is read.
@@ -47,6 +49,20 @@ fn run() -> io::Result<()> {
     };
     frame::write(&mut sender.to, &last)?;
     sender.to.flush()
+}
+
+/// The broker's own descriptors close by themselves, but not those that it was started with.
+fn close_inherited() -> io::Result<()> {
+    let entries = fs::read_dir("/proc/self/fd")?.collect::<io::Result<Vec<_>>>()?;
+    let names: Vec<_> = entries.into_iter().map(|entry| entry.file_name()).collect();
+
+    for name in names {
+        if let Ok(number @ 3..) = name.to_string_lossy().parse::<RawFd>() {
+            // The listing's own is closed already.
+            let _ = close(number);
+        }
+    }
+    Ok(())
 }
 
 impl Inspector for Sender<'_> {
