@@ -40,6 +40,7 @@ pub fn call(arguments: &Arguments) -> Result<Call, Ending> {
         Mode::Propose => Ask::Propose {
             to: destination(arguments)?,
             proposed: proposal(arguments)?,
+            wait: arguments.wait.unwrap_or(0),
         },
         Mode::Explain => Ask::Explain {
             to: destination(arguments)?,

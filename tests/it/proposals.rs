@@ -86,6 +86,30 @@ fn a_proposal_changes_nothing_until_the_operator_accepts_its_difference() {
 }
 
 #[test]
+fn a_caller_that_waits_hears_of_a_proposals_fate_when_it_is_decided() {
+    lab(|| {
+        serve("read = ['/var/log']\n");
+        let id = propose("web1 uptime --class read");
+        agent(&["--result", &id, "--wait", "1"]).fails(75, "waits for the operator");
+
+        let waiting = agent_command(&["--result", &id, "--wait", "600"]).start();
+        admin(&format!("proposal reject {id} --reason 'not today'")).ok();
+        assert!(finish(waiting).stderr.contains("not today"));
+
+        let words = "--wait 600 --reason why --class read --propose web1 uname";
+        let waiting = agent_command(&words.split(' ').collect::<Vec<_>>()).start();
+        let open = || admin("proposal list --json").json();
+        eventually("it is proposed", || open()[0]["id"].is_string());
+
+        let id = open()[0]["id"].as_str().unwrap().to_string();
+        admin(&format!("proposal accept {id} --yes")).ok();
+        let accepted = finish(waiting);
+        assert_eq!(accepted.status, 0, "{accepted:?}");
+        assert!(accepted.stderr.contains("was accepted"), "{accepted:?}");
+    });
+}
+
+#[test]
 fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
     lab(|| {
         serve("");

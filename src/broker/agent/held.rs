@@ -1,9 +1,9 @@
-//! `--result` and `--cancel`: coming back to an earlier call.
+//! `--result` and `--cancel`: coming back to an earlier call or proposal.
 
 use std::io;
 use std::time::Duration;
 
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep};
 
 use super::caller::{Answer, Caller};
 use super::services::Services;
@@ -21,7 +21,7 @@ pub async fn result(
     patience: Patience,
 ) -> io::Result<Answer> {
     if let Some(ending) = services.inbox.status(profile, id) {
-        return Ok((Some(id), ending));
+        return verdict(services, caller, profile, id, ending, patience.for_approval).await;
     }
 
     if let Some(job) = services.calls.jobs.get(id, profile)
@@ -44,6 +44,34 @@ pub async fn result(
         }
         error = caller.hung_up() => Err(error),
     }
+}
+
+/// Waits up to `seconds` for the operator to decide a proposal, which stands as `so_far` says.
+pub async fn verdict(
+    services: &Services,
+    caller: &mut Caller<'_>,
+    profile: &Profile,
+    id: CallId,
+    so_far: Ending,
+    seconds: u32,
+) -> io::Result<Answer> {
+    if so_far.outcome != Outcome::Waiting || seconds == 0 {
+        return Ok((Some(id), so_far));
+    }
+
+    let progress = format!("waiting for the operator: corvid-admin proposal accept {id}");
+    caller.to.queue(&ToClient::Progress(progress));
+    caller.to.flush().await?;
+
+    tokio::select! {
+        () = services.inbox.until_decided(id) => {}
+        () = sleep(Duration::from_secs(seconds.into())) => {}
+        error = caller.hung_up() => return Err(error),
+    }
+    Ok((
+        Some(id),
+        services.inbox.status(profile, id).unwrap_or(so_far),
+    ))
 }
 
 pub async fn cancel(services: &Services, profile: &Profile, id: CallId) -> Ending {

@@ -98,9 +98,9 @@ async fn answer(
             return held::result(services, caller, profile, id, patience).await;
         }
         Ask::Cancel { id } => return Ok((Some(id), held::cancel(services, profile, id).await)),
-        Ask::Propose { to, proposed } => {
+        Ask::Propose { to, proposed, wait } => {
             let (id, ending) = services.inbox.propose(profile, &to, proposed);
-            return Ok((Some(id), ending));
+            return held::verdict(services, caller, profile, id, ending, wait).await;
         }
         Ask::List {
             host: None, tag, ..

@@ -84,6 +84,10 @@ impl Inbox {
         Some(proposal.verdict.unwrap_or_else(|| waiting(id)))
     }
 
+    pub async fn until_decided(&self, id: CallId) {
+        self.store.until_decided(id).await;
+    }
+
     /// `text` is all of `proposed`, as it would be stored.
     fn admit(
         &self,
@@ -193,8 +197,8 @@ fn ask_the_same(one: &Proposal, other: &Proposal) -> bool {
 
 fn waiting(id: CallId) -> Ending {
     let message = format!(
-        "proposal {id} waits for the operator, and nothing changes until they accept it; ask \
-         again with: corvid-ssh --result {id}"
+        "proposal {id} waits for the operator, and nothing changes until they accept it; wait \
+         for that with: corvid-ssh --result {id} --wait SECONDS"
     );
     Ending::new(Outcome::Waiting, message)
 }

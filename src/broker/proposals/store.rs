@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
 
 use crate::core::wire::agent::Proposed;
 use crate::core::wire::{CallId, Ending};
@@ -17,6 +18,7 @@ pub struct Store {
     path: PathBuf,
     /// Oldest first.
     all: RefCell<Vec<Proposal>>,
+    changed: Notify,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -47,6 +49,7 @@ impl Store {
         Ok(Store {
             path,
             all: RefCell::new(all),
+            changed: Notify::new(),
         })
     }
 
@@ -56,6 +59,12 @@ impl Store {
             .iter()
             .find(|proposal| proposal.id == id)
             .cloned()
+    }
+
+    pub async fn until_decided(&self, id: CallId) {
+        while self.find(id).is_some_and(|proposal| proposal.is_open()) {
+            self.changed.notified().await;
+        }
     }
 
     pub fn count_open(&self) -> usize {
@@ -94,6 +103,7 @@ impl Store {
         let kept = without_oldest_decided(all);
         atomic::write(&self.path, &serde_json::to_vec(&(FORMAT, &kept))?, 0o600)?;
         self.all.replace(kept);
+        self.changed.notify_waiters();
         Ok(())
     }
 }

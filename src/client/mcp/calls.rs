@@ -205,6 +205,7 @@ impl Call {
                     reason,
                 };
                 Ask::Propose {
+                    wait: 0,
                     to: to(&host),
                     proposed,
                 }

@@ -58,6 +58,8 @@ pub enum Ask {
     Propose {
         to: Destination,
         proposed: Proposed,
+        /// How many seconds to wait for the operator to decide.
+        wait: u32,
     },
     Result {
         id: CallId,
