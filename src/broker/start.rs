@@ -17,6 +17,7 @@ use tokio::time::sleep;
 use zeroize::Zeroizing;
 
 use super::create::create;
+use super::operator::Operator;
 use super::owners::Broker;
 use super::sockets::Sockets;
 use super::{agent, operator, unpack};
@@ -87,8 +88,8 @@ fn run(arguments: &Arguments) -> Result<(), Failure> {
         .enable_all()
         .build()?;
     let served = LocalSet::new().block_on(&runtime, async {
-        match admin {
-            Some(admin) if arguments.once => Ok(serve_starter(&broker, admin).await?),
+        match admin.map(unblocked).transpose()? {
+            Some(admin) if arguments.once => Ok(serve_starter(broker.operator, admin).await?),
             admin => serve(&broker, admin).await,
         }
     });
@@ -124,19 +125,17 @@ fn lock(home: &Home) -> Result<File, String> {
     Ok(folder)
 }
 
-/// The session of the `corvid-admin` that started us. It must prove the passphrase as any other.
-fn serve_starter(
-    broker: &Broker,
-    admin: BlockingStream,
-) -> impl Future<Output = io::Result<()>> + use<> {
-    let operator = broker.operator;
-    async move {
-        admin.set_nonblocking(true)?;
-        operator::serve(operator, UnixStream::from_std(admin)?, geteuid().as_raw()).await
-    }
+fn unblocked(socket: BlockingStream) -> io::Result<UnixStream> {
+    socket.set_nonblocking(true)?;
+    UnixStream::from_std(socket)
 }
 
-async fn serve(broker: &Broker, admin: Option<BlockingStream>) -> Result<(), Failure> {
+/// The session of the `corvid-admin` that started us. It must prove the passphrase as any other.
+async fn serve_starter(operator: &'static Operator, admin: UnixStream) -> io::Result<()> {
+    operator::serve(operator, admin, geteuid().as_raw()).await
+}
+
+async fn serve(broker: &Broker, admin: Option<UnixStream>) -> Result<(), Failure> {
     let &Broker { agents, operator } = broker;
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -148,7 +147,7 @@ async fn serve(broker: &Broker, admin: Option<BlockingStream>) -> Result<(), Fai
     if let Some(admin) = admin {
         setsid()?;
         dup2_stderr(File::options().write(true).open("/dev/null")?)?;
-        spawn_local(serve_starter(broker, admin));
+        spawn_local(serve_starter(operator, admin));
     }
     sd_notify::notify(&[NotifyState::Ready])?;
 

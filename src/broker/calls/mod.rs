@@ -28,12 +28,15 @@ mod servers;
 mod settle;
 mod shown_paths;
 pub mod stand_ins;
+mod start;
 mod transfer;
+mod work;
 
 pub use self::admission::{Admission, Admitted};
 pub use self::clearance::Breadth;
 pub use self::fleet::{Fleet, Part};
 pub use self::input::{Spool, Stdin};
 pub use self::order::Order;
-pub use self::pipeline::{Calls, Entered, Work};
+pub use self::pipeline::{Calls, Entered};
 pub use self::servers::Servers;
+pub use self::work::Work;

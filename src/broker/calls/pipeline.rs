@@ -2,12 +2,9 @@
 //! record.
 
 use std::future::pending;
-use std::panic::AssertUnwindSafe;
-use std::pin::Pin;
 use std::rc::Rc;
 
-use futures_util::FutureExt;
-use tokio::task::{spawn_local, yield_now};
+use tokio::task::yield_now;
 use tokio::time::Instant;
 
 use super::admission::{Admission, Admitted};
@@ -19,6 +16,8 @@ use super::order::{Order, PartOf};
 use super::rates::Rates;
 use super::resolve::Resolved;
 use super::servers::Servers;
+use super::start::Start;
+use super::work::Work;
 use super::{resolve, settle, transfer};
 use crate::broker::approvals::{Asker, Ticket, notify};
 use crate::broker::audit::Recorder;
@@ -42,20 +41,12 @@ pub struct Calls {
     servers: Servers,
 }
 
-pub enum Work {
-    One(Resolved),
-    Fleet(Fleet),
-}
-
 /// A job, and what starts it.
 pub struct Entered {
     pub reader: Reader,
     /// None if the same call was already waiting.
     pub start: Option<Start>,
 }
-
-/// Starts a call when it is dropped, which lets its caller be told the id before anything is sent.
-pub struct Start(Option<Pin<Box<dyn Future<Output = ()>>>>);
 
 enum Leave {
     Given(Authority),
@@ -416,41 +407,4 @@ fn keeping(phase: &Phase, class: Class, order: &Order) -> Keeping {
 fn host_names(calls: &[&Admitted]) -> String {
     let names: Vec<_> = calls.iter().map(|call| &*call.host().name).collect();
     names.join(",")
-}
-
-impl Work {
-    fn calls(&self) -> Vec<&Admitted> {
-        match self {
-            Work::One(Resolved(call)) => vec![call],
-            Work::Fleet(fleet) => fleet.admitted().collect(),
-        }
-    }
-
-    fn breadth(&self) -> Breadth {
-        match self {
-            Work::One(_) => Breadth::OneHost,
-            Work::Fleet(_) => Breadth::Fleet,
-        }
-    }
-}
-
-impl Start {
-    /// A fault of ours in `run` ends this job, and no other.
-    fn of(job: Rc<Job>, run: impl Future<Output = ()> + 'static) -> Start {
-        let guarded = async move {
-            if AssertUnwindSafe(run).catch_unwind().await.is_err() {
-                let message = "the broker met a fault of its own in this call";
-                job.finish(Ending::new(Outcome::Unknown, message));
-            }
-        };
-        Start(Some(Box::pin(guarded)))
-    }
-}
-
-impl Drop for Start {
-    fn drop(&mut self) {
-        if let Some(run) = self.0.take() {
-            spawn_local(run);
-        }
-    }
 }

@@ -66,6 +66,7 @@ pub struct Target {
     pub pin: Pin,
 }
 
+#[cfg_attr(test, derive(Default))]
 pub struct Profile {
     pub name: String,
     /// None if the account no longer exists, which leaves the profile to nobody.
