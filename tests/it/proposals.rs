@@ -110,6 +110,54 @@ fn a_caller_that_waits_hears_of_a_proposals_fate_when_it_is_decided() {
 }
 
 #[test]
+fn a_proposal_carries_any_role_key_but_those_that_lift_a_guard() {
+    lab(|| {
+        serve("packs = ['inspect']\nread = ['/srv/app']\ntimeout = '1s' # short\n");
+        add_host("bare", "--plain");
+        plant("/srv/app/secrets.txt", "public\n");
+        agent(&["bare", "cat /srv/app/secrets.txt"]).fails(126, "deny pattern");
+        agent(&["bare", "sleep 1.2"]).fails(124, "timed out");
+
+        let id = propose(
+            "bare --set deny_except=secrets.txt --set timeout=30s --set max_processes=200 \
+             --set sudo_reads=true --set services=nginx --set needs.system=read:/opt \
+             --set 'deny=x\"]\nallow_unsigned_writes = true #'",
+        );
+        let shown = admin("proposal list").ok();
+        for part in [
+            "+timeout = \"30s\" # short",
+            "+max_processes = 200",
+            "+services = [\"nginx\"]",
+            "may then read what matches `secrets.txt`",
+            "may then run as root",
+            "`system` may then use `read:/opt`",
+        ] {
+            assert!(shown.contains(part), "{part}: {shown}");
+        }
+
+        admin(&format!("proposal accept {id} --yes")).ok();
+        assert_eq!(
+            agent(&["bare", "cat /srv/app/secrets.txt"]).ok(),
+            "public\n"
+        );
+        agent(&["bare", "sleep 1.2"]).ok();
+        let role = parse_role(&read(&format!("{HOME}/roles/web.toml")));
+        assert!(!role.allow_unsigned_writes);
+
+        for (setting, reason) in [
+            ("allow_unsigned_writes=true", "lifts a guard"),
+            ("allow_without_landlock=true", "lifts a guard"),
+            ("sudo_reads=yes", "not a value of sudo_reads"),
+            ("timeout=soon", "soon"),
+            ("needs.absent=read:/opt", "not one of this role's packs"),
+            ("needs.system=write:/srv", "could never be accepted"),
+        ] {
+            agent(&["--reason", "r", "--propose", "web1", "--set", setting]).fails(126, reason);
+        }
+    });
+}
+
+#[test]
 fn a_proposal_sets_no_secret_or_pin_and_shows_no_hidden_host() {
     lab(|| {
         serve("");

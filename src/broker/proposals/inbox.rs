@@ -182,6 +182,8 @@ fn check_form(proposed: &Proposed) -> Result<HostSettings, Ending> {
     let settings = settings_of(proposed).map_err(refused)?;
     let mut alone = DocumentMut::new();
     add_to_role(&mut alone, proposed, &settings).map_err(refused)?;
+    // These name packs that the host's role may have already, so they are checked with that role.
+    alone.remove("needs");
 
     if let Err(error) = Role::parse("proposal", Source::new("proposal", &alone.to_string())) {
         return Err(Ending::new(Outcome::Refused, format!("refused: {error}")));

@@ -9,6 +9,7 @@ mod inbox;
 mod meaning;
 mod proposed;
 mod review;
+mod role_keys;
 mod store;
 
 pub use self::desk::Desk;

@@ -2,6 +2,7 @@
 
 use toml_edit::{DocumentMut, Item, Table, Value};
 
+use super::role_keys::RoleKey;
 use crate::broker::config::document;
 use crate::broker::config::edits::{add_command, extend_role};
 use crate::core::policy::Source;
@@ -15,8 +16,14 @@ pub fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
     for (key, value) in &proposed.settings {
         let wrong = || format!("`{value}` is not a value of {key}");
         match key.as_str() {
-            // `add_to_role` reads it.
-            "packs" => {}
+            // `add_to_role` reads these.
+            key if RoleKey::named(key).is_some() => {}
+            "allow_without_landlock" | "allow_unsigned_writes" => {
+                return Err(format!(
+                    "`{key}` cannot be proposed, since it lifts a guard from every command: only \
+                     an operator can write it into the role"
+                ));
+            }
             "read" => settings.read.push(value.clone()),
             "write" => settings.write.push(value.clone()),
             "address" => settings.address = Some(value.clone()),
@@ -35,8 +42,10 @@ pub fn settings_of(proposed: &Proposed) -> Result<HostSettings, String> {
             }
             _ => {
                 return Err(format!(
-                    "`{key}` cannot be proposed: use packs, read, write, address, port, user, \
-                     role, label, tags, safety or jump"
+                    "`{key}` cannot be proposed: use a role's key (packs, read, write, deny, \
+                     deny_except, urls, services, needs.PACK, timeout, max_output, max_memory, \
+                     max_temp, max_processes, sudo_reads) or a host's (address, port, user, role, \
+                     label, tags, safety, jump)"
                 ));
             }
         }
@@ -51,11 +60,9 @@ pub fn add_to_role(
 ) -> Result<(), String> {
     extend_role(role, settings)?;
 
-    for (key, names) in &proposed.settings {
-        if key == "packs" {
-            for pack in names.split(',') {
-                document::add_to_list(role.as_table_mut(), "packs", pack);
-            }
+    for (key, value) in &proposed.settings {
+        if let Some(key) = RoleKey::named(key) {
+            key.write(role, value)?;
         }
     }
 

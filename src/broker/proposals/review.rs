@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::meaning::meaning;
 use super::proposed::{add_to_role, settings_of};
+use super::role_keys::RoleKey;
 use super::store::Proposal;
 use crate::broker::config::changes::{consequences, diff, needing_role};
 use crate::broker::config::edits::{DEFAULT_ROLE, add_host, set_host};
@@ -66,6 +67,13 @@ impl Reviewer {
         }
         view.warnings
             .extend(meaning(&before, &after, &proposal.host));
+        for (key, value) in &proposal.proposed.settings {
+            if let Some(key) = RoleKey::named(key)
+                && let Some(meaning) = key.meaning(value)
+            {
+                view.warnings.push(meaning);
+            }
+        }
 
         if view.diff.is_empty() {
             view.errors.push("it would change nothing".into());

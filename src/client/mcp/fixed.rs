@@ -100,8 +100,9 @@ pub const TOOLS: &[Tool] = &[
         ],
         about: "Ask the operator to allow what was refused. run is a template, such as `nginx \
                 -t` or `pg_isready -p {int}`; class is read, write or admin; toml has its \
-                further keys. settings may hold packs, a root (read, write), or address, port, \
-                user, role, label, tags, safety. Pass the id to result later.",
+                further keys. settings may hold role keys (packs, read, write, urls, services, \
+                timeout...), or address, port, user, role, label, tags, safety. Pass the id to \
+                result later.",
     },
     Tool {
         name: "list_files",
