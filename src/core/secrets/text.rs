@@ -170,3 +170,47 @@ pub fn open_quote(text: &[u8], at: usize) -> Option<u8> {
     }
     open
 }
+
+/// A quoted string in an expression.
+pub struct Quoted {
+    /// With its quotes.
+    pub whole: Range<usize>,
+    pub inside: Range<usize>,
+    /// How many brackets have been opened around it since the expression's start.
+    pub depth: usize,
+}
+
+/// The strings of the expression at the start of `within`. It ends at a bracket that it did not
+/// open, at one of `separators` outside its own brackets, or at a string that is not closed.
+pub fn strings_of_expression(text: &[u8], within: Range<usize>, separators: &[u8]) -> Vec<Quoted> {
+    let mut strings = Vec::new();
+    let mut depth = 0;
+    let mut at = within.start;
+
+    while at < within.end {
+        let Some(quote) = Quote::at(text, at) else {
+            match text[at] {
+                b'(' | b'[' | b'{' => depth += 1,
+                b')' | b']' | b'}' if depth == 0 => break,
+                b')' | b']' | b'}' => depth -= 1,
+                byte if depth == 0 && separators.contains(&byte) => break,
+                _ => {}
+            }
+            at += 1;
+            continue;
+        };
+
+        let start = at + quote.length();
+        let Some(end) = quote.closed_at(text, start, within.end) else {
+            break;
+        };
+        let after = end + quote.length();
+        strings.push(Quoted {
+            whole: at..after,
+            inside: start..end,
+            depth,
+        });
+        at = after;
+    }
+    strings
+}

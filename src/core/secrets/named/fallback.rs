@@ -1,7 +1,7 @@
 //! The string that code falls back on, as in `password: process.env.DB_PASSWORD || 'x'`.
 
 use super::site::Site;
-use crate::core::secrets::text::{self, Quote, is_word};
+use crate::core::secrets::text::{self, is_word};
 use crate::core::secrets::{Place, values};
 
 /// What stands before a fallback in JavaScript, Python, PHP and Ruby.
@@ -23,30 +23,13 @@ impl Site<'_> {
     /// stands in.
     pub(super) fn find_fallbacks(&self, start: usize, found: &mut Vec<Place>) {
         let text = self.text;
-        let limit = text::line_end(text, start);
-        let mut depth = 0;
-        let mut at = start;
+        let line = start..text::line_end(text, start);
 
-        while at < limit {
-            let Some(quote) = Quote::at(text, at) else {
-                match text[at] {
-                    b'(' | b'[' | b'{' => depth += 1,
-                    b')' | b']' | b'}' | b',' | b';' if depth == 0 => return,
-                    b')' | b']' | b'}' => depth -= 1,
-                    _ => {}
-                }
-                at += 1;
-                continue;
-            };
-
-            let Some(end) = quote.closed_at(text, at + quote.length(), limit) else {
-                return;
-            };
-            let string = at + quote.length()..end;
-            if is_fallback(text[start..at].trim_ascii_end(), &text[string.clone()]) {
-                found.push(Place::by_context(string));
+        for string in text::strings_of_expression(text, line, b",;") {
+            let before = text[start..string.whole.start].trim_ascii_end();
+            if is_fallback(before, &text[string.inside.clone()]) {
+                found.push(Place::by_context(string.inside));
             }
-            at = end + quote.length();
         }
     }
 }

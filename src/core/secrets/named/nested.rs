@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::joint::{Joint, Lead};
 use super::site::Site;
 use crate::core::secrets::names::{self, Weight};
-use crate::core::secrets::text::{self, Quote, is_space, run_end};
+use crate::core::secrets::text::{self, is_space, run_end};
 use crate::core::secrets::{Place, Syntax, values};
 
 const MAX_BRACKETED: usize = 4096;
@@ -55,34 +55,16 @@ impl Site<'_> {
         let text = self.text;
         let is_one_value = self.weight == Weight::Secret && text[start] != b'{';
         let limit = text.len().min(start + MAX_BRACKETED);
-        let mut depth = 0;
-        let mut at = start;
 
-        while at < limit {
-            let Some(quote) = Quote::at(text, at) else {
-                match text[at] {
-                    b'[' | b'{' | b'(' => depth += 1,
-                    b']' | b'}' | b')' if depth == 1 => return,
-                    b']' | b'}' | b')' => depth -= 1,
-                    _ => {}
-                }
-                at += 1;
-                continue;
-            };
-
-            let Some(end) = quote.closed_at(text, at + quote.length(), limit) else {
-                return;
-            };
-            let string = at + quote.length()..end;
-            at = end + quote.length();
-
-            let is_key = matches!(text.get(run_end(text, at, is_space)), Some(b':' | b'='));
-            let value = &text[string.clone()];
+        for string in text::strings_of_expression(text, start + 1..limit, b"") {
+            let next = run_end(text, string.whole.end, is_space);
+            let is_key = matches!(text.get(next), Some(b':' | b'='));
+            let value = &text[string.inside.clone()];
             if !is_key
                 && !values::is_harmless(value)
-                && ((is_one_value && depth == 1) || self.is_secret_item(value))
+                && ((is_one_value && string.depth == 0) || self.is_secret_item(value))
             {
-                found.push(Place::by_context(string));
+                found.push(Place::by_context(string.inside));
             }
         }
     }
