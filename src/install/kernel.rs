@@ -8,7 +8,9 @@ use std::path::Path;
 
 use crate::core::policy::Role;
 use crate::gate::program;
-use crate::os::{self, Access, Account, Launch, Privilege, Ruleset, Seccomp, Watched};
+use crate::os::{
+    self, Access, Account, Launch, Lifted, Privilege, Ruleset, Seccomp, Shape, Watched,
+};
 
 const UNGATED: &str =
     "or use the host with no gate, and so no sandbox: corvid-admin host set HOST --plain";
@@ -36,8 +38,8 @@ fn start_confined(landlock_abi: u8, account: &Account) -> io::Result<()> {
 
     let mut ruleset = None;
     if landlock_abi > 0 {
-        let rules = Ruleset::new(landlock_abi, false, false)?;
-        rules.allow(&top, true, Access::Execute)?;
+        let rules = Ruleset::new(landlock_abi, Lifted::default())?;
+        rules.allow(&top, Shape::Folder, Access::Execute)?;
         ruleset = Some(rules);
     }
 

@@ -10,7 +10,7 @@ pub use self::linux::draft::Draft;
 #[cfg(feature = "client")]
 pub use self::linux::jail::only_compute;
 pub use self::linux::journal::system_log;
-pub use self::linux::landlock::{Access, Ruleset, landlock_abi};
+pub use self::linux::landlock::{Access, Lifted, Ruleset, Shape, landlock_abi};
 pub use self::linux::memory::{Locked, forbid_inspection};
 pub use self::linux::paths::{Links, fd_path, open_path, real_path};
 pub use self::linux::process::{Usage, group_usage, prefer_as_oom_victim};

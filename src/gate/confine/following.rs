@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use super::grants::{Granted, Grants};
 use super::hiding::{Archives, Claim, Screen};
-use super::sandbox::Shape;
 use super::tree::Walk;
 use crate::core::policy::server::Kind;
 use crate::core::policy::{Sight, is_public};
 use crate::gate::paths::locate;
-use crate::os::Access;
+use crate::os::{Access, Shape};
 
 const MAX_NAMED_IN_NOTICE: usize = 5;
 

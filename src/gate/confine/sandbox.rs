@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::core::policy::Needs;
 use crate::gate::landlock::Landlock;
-use crate::os::{self, Access, Links, Ruleset};
+use crate::os::{self, Access, Lifted, Links, Ruleset, Shape};
 
 pub struct Sandbox {
     landlock: Landlock,
@@ -18,28 +18,15 @@ pub struct Sandbox {
     pub(super) programs: Vec<PathBuf>,
 }
 
-/// What a rule is made on. A rule on a folder holds for everything below it.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Shape {
-    Folder,
-    File,
-}
-
-impl Shape {
-    pub fn of(file: &File) -> io::Result<Shape> {
-        if file.metadata()?.is_dir() {
-            Ok(Shape::Folder)
-        } else {
-            Ok(Shape::File)
-        }
-    }
-}
-
 impl Sandbox {
     pub(super) fn new(landlock: Landlock, needs: &Needs) -> io::Result<Sandbox> {
+        let lifted = Lifted {
+            network: needs.network,
+            signals: needs.signals,
+        };
         let ruleset = match landlock {
             Landlock::Absent => None,
-            Landlock::Abi(abi) => Some(Ruleset::new(abi.get(), needs.network, needs.signals)?),
+            Landlock::Abi(abi) => Some(Ruleset::new(abi.get(), lifted)?),
         };
         Ok(Sandbox {
             landlock,
@@ -73,7 +60,7 @@ impl Sandbox {
     /// Tells Landlock, and notes nothing.
     pub(super) fn add_rule(&self, file: &File, shape: Shape, access: Access) -> io::Result<()> {
         match &self.ruleset {
-            Some(ruleset) => ruleset.allow(file, shape == Shape::Folder, access),
+            Some(ruleset) => ruleset.allow(file, shape, access),
             None => Ok(()),
         }
     }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use super::hiding::Guard;
-use super::sandbox::{Sandbox, Shape};
+use super::sandbox::Sandbox;
 use super::settings::kubeconfig;
 use crate::core::policy::{Class, Needs, Run, in_home, system_folders};
 use crate::gate::exec::program::{self, Program};
 use crate::gate::paths::locate;
-use crate::os::{self, Access, Links};
+use crate::os::{self, Access, Links, Shape};
 
 /// What any program needs to start, and to turn ids into names. These are replaced by renaming, so
 /// they are opened anew for each command.

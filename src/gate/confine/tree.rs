@@ -21,10 +21,10 @@ use nix::fcntl::{OFlag, openat};
 use nix::sys::stat::Mode;
 
 use super::hiding::{Screen, Verdict};
-use super::sandbox::{Sandbox, Shape};
+use super::sandbox::Sandbox;
 use crate::core::policy::Spared;
 use crate::core::secrets::Syntax;
-use crate::os::{self, Access};
+use crate::os::{self, Access, Shape};
 
 const MAX_DEPTH: usize = 200;
 const MAX_THREADS: usize = 4;

@@ -1,6 +1,7 @@
 //! Landlock rulesets for an exact ABI. Nothing is dropped as "best effort": a right that is asked
 //! for is enforced.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
@@ -24,6 +25,30 @@ pub enum Access {
     Write,
 }
 
+/// What a rule is made on. A rule on a folder holds for everything below it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Folder,
+    File,
+}
+
+impl Shape {
+    pub fn of(file: &File) -> io::Result<Shape> {
+        if file.metadata()?.is_dir() {
+            Ok(Shape::Folder)
+        } else {
+            Ok(Shape::File)
+        }
+    }
+}
+
+/// What a ruleset leaves alone. The default is nothing.
+#[derive(Clone, Copy, Default)]
+pub struct Lifted {
+    pub network: bool,
+    pub signals: bool,
+}
+
 pub struct Ruleset {
     fd: OwnedFd,
     abi: ABI,
@@ -44,22 +69,21 @@ pub fn landlock_abi() -> u8 {
     // Some vendor kernels report an ABI whose rulesets they reject.
     (1..=reported.clamp(0, 10) as u8)
         .rev()
-        .find(|&abi| Ruleset::new(abi, false, false).is_ok())
+        .find(|&abi| Ruleset::new(abi, Lifted::default()).is_ok())
         .unwrap_or(0)
 }
 
 impl Ruleset {
-    /// A ruleset that denies all that `abi` can, but for the network and signals where those are
-    /// allowed.
-    pub fn new(abi: u8, network: bool, signals: bool) -> io::Result<Ruleset> {
+    /// A ruleset that denies all that `abi` can, but for what is `lifted`.
+    pub fn new(abi: u8, lifted: Lifted) -> io::Result<Ruleset> {
         let abi = ABI::from(i32::from(abi));
 
         let mut ports = BitFlags::EMPTY;
-        if !network {
+        if !lifted.network {
             ports = AccessNet::from_all(abi);
         }
         let mut scopes = Scope::from_all(abi);
-        if signals {
+        if lifted.signals {
             scopes.remove(Scope::Signal);
         }
 
@@ -70,12 +94,11 @@ impl Ruleset {
         Ok(Ruleset { fd, abi })
     }
 
-    pub fn allow(&self, file: impl AsFd, is_folder: bool, access: Access) -> io::Result<()> {
+    pub fn allow(&self, file: impl AsFd, shape: Shape, access: Access) -> io::Result<()> {
         // The kernel refuses a right that this ABI lacks, or that only a folder can have.
-        let possible = if is_folder {
-            AccessFs::from_all(self.abi)
-        } else {
-            AccessFs::from_file(self.abi)
+        let possible = match shape {
+            Shape::Folder => AccessFs::from_all(self.abi),
+            Shape::File => AccessFs::from_file(self.abi),
         };
 
         let rights = access.rights() & possible;
